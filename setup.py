@@ -1,0 +1,40 @@
+"""Builds the C kernels. They use no Python API, so one wheel serves every Python version."""
+
+import os
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_ext import build_ext
+
+KERNELS = Path("tflite_ext/backends/cpu/kernels")
+STRICT = os.environ.get("TFLITE_EXT_STRICT_BUILD") == "1"
+
+
+class BuildPlainLibrary(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        return str(Path(*fullname.split("."))) + ".so"
+
+
+class WheelForAnyPython(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+kernels = Extension(
+    "tflite_ext.backends.cpu.libkernels",
+    sources=sorted(map(str, KERNELS.glob("*.c"))),
+    depends=sorted(map(str, KERNELS.glob("*.h"))),
+    # A fused multiply-add rounds once, so contraction would change results between machines.
+    extra_compile_args=["-std=gnu11", "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"]
+    + (["-Wall", "-Wextra", "-Werror"] if STRICT else []),
+    extra_link_args=["-pthread"],
+    libraries=["m"],
+    # Without a compiler the package still installs, and runs on the NumPy backend.
+    optional=not STRICT,
+)
+
+setup(
+    ext_modules=[kernels],
+    cmdclass={"build_ext": BuildPlainLibrary, "bdist_wheel": WheelForAnyPython},
+)

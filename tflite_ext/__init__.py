@@ -1,0 +1,1 @@
+"""Custom ops for the stock TFLite interpreter, in Python."""

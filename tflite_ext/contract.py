@@ -1,0 +1,137 @@
+"""What an op is, and what it is given."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy.typing as npt
+
+from tflite_ext.errors import NoTwinError, printable
+from tflite_ext.tensor import Quantization, Tensor
+
+Options: TypeAlias = Mapping[str, Any]
+RuntimeName: TypeAlias = Literal["tflite-runtime", "litert"]
+
+
+class Node:
+    """One use of an op in a model.
+
+    `index` is the node's position in subgraph `subgraph` of the model file. An optional input
+    that the model leaves out is None. `plan` is what `Op.prepare` last returned.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+        options: Options | Callable[[], Options] = dict,
+        *,
+        raw_options: bytes = b"",
+        version: int = 1,
+        index: int = 0,
+        subgraph: int = 0,
+        runtime: RuntimeName = "litert",
+    ) -> None:
+        self.name = name
+        self.inputs: tuple[Any, ...] = tuple(inputs)
+        self.outputs = tuple(outputs)
+        self.raw_options = raw_options
+        self.version = version
+        self.index = index
+        self.subgraph = subgraph
+        self.runtime = runtime
+        self.plan: Any = None
+        self._options = options
+
+    @functools.cached_property
+    def options(self) -> Options:
+        """The decoded custom options. Decoded on first use, since some ops store raw structs."""
+        return self._options() if callable(self._options) else self._options
+
+    def __str__(self) -> str:
+        return node_label(self.name, self.index, self.subgraph)
+
+
+def node_label(name: str, index: int, subgraph: int) -> str:
+    place = f" of subgraph {subgraph}" if subgraph else ""
+    return f"{printable(name)} (node {index}{place})"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Native code that stands in for `Op.eval`. Return one from `Op.prepare`.
+
+    `function` is a `numba.cfunc`, a ctypes function or an address, with the C signature
+    `int f(void *const *inputs, void *const *outputs, const void *params)`; it returns 0 for
+    success. `params` is a contiguous array or a ctypes object, kept alive with the kernel. It
+    defaults to the element counts of the inputs and then the outputs, as int64.
+    """
+
+    function: Any
+    params: Any = None
+
+
+class Graph(Protocol):
+    """Where `Op.lower` writes builtin nodes. The methods are those of `ModelBuilder`."""
+
+    def tensor(
+        self,
+        shape: Sequence[int],
+        dtype: npt.DTypeLike = ...,
+        quantization: Quantization | None = None,
+    ) -> Tensor: ...
+
+    def constant(
+        self, values: npt.ArrayLike, quantization: Quantization | None = None
+    ) -> Tensor: ...
+
+    def builtin(
+        self,
+        name: str,
+        inputs: Sequence[Tensor | None],
+        output: Tensor | None = None,
+        *,
+        options: Options | None = None,
+        version: int | None = None,
+    ) -> Tensor: ...
+
+    def approximate(self) -> None:
+        """Declare that this twin rounds differently, so integers may be one step apart."""
+
+    def fix_shapes(self) -> None:
+        """Declare that this twin holds only for the node's present spatial shape."""
+
+
+class Op:
+    """An operator. Every node gets its own instance, so attributes are state for that node.
+
+    >>> class Twice(Op):
+    ...     name = "Twice"
+    ...     def prepare(self, node):
+    ...         node.outputs[0].resize(node.inputs[0].shape)
+    ...     def eval(self, node):
+    ...         node.outputs[0].data[...] = 2 * node.inputs[0].data
+    """
+
+    name: str = ""
+    versions: Collection[int] | None = None
+    """The op versions that this implements; None stands for all."""
+
+    def prepare(self, node: Node) -> Any:
+        """Check the node and resize its outputs. Runs again whenever an input's shape changes.
+
+        The result becomes `node.plan`. A `Kernel` or a C function runs in place of `eval`.
+        Without this method, the outputs keep the shapes that the model declares.
+        """
+
+    def eval(self, node: Node) -> None:
+        """Fill `node.outputs[i].data`."""
+        raise NotImplementedError(f"{type(self).__name__} has neither an eval nor a kernel")
+
+    def lower(self, node: Node, graph: Graph) -> Tensor | Sequence[Tensor]:
+        """Write this prepared node as builtins, and return the tensors with its results."""
+        raise NoTwinError("the op does not say how builtins express it")

@@ -1,0 +1,156 @@
+"""Tensors as ops see them: a description, and data while the op runs."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from tflite_ext.errors import OpError, printable
+from tflite_ext.limits import shape_problem
+
+Array: TypeAlias = npt.NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def round_half_away(values: npt.ArrayLike) -> Array:
+    """TFLite's rounding; NumPy's own sends ties to the even neighbour."""
+    wide = np.asarray(values, np.float64)
+    return np.asarray(np.trunc(wide + np.copysign(0.5, wide)))
+
+
+@dataclass(frozen=True, init=False)
+class Quantization:
+    """real = scale * (stored - zero_point), for a whole tensor or each slice along `axis`.
+
+    >>> Quantization(0.5, 3).dequantize(np.int8([3, 5])).tolist()
+    [0.0, 1.0]
+    """
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int
+
+    def __init__(self, scale: npt.ArrayLike, zero_point: npt.ArrayLike = 0, axis: int = 0) -> None:
+        scales = np.asarray(scale, np.float32).ravel()
+        zero_points = np.broadcast_to(np.asarray(zero_point, np.int64).ravel(), scales.shape)
+        object.__setattr__(self, "scales", tuple(scales.tolist()))
+        object.__setattr__(self, "zero_points", tuple(zero_points.tolist()))
+        object.__setattr__(self, "axis", axis if scales.size > 1 else 0)
+
+    @property
+    def is_per_axis(self) -> bool:
+        return len(self.scales) > 1
+
+    @property
+    def scale(self) -> float:
+        self._require_per_tensor()
+        return self.scales[0]
+
+    @property
+    def zero_point(self) -> int:
+        self._require_per_tensor()
+        return self.zero_points[0]
+
+    def broadcastable(self, rank: int) -> tuple[Array, Array]:
+        """Scales and zero points, shaped to broadcast against a tensor of this rank."""
+        shape = (-1,) + (1,) * (rank - self.axis - 1) if self.is_per_axis else ()
+        return (
+            np.array(self.scales, np.float32).reshape(shape),
+            np.array(self.zero_points, np.int64).reshape(shape),
+        )
+
+    def dequantize(self, stored: Array) -> Array:
+        scales, zero_points = self.broadcastable(stored.ndim)
+        return np.asarray((stored.astype(np.int64) - zero_points).astype(np.float32) * scales)
+
+    def steps(self, real: npt.ArrayLike) -> Array:
+        """The nearest stored values, not yet limited to any type's range."""
+        with np.errstate(all="ignore"):
+            values = np.asarray(real, np.float32)
+            scales, zero_points = self.broadcastable(values.ndim)
+            return np.asarray(round_half_away(values / scales) + zero_points)
+
+    def quantize(self, real: npt.ArrayLike, dtype: npt.DTypeLike) -> Array:
+        return saturate(self.steps(real), np.dtype(dtype))
+
+    def _require_per_tensor(self) -> None:
+        if self.is_per_axis:
+            raise OpError(f"the tensor has {len(self.scales)} scales, where one is needed")
+
+    def __str__(self) -> str:
+        if self.is_per_axis:
+            return f"{len(self.scales)} scales on axis {self.axis}"
+        return f"scale {self.scale:.6g}, zero point {self.zero_point}"
+
+
+def saturate(values: Array, dtype: DType) -> Array:
+    bounds = np.iinfo(dtype)
+    return np.asarray(np.clip(values, bounds.min, bounds.max)).astype(dtype)
+
+
+class Tensor:
+    """One input or output of a node.
+
+    Inside an interpreter `data` is a view of the interpreter's own memory. Made directly, a
+    tensor owns its data, which lets an op run with no interpreter at all.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: npt.DTypeLike = np.float32,
+        quantization: Quantization | None = None,
+        *,
+        name: str = "",
+        constant: Array | None = None,
+        index: int = -1,
+    ) -> None:
+        self.shape: Shape = tuple(shape)
+        self.dtype: DType = np.dtype(dtype)
+        self.quantization = quantization
+        self.name = name
+        self.index = index
+        self.is_constant = constant is not None
+        self.is_dynamic = False
+        self._data = constant
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def data(self) -> Array:
+        """The values: in Eval, or at any time for a constant. Inputs are read-only."""
+        if self._data is None:
+            self._data = np.zeros(self.shape, self.dtype)
+        return self._data
+
+    def resize(self, shape: Iterable[int]) -> None:
+        """Set an output's shape: in Prepare, or in Eval after `mark_dynamic`."""
+        self.shape = self._checked(shape)
+        self._data = None
+
+    def mark_dynamic(self) -> None:
+        """Say in Prepare that this output's shape is known only in Eval."""
+        self.is_dynamic = True
+
+    def _checked(self, shape: Iterable[int]) -> Shape:
+        sizes = tuple(map(operator.index, shape))
+        if problem := shape_problem(sizes, self.dtype.itemsize):
+            raise OpError(f"output '{printable(self.name)}' {problem}")
+        return sizes
+
+    def __repr__(self) -> str:
+        quantization = f" ({self.quantization})" if self.quantization else ""
+        return f"{self.dtype}{list(self.shape)}{quantization}"
