@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+import numpy as np
+
+from tflite_ext.ops.base import QUANTIZABLE
+from tflite_ext.ops.pool import Pool, float_mean, weighted_sums
+from tflite_ext.ops.pool_plan import PoolPlan, per_window
+from tflite_ext.ops.window import reduce_windows
+from tflite_ext.tensor import Array
+
+
+class AveragePool(Pool):
+    """The mean of each window. Also answers to AvgPool."""
+
+    name = "AveragePool"
+    kind = "average"
+    types = ("float16", "float32", *QUANTIZABLE)
+    quantized_types = QUANTIZABLE
+
+    def pool_floats(self, x: Array, plan: PoolPlan) -> Array:
+        return float_mean(x, plan)
+
+    def pool_integers(self, x: Array, plan: PoolPlan) -> Array:
+        centred = x - plan.zero_point
+        if plan.rescale is not None:
+            return np.asarray(
+                np.rint(weighted_sums(centred, plan)) + plan.rescale.output_zero_point
+            )
+        # Stock rounds ties away from the stored zero, not the real one.
+        divisors = per_window(plan.divisors)
+        sums = reduce_windows(centred, plan.axes, np.add, 0) + plan.zero_point * divisors
+        return np.asarray(np.sign(sums) * ((np.abs(sums) + divisors // 2) // divisors))

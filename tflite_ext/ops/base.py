@@ -1,0 +1,113 @@
+"""What the shipped ops share: their description, and the checks that Prepare makes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tflite_ext.contract import Node, Op
+from tflite_ext.errors import OpError
+from tflite_ext.tensor import Quantization, Tensor
+
+QUANTIZABLE = ("int8", "uint8", "int16")
+
+
+class ShippedOp(Op):
+    """An op of this package. `nnrun ops` and the op reference are made from these fields."""
+
+    types: ClassVar[tuple[str, ...]] = ()
+    quantized_types: ClassVar[tuple[str, ...]] = ()
+    option_help: ClassVar[Mapping[str, str]] = {}
+    plan_type: ClassVar[type | None] = None
+
+    def operands(self, node: Node, inputs: int, outputs: int = 1) -> tuple[Tensor, ...]:
+        """The node's inputs and then its outputs, once their number and main type are checked."""
+        if len(node.inputs) != inputs or len(node.outputs) != outputs:
+            raise OpError(
+                f"has {len(node.inputs)} input(s) and {len(node.outputs)} output(s); "
+                f"it needs {inputs} and {outputs}"
+            )
+        if None in node.inputs:
+            raise OpError(f"input {node.inputs.index(None)} is left out, but is not optional")
+        x, y = node.inputs[0], node.outputs[0]
+        if x.dtype != y.dtype:
+            raise OpError(f"input is {x.dtype} but output is {y.dtype}; the types must agree")
+        quantized = is_quantized(x)
+        if x.dtype.name not in (self.quantized_types if quantized else self.types):
+            kind = "quantised " if quantized else "plain " if x.dtype.kind in "iu" else ""
+            raise OpError(f"input is {kind}{x.dtype}; the types are {self.describe_types()}")
+        if quantized != is_quantized(y):
+            raise OpError(f"input is {x!r} but output is {y!r}; quantise both or neither")
+        return (*node.inputs, *node.outputs)
+
+    @classmethod
+    def describe_types(cls) -> str:
+        quantized = "; quantised " + ", ".join(cls.quantized_types) if cls.quantized_types else ""
+        return ", ".join(cls.types) + quantized
+
+
+def is_quantized(tensor: Tensor) -> bool:
+    """Converters leave scales on float tensors too, where they mean nothing."""
+    return tensor.quantization is not None and tensor.dtype.name in QUANTIZABLE
+
+
+def quantization_of(tensor: Tensor, role: str, *, per_axis: bool = False) -> Quantization:
+    """The tensor's quantisation, once it is known to be usable."""
+    quantization = tensor.quantization
+    if quantization is None:
+        raise OpError(f"{role} is plain {tensor.dtype}; it must be quantised, as the input is")
+    if quantization.is_per_axis:
+        if not per_axis:
+            raise OpError(f"{role} has {quantization}; it must have one scale")
+        axis = quantization.axis
+        if not 0 <= axis < tensor.ndim or tensor.shape[axis] != len(quantization.scales):
+            raise OpError(f"{role} has {quantization}, which does not fit {list(tensor.shape)}")
+    for scale in quantization.scales:
+        if not 0 < scale < math.inf:
+            raise OpError(f"{role} has scale {scale}; it must be positive and finite")
+    bounds = np.iinfo(tensor.dtype)
+    for zero_point in quantization.zero_points:
+        if not bounds.min <= zero_point <= bounds.max:
+            raise OpError(f"{role} has zero point {zero_point}; it must fit {tensor.dtype}")
+    return quantization
+
+
+def require_shape(tensor: Tensor, role: str, *pattern: int | str) -> None:
+    """Integers in the pattern must match; strings name an axis of any size."""
+    if tensor.ndim != len(pattern) or any(
+        isinstance(wanted, int) and wanted != size
+        for wanted, size in zip(pattern, tensor.shape, strict=True)
+    ):
+        expected = ", ".join(map(str, pattern))
+        raise OpError(f"{role} has shape {list(tensor.shape)}; it must be [{expected}]")
+
+
+def require_dtype(tensor: Tensor, role: str, *names: str) -> None:
+    if tensor.dtype.name not in names:
+        raise OpError(f"{role} is {tensor.dtype}; it must be {' or '.join(names)}")
+
+
+def integer_option(key: str, value: Any, minimum: int) -> int:
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise OpError(f"{key} is {value!r}; it must be an integer")
+    if not minimum <= value < 2**31:
+        rule = f"at least {minimum}" if value < minimum else "below 2^31"
+        raise OpError(f"{key} is {value}; it must be {rule}")
+    return value
+
+
+def flag_option(key: str, value: Any) -> bool:
+    # `experimental_implements` stores true as -1.
+    if not isinstance(value, int) or value not in (0, 1, -1):
+        raise OpError(f"{key} is {value!r}; it must be true or false")
+    return bool(value)
+
+
+def choice_option(key: str, value: Any, *choices: str) -> str:
+    for choice in choices:
+        if isinstance(value, str) and value.upper() == choice.upper():
+            return choice
+    raise OpError(f"{key} is {value!r}; it must be one of {', '.join(choices)}")

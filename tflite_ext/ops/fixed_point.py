@@ -1,0 +1,71 @@
+"""TFLite's integer rescaling, bit for bit, except that it saturates where stock overflows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+from tflite_ext.contract import RuntimeName
+from tflite_ext.ops.base import quantization_of
+from tflite_ext.tensor import Array, DType, Tensor, round_half_away, saturate
+
+MAX_EXPONENT = 30  # from here up, any value but zero saturates every quantised type
+
+
+@dataclass(frozen=True, eq=False)
+class Multiplier:
+    """mantissa * 2^(exponent - 31). Both are int64 arrays, of rank 0 unless per channel."""
+
+    mantissa: Array
+    exponent: Array
+
+    @classmethod
+    def from_ratio(cls, ratio: npt.ArrayLike) -> Multiplier:
+        fraction, exponent = np.frexp(np.minimum(ratio, 2.0 ** (MAX_EXPONENT - 1), dtype=float))
+        mantissa = round_half_away(fraction * 2.0**31).astype(np.int64)
+        carried = mantissa == 2**31
+        mantissa = np.where(carried, 2**30, mantissa)
+        exponent = exponent.astype(np.int64) + carried
+        vanishes = exponent < -31
+        return cls(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent))
+
+    def apply(self, values: Array) -> Array:
+        """Multiply int64 values below 2^32, rounding twice as stock does."""
+        left, right = np.maximum(self.exponent, 0), np.maximum(-self.exponent, 0)
+        shifted = np.where(left > 0, np.clip(values << left, -(2**31), 2**31 - 1), values)
+        high = (shifted * self.mantissa + 2**30) >> 31
+        return np.asarray(np.sign(high) * ((np.abs(high) + ((1 << right) >> 1)) >> right))
+
+
+def scale_ratio(
+    runtime: RuntimeName, output: float, input: float, factor: npt.ArrayLike = 1.0
+) -> Array:
+    """input * factor / output, at the precision of the host's own kernels."""
+    precision = np.float32 if runtime == "tflite-runtime" else np.float64
+    with np.errstate(over="ignore", under="ignore"):
+        product = np.multiply(input, factor, dtype=precision)
+        return np.asarray(np.divide(product, output, dtype=precision), np.float64)
+
+
+@dataclass(frozen=True)
+class Rescale:
+    """The step from one tensor's quantisation to another's."""
+
+    input_zero_point: int
+    output_zero_point: int
+    ratio: float
+    multiplier: Multiplier
+
+    @classmethod
+    def between(cls, x: Tensor, y: Tensor, runtime: RuntimeName) -> Rescale:
+        source, target = quantization_of(x, "input"), quantization_of(y, "output")
+        ratio = float(scale_ratio(runtime, target.scale, source.scale))
+        return cls(source.zero_point, target.zero_point, ratio, Multiplier.from_ratio(ratio))
+
+    def centred(self, stored: Array) -> Array:
+        return np.asarray(stored.astype(np.int64) - self.input_zero_point)
+
+    def stored(self, centred: Array, dtype: DType) -> Array:
+        return saturate(self.output_zero_point + self.multiplier.apply(centred), dtype)

@@ -1,0 +1,1 @@
+"""The six custom ops of MediaPipe's published models. All are float32 and NHWC."""

@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tflite_ext.contract import Node
+from tflite_ext.ops.activation import REAL_BOUNDS, clamp
+from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
+from tflite_ext.ops.mediapipe.options import POOL_FIELDS, WindowOptions, struct_help
+from tflite_ext.ops.window import Axis, window_argmax
+
+INDEX_OFFSET = np.float32(0.1)  # MediaPipe adds it, so that truncation never falls short
+
+
+@dataclass(frozen=True)
+class ArgmaxPoolPlan:
+    batches: int
+    rows: Axis
+    columns: Axis
+    channels: int
+    low: float
+    high: float
+
+
+class MaxPoolingWithArgmax2D(ShippedOp):
+    """Each window's first maximum, and its index within the window as a float."""
+
+    name = "MaxPoolingWithArgmax2D"
+    versions = (1,)
+    types = ("float32",)
+    option_help = struct_help(POOL_FIELDS)
+    plan_type = ArgmaxPoolPlan
+
+    def prepare(self, node: Node) -> ArgmaxPoolPlan:
+        x, values, indices = self.operands(node, inputs=1, outputs=2)
+        options = WindowOptions.parse(node.raw_options, POOL_FIELDS)
+        require_dtype(indices, "the indices output", "float32")
+        require_shape(x, "input", "N", "H", "W", "C")
+        rows, columns = (
+            Axis.of(name, x.shape[i + 1], options.filter[i], options.strides[i], options.padding)
+            for i, name in enumerate(("height", "width"))
+        )
+        for output in (values, indices):
+            output.resize((x.shape[0], rows.output, columns.output, x.shape[3]))
+        low, high = REAL_BOUNDS[options.activation]
+        return ArgmaxPoolPlan(x.shape[0], rows, columns, x.shape[3], low, high)
+
+    def eval(self, node: Node) -> None:
+        plan = node.plan
+        best, row, column = window_argmax(node.inputs[0].data, plan.rows, plan.columns)
+        row -= plan.rows.starts[:, None, None]
+        column -= plan.columns.starts[:, None]
+        # Where nothing beats the lowest float, MediaPipe reports index 0, even in the padding.
+        index = np.where(best > np.finfo(np.float32).min, row * plan.columns.filter + column, 0)
+        node.outputs[0].data[...] = clamp(best, plan.low, plan.high)
+        node.outputs[1].data[...] = index.astype(np.float32) + INDEX_OFFSET

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tflite_ext.contract import Node
+from tflite_ext.errors import OpError
+from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
+from tflite_ext.ops.mediapipe.options import POOL_FIELDS, WindowOptions, struct_help
+from tflite_ext.ops.window import Axis
+from tflite_ext.tensor import Array
+
+
+@dataclass(frozen=True)
+class UnpoolPlan:
+    """The axes are those of the pool that this undoes: `size` is our output's."""
+
+    batches: int
+    rows: Axis
+    columns: Axis
+    channels: int
+
+
+class MaxUnpooling2D(ShippedOp):
+    """Zeros, with each value back where MaxPoolingWithArgmax2D found it."""
+
+    name = "MaxUnpooling2D"
+    versions = (1,)
+    types = ("float32",)
+    option_help = struct_help(POOL_FIELDS)
+    plan_type = UnpoolPlan
+
+    def prepare(self, node: Node) -> UnpoolPlan:
+        x, indices, y = self.operands(node, inputs=2)
+        options = WindowOptions.parse(node.raw_options, POOL_FIELDS)
+        require_dtype(indices, "indices", "float32")
+        require_shape(x, "input", "N", "H", "W", "C")
+        require_shape(indices, "indices", *x.shape)
+        rows, columns = map(_undone_axis, x.shape[1:3], options.filter, options.strides)
+        y.resize((x.shape[0], rows.size, columns.size, x.shape[3]))
+        return UnpoolPlan(x.shape[0], rows, columns, x.shape[3])
+
+    def eval(self, node: Node) -> None:
+        values, indices = (tensor.data for tensor in node.inputs)
+        y, rows, columns = node.outputs[0].data, node.plan.rows, node.plan.columns
+        cells = rows.filter * columns.filter
+        _refuse(indices, ~((indices > -1) & (indices < cells)), f"its window of {cells} cells")
+        row, column = np.divmod(indices.astype(np.int64), columns.filter)
+        row += rows.starts[:, None, None]
+        column += columns.starts[:, None]
+        outside = (row < 0) | (row >= rows.size) | (column < 0) | (column >= columns.size)
+        _refuse(indices, outside, f"the output, {list(y.shape)}")
+        batch, _, _, channel = np.indices(values.shape, sparse=True)
+        y[...] = 0
+        y[batch, row, column, channel] = values
+
+
+def _undone_axis(size: int, filter: int, stride: int) -> Axis:
+    total = max(0, (size - 1) * stride + filter - size * filter)
+    return Axis(size * filter, filter, stride, 1, total // 2, total - total // 2, output=size)
+
+
+def _refuse(indices: Array, bad: Array, place: str) -> None:
+    if bad.any():
+        position = np.argwhere(bad)[0].tolist()
+        raise OpError(f"index {indices[*position]:g} at {position} points outside {place}")

@@ -1,0 +1,154 @@
+"""The options of every pool, in our spelling and in TensorFlow's. This is a stored format."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from tflite_ext.contract import Options
+from tflite_ext.errors import OpError
+from tflite_ext.ops.activation import REAL_BOUNDS
+from tflite_ext.ops.base import choice_option, flag_option, integer_option
+from tflite_ext.ops.window import VALID, Axis, Padding
+from tflite_ext.tensor import Shape
+
+OPTION_HELP = {
+    "filter": "[height, width], or one integer for both; required unless global",
+    "strides": "[height, width]; default 1",
+    "dilations": "[height, width]; default 1",
+    "padding": '"VALID" (default) or "SAME"',
+    "pads": "[top, bottom, left, right], instead of padding",
+    "rounding": '"floor" (default) or "ceil"',
+    "exclude_padding": "default true; false counts declared padding, as zero, in the divisor",
+    "global": "true makes the window the whole input",
+    "layout": '"NHWC" (default) or "NCHW"',
+    "activation": '"NONE" (default), "RELU", "RELU6" or "RELU_N1_TO_1"',
+    "mixed_precision": "default true; false keeps float16 sums in float16",
+}
+TENSORFLOW_SPELLINGS = {"ksize": "filter", "data_format": "layout", "explicit_paddings": "pads"}
+LAYOUTS = {2: ("NHWC", "NCHW"), 3: ("NDHWC", "NCDHW")}
+AXIS_NAMES = ("depth", "height", "width")
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    """Sequences have one entry for each spatial axis. A global pool has no `filter`."""
+
+    filter: Shape | None
+    strides: Shape
+    dilations: Shape
+    padding: tuple[Padding, ...]
+    ceil: bool
+    exclude_padding: bool
+    channels_first: bool
+    activation: str
+    mixed_precision: bool
+
+    @classmethod
+    def parse(cls, options: Options, rank: int = 2, ignore: Collection[str] = ()) -> PoolOptions:
+        """Read the options of a pool with `rank` spatial axes."""
+        given = _in_our_spelling(options, ignore)
+        layouts = LAYOUTS[rank]
+        channels_first = (
+            choice_option("layout", given.get("layout", layouts[0]), *layouts) != layouts[0]
+        )
+
+        def sizes(key: str) -> Shape:
+            return _spatial_sizes(key, given.get(key, 1), rank, channels_first)
+
+        def flag(key: str, default: bool) -> bool:
+            return flag_option(key, given.get(key, default))
+
+        is_global = flag("global", False)
+        if not is_global and "filter" not in given:
+            raise OpError("the option filter is missing; it is required unless global is true")
+        padding = _padding(given, rank, channels_first)
+        dilations = sizes("dilations")
+        if is_global and (set(padding) - {VALID, "SAME"} or max(dilations) > 1):
+            raise OpError("a global pool has one window, so it takes no pads or dilations")
+        return cls(
+            filter=None if is_global else sizes("filter"),
+            strides=sizes("strides"),
+            dilations=dilations,
+            padding=(VALID,) * rank if is_global else padding,
+            ceil=choice_option("rounding", given.get("rounding", "floor"), "floor", "ceil")
+            == "ceil",
+            exclude_padding=flag("exclude_padding", True),
+            channels_first=channels_first,
+            activation=choice_option("activation", given.get("activation", "NONE"), *REAL_BOUNDS),
+            mixed_precision=flag("mixed_precision", True),
+        )
+
+    def axes(self, shape: Shape) -> tuple[Axis, ...]:
+        """The windows along each spatial axis of an input of this shape."""
+        rank = len(self.strides)
+        if len(shape) != rank + 2:
+            layout = LAYOUTS[rank][self.channels_first]
+            raise OpError(f"input has shape {list(shape)}; it must have rank {rank + 2}, {layout}")
+        spatial = shape[2:] if self.channels_first else shape[1:-1]
+        return tuple(
+            Axis.of(
+                name,
+                spatial[i],
+                (self.filter or spatial)[i],
+                self.strides[i],
+                self.padding[i],
+                dilation=self.dilations[i],
+                ceil=self.ceil,
+            )
+            for i, name in enumerate(AXIS_NAMES[-rank:])
+        )
+
+    def output_shape(self, shape: Shape, axes: tuple[Axis, ...]) -> Shape:
+        spatial = tuple(axis.output for axis in axes)
+        return (*shape[:2], *spatial) if self.channels_first else (shape[0], *spatial, shape[-1])
+
+
+def _in_our_spelling(options: Options, ignore: Collection[str]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for key, value in options.items():
+        unused = key == "explicit_paddings" and value == []
+        if key == "T" or key.startswith("_") or key in ignore or unused:
+            continue
+        ours = TENSORFLOW_SPELLINGS.get(key, key)
+        if ours not in OPTION_HELP:
+            raise OpError(f"unknown option {key!r}; the options are {', '.join(OPTION_HELP)}")
+        if ours in given:
+            raise OpError(f"the option {ours} is given twice, once in TensorFlow's spelling")
+        given[ours] = value
+    return given
+
+
+def _spatial_sizes(key: str, value: Any, rank: int, channels_first: bool) -> Shape:
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if len(values) == rank + 2:
+        values = _spatial_part(key, values, 1, channels_first)
+    if len(values) not in (1, rank):
+        raise OpError(f"{key} is {value!r}; it must have 1, {rank} or {rank + 2} entries")
+    return tuple(integer_option(key, size, minimum=1) for size in values) * (rank // len(values))
+
+
+def _spatial_part(key: str, values: list[Any], neutral: Any, channels_first: bool) -> list[Any]:
+    """Drop the batch and channel entries of TensorFlow's one-for-each-axis form."""
+    batch, channel = values[0], values[1 if channels_first else -1]
+    if batch != neutral or channel != neutral:
+        raise OpError(f"{key} is {values!r}; its batch and channel entries must be {neutral}")
+    return values[2:] if channels_first else values[1:-1]
+
+
+def _padding(given: Options, rank: int, channels_first: bool) -> tuple[Padding, ...]:
+    if "pads" not in given:
+        scheme = choice_option("padding", given.get("padding", "VALID"), "VALID", "SAME")
+        return ("SAME" if scheme == "SAME" else VALID,) * rank
+    if given.get("padding", "EXPLICIT") != "EXPLICIT":
+        raise OpError(f"padding is {given['padding']!r} and pads are given; use one of the two")
+    value = given["pads"]
+    values = list(value) if isinstance(value, list | tuple) else [value] * (2 * rank)
+    if len(values) not in (2 * rank, 2 * rank + 4):
+        raise OpError(f"pads is {value!r}; it must have {2 * rank} entries, two for each axis")
+    pads = [integer_option("pads", pad, minimum=0) for pad in values]
+    pairs = list(zip(pads[::2], pads[1::2], strict=True))
+    if len(pairs) > rank:
+        pairs = _spatial_part("pads", pairs, VALID, channels_first)
+    return tuple(pairs)

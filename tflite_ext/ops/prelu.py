@@ -1,0 +1,126 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tflite_ext.contract import Graph, Node, RuntimeName
+from tflite_ext.errors import NoTwinError, OpError
+from tflite_ext.ops import twins
+from tflite_ext.ops.base import (
+    QUANTIZABLE,
+    ShippedOp,
+    is_quantized,
+    quantization_of,
+    require_dtype,
+)
+from tflite_ext.ops.broadcast import Broadcast
+from tflite_ext.ops.fixed_point import Multiplier, Rescale, scale_ratio
+from tflite_ext.ops.stock_faults import prelu_fault
+from tflite_ext.tensor import Array, DType, Shape, Tensor, saturate
+
+
+@dataclass(frozen=True, eq=False)
+class PReluRescale:
+    """`negative` and `alpha_zero_point` broadcast against alpha, for one scale per channel."""
+
+    positive: Rescale
+    negative: Multiplier
+    alpha_zero_point: Array
+
+    @classmethod
+    def of(cls, x: Tensor, alpha: Tensor, y: Tensor, runtime: RuntimeName) -> PReluRescale:
+        source, target = quantization_of(x, "input"), quantization_of(y, "output")
+        slopes = quantization_of(alpha, "alpha", per_axis=True)
+        scales, zero_points = slopes.broadcastable(alpha.ndim)
+        negative = Multiplier.from_ratio(scale_ratio(runtime, target.scale, source.scale, scales))
+        return cls(Rescale.between(x, y, runtime), negative, zero_points)
+
+
+@dataclass(frozen=True, eq=False)
+class PReluPlan:
+    dtype: DType
+    alpha_dtype: DType
+    alpha_shape: Shape
+    loops: Broadcast
+    rescale: PReluRescale | None
+    constant_alpha: Array | None
+
+    def apply(self, x: Array, alpha: Array) -> Array:
+        if self.rescale is None:
+            with np.errstate(all="ignore"):
+                return np.where(x >= 0, x, x * alpha)
+        positive = self.rescale.positive
+        centred = positive.centred(x)
+        slope = alpha.astype(np.int64) - self.rescale.alpha_zero_point
+        steps = np.where(
+            centred >= 0,
+            positive.multiplier.apply(centred),
+            self.rescale.negative.apply(centred * slope),
+        )
+        return saturate(positive.output_zero_point + steps, self.dtype)
+
+
+class PRelu(ShippedOp):
+    """x where x >= 0, else x * alpha. Both operands broadcast as in NumPy."""
+
+    name = "PRelu"
+    types = ("float16", "float32", "float64")
+    quantized_types = QUANTIZABLE
+    plan_type = PReluPlan
+
+    def prepare(self, node: Node) -> PReluPlan:
+        x, alpha, y = self.operands(node, inputs=2)
+        require_dtype(alpha, "alpha", *(["int8"] if x.dtype == np.int16 else []), x.dtype.name)
+        try:
+            shape = np.broadcast_shapes(x.shape, alpha.shape)
+        except ValueError:
+            raise OpError(
+                f"input {list(x.shape)} and alpha {list(alpha.shape)} do not broadcast; "
+                "counted from the right, sizes must be equal or 1"
+            ) from None
+        y.resize(shape)
+        return PReluPlan(
+            dtype=x.dtype,
+            alpha_dtype=alpha.dtype,
+            alpha_shape=alpha.shape,
+            loops=Broadcast.of(x.shape, alpha.shape, shape),
+            rescale=PReluRescale.of(x, alpha, y, node.runtime) if is_quantized(x) else None,
+            constant_alpha=alpha.data if alpha.is_constant else None,
+        )
+
+    def eval(self, node: Node) -> None:
+        x, alpha = node.inputs
+        node.outputs[0].data[...] = node.plan.apply(x.data, alpha.data)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        (x, alpha), (y,) = node.inputs, node.outputs
+        if x.dtype == np.float64:
+            raise NoTwinError("stock has no float64 kernel for it")
+        if prelu_fault(node) is None:
+            return graph.builtin("PRELU", [x, alpha], twins.like(graph, y))
+        if (is_quantized(x) and prelu_fault(node, shapes=False) is not None) or x.dtype.kind == "f":
+            x, alpha = twins.to_float(graph, x), twins.to_float(graph, alpha)
+            result = graph.tensor(y.shape)
+        else:
+            result = twins.like(graph, y)
+        if prelu_fault(node, types=False) is None:
+            result = graph.builtin("PRELU", [x, alpha], result)
+        else:
+            result = _without_broadcasting(graph, x, alpha, result)
+        return result if result.dtype == y.dtype else twins.from_float(graph, result, y)
+
+
+def _without_broadcasting(graph: Graph, x: Tensor, alpha: Tensor, y: Tensor) -> Tensor:
+    """PRELU on two flat operands of full size, which every stock kernel gets right."""
+    graph.fix_shapes()
+    flat = []
+    for operand in (x, alpha):
+        if operand.size != y.size:
+            if y.ndim > 8 or y.size == 0:
+                raise NoTwinError("stock cannot broadcast to an empty tensor or beyond rank 8")
+            full = twins.like(graph, operand, y.shape)
+            operand = graph.builtin("BROADCAST_TO", [operand, twins.integers(graph, y.shape)], full)
+        flat.append(twins.reshape(graph, operand, [y.size]))
+    result = graph.builtin("PRELU", flat, twins.like(graph, y, [y.size]))
+    return twins.reshape(graph, result, y.shape)

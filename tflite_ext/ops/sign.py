@@ -1,0 +1,71 @@
+"""What Abs and Neg share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from tflite_ext.contract import Graph, Node
+from tflite_ext.errors import NoTwinError, OpError
+from tflite_ext.ops import twins
+from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized
+from tflite_ext.ops.fixed_point import Rescale
+from tflite_ext.tensor import Array, DType, Tensor
+
+
+@dataclass(frozen=True)
+class SignPlan:
+    kind: Literal["abs", "neg"]
+    dtype: DType
+    count: int
+    rescale: Rescale | None
+
+    def apply(self, x: Array) -> Array:
+        function = np.abs if self.kind == "abs" else np.negative
+        if self.rescale is None:
+            return np.asarray(function(x))
+        return self.rescale.stored(function(self.rescale.centred(x)), self.dtype)
+
+
+class SignOp(ShippedOp):
+    kind: ClassVar[Literal["abs", "neg"]]
+    types = (
+        *("float16", "float32", "float64"),
+        *("int8", "int16", "int32", "int64", "uint8", "uint32"),
+    )
+    quantized_types = QUANTIZABLE
+    plan_type = SignPlan
+
+    def prepare(self, node: Node) -> SignPlan:
+        x, y = self.operands(node, inputs=1)
+        if x.dtype.kind != "f" and not is_quantized(x) and _needs_rescaling(x, y):
+            raise OpError(f"input is {x!r} and output is {y!r}; {x.dtype} cannot be rescaled")
+        y.resize(x.shape)
+        rescale = Rescale.between(x, y, node.runtime) if is_quantized(x) else None
+        return SignPlan(self.kind, x.dtype, x.size, rescale)
+
+    def eval(self, node: Node) -> None:
+        node.outputs[0].data[...] = node.plan.apply(node.inputs[0].data)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        (x,), (y,) = node.inputs, node.outputs
+        if x.dtype == np.float64:
+            raise NoTwinError("stock has no float64 kernel for it")
+        if x.dtype.kind == "f" or is_quantized(x):
+            real = graph.builtin(self.kind.upper(), [twins.to_float(graph, x)])
+            return twins.from_float(graph, real, y)
+        # Narrowing casts wrap, as the op does.
+        wide = twins.cast(graph, x, np.int64 if x.dtype in (np.int64, np.uint32) else np.int32)
+        result = graph.builtin("NEG", [wide])
+        if self.kind == "abs":
+            # Stock's own integer ABS lacks int64, and can die on the smallest int32.
+            result = graph.builtin("MAXIMUM", [wide, result])
+        return twins.cast(graph, result, y.dtype)
+
+
+def _needs_rescaling(x: Tensor, y: Tensor) -> bool:
+    if x.quantization is None or y.quantization is None:
+        return False
+    return x.quantization != y.quantization or any(x.quantization.zero_points)

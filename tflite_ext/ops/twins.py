@@ -1,0 +1,59 @@
+"""Steps that several ops use to write themselves as builtins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from tflite_ext.contract import Graph
+from tflite_ext.ops.base import is_quantized
+from tflite_ext.tensor import Tensor
+
+
+def like(graph: Graph, tensor: Tensor, shape: Sequence[int] | None = None) -> Tensor:
+    return graph.tensor(tensor.shape if shape is None else shape, tensor.dtype, tensor.quantization)
+
+
+def integers(graph: Graph, values: npt.ArrayLike) -> Tensor:
+    return graph.constant(np.array(values, np.int32))
+
+
+def cast(graph: Graph, x: Tensor, dtype: npt.DTypeLike) -> Tensor:
+    return x if x.dtype == dtype else graph.builtin("CAST", [x], graph.tensor(x.shape, dtype))
+
+
+def to_float(graph: Graph, x: Tensor) -> Tensor:
+    """The real values of a tensor, as float32."""
+    if x.quantization is None or not is_quantized(x):
+        return cast(graph, x, np.float32)
+    graph.approximate()
+    if x.dtype != np.int16 and not x.quantization.is_per_axis:
+        return graph.builtin("DEQUANTIZE", [x], graph.tensor(x.shape))
+    # Stock's DEQUANTIZE has no int16 zero point, and few per-axis forms.
+    scales, zero_points = x.quantization.broadcastable(x.ndim)
+    offsets = graph.constant(zero_points.astype(np.float32))
+    centred = graph.builtin("SUB", [cast(graph, x, np.float32), offsets])
+    return graph.builtin("MUL", [centred, graph.constant(scales)])
+
+
+def from_float(graph: Graph, real: Tensor, y: Tensor) -> Tensor:
+    """Float32 values in the type and quantisation of `y`."""
+    if y.quantization is None or not is_quantized(y):
+        return cast(graph, real, y.dtype)
+    # Stock's QUANTIZE overflows int32 before it saturates.
+    bounds = np.iinfo(y.dtype)
+    low, high = y.quantization.dequantize(np.array([bounds.min, bounds.max]))
+    real = graph.builtin("MAXIMUM", [real, graph.constant(low)])
+    real = graph.builtin("MINIMUM", [real, graph.constant(high)])
+    return graph.builtin("QUANTIZE", [real], like(graph, y, real.shape))
+
+
+def transpose(graph: Graph, x: Tensor, order: Sequence[int]) -> Tensor:
+    moved = like(graph, x, [x.shape[axis] for axis in order])
+    return graph.builtin("TRANSPOSE", [x, integers(graph, order)], moved)
+
+
+def reshape(graph: Graph, x: Tensor, shape: Sequence[int]) -> Tensor:
+    return graph.builtin("RESHAPE", [x, integers(graph, shape)], like(graph, x, shape))

@@ -1,0 +1,151 @@
+"""Window geometry along one axis. Every pool is this, on each axis, plus a reduction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from tflite_ext.errors import OpError
+from tflite_ext.tensor import Array
+
+Padding: TypeAlias = Literal["SAME"] | tuple[int, int]
+VALID: Padding = (0, 0)
+MAX_ADDED_WINDOWS = 2**20
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Window j has its taps at j * stride - before + k * dilation, for k below `filter`.
+
+    Taps outside [0, size) are padding. Ceil rounding may carry a last window past `after`.
+    """
+
+    size: int
+    filter: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    output: int
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        size: int,
+        filter: int,
+        stride: int,
+        padding: Padding,
+        *,
+        dilation: int = 1,
+        ceil: bool = False,
+    ) -> Axis:
+        for what, value in (("window", filter), ("stride", stride), ("dilation", dilation)):
+            if value < 1:
+                raise OpError(f"the {what} {name} is {value}; it must be at least 1")
+        span = (filter - 1) * dilation + 1
+        if padding == "SAME":
+            output = -(-size // stride)
+            total = max(0, (output - 1) * stride + span - size)
+            before, after = total // 2, total - total // 2
+        else:
+            before, after = padding
+            room = size + before + after - span
+            if room < 0:
+                rule = "a VALID window" if padding == VALID else "with its pads, a window"
+                raise OpError(
+                    f"the window {name} is {span} but the input {name} is {size}; "
+                    f"{rule} must not be larger than the input"
+                )
+            output = (-(-room // stride) if ceil else room // stride) + 1
+            if ceil and (output - 1) * stride >= size + before:
+                output -= 1
+        if output > size + MAX_ADDED_WINDOWS:
+            raise OpError(f"padding adds {output - size} to the {name}; the limit is 2^20")
+        axis = cls(size, filter, stride, dilation, before, after, output)
+        if not axis.count.all() or (size and not output):
+            raise OpError(
+                f"along the {name}, a window lies wholly in the padding ({before} before, {after} "
+                f"after, input {size}); every window must hold a real cell"
+            )
+        return axis
+
+    @property
+    def span(self) -> int:
+        return (self.filter - 1) * self.dilation + 1
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.arange(self.output, dtype=np.int64) * self.stride - self.before
+
+    @cached_property
+    def skipped(self) -> Array:
+        """For each window, how many taps lie before the input."""
+        return self._taps_below(0)
+
+    @cached_property
+    def first(self) -> Array:
+        """For each window, the position of its first real cell."""
+        return np.asarray(self.starts + self.skipped * self.dilation)
+
+    @cached_property
+    def count(self) -> Array:
+        """For each window, how many real cells it holds."""
+        return np.asarray(self._taps_below(self.size) - self.skipped)
+
+    @cached_property
+    def padded_count(self) -> Array:
+        """For each window, its real cells and its declared padding."""
+        return self._taps_below(self.size + self.after)
+
+    def cells(self) -> Iterator[tuple[Array, Array]]:
+        """The first, second, ... real cell of every window, and which windows have one."""
+        for tap in range(int(self.count.max(initial=0))):
+            present = tap < self.count
+            yield self.first + present * (tap * self.dilation), present
+
+    def _taps_below(self, position: int) -> Array:
+        return np.asarray(np.clip(-((self.starts - position) // self.dilation), 0, self.filter))
+
+
+def reduce_windows(
+    x: Array, axes: Sequence[Axis], combine: Callable[[Array, Array], Array], initial: float
+) -> Array:
+    """Fold the windows of [batch, *spatial, channels], one axis at a time.
+
+    The innermost axis goes first, so that ties fall as in a row-by-row scan.
+    """
+    for position, axis in reversed(list(enumerate(axes, start=1))):
+        shape = (*x.shape[:position], axis.output, *x.shape[position + 1 :])
+        result = np.full(shape, initial, x.dtype)
+        for cell, present in axis.cells():
+            mask = present.reshape((-1,) + (1,) * (x.ndim - position - 1))
+            np.copyto(result, combine(result, x.take(cell, position)), where=mask)
+        x = result
+    return x
+
+
+def greater_of(best: Array, candidate: Array) -> Array:
+    """Unlike np.maximum this skips NaN, and keeps the first of two zeros."""
+    return np.where(candidate > best, candidate, best)
+
+
+def window_argmax(x: Array, rows: Axis, columns: Axis) -> tuple[Array, Array, Array]:
+    """Each window's first maximum in a float NHWC array, with its row and column in the input."""
+    shape = (x.shape[0], rows.output, columns.output, x.shape[3])
+    best = np.full(shape, np.finfo(x.dtype).min, x.dtype)
+    best_row = np.broadcast_to(rows.first[:, None, None], shape).copy()
+    best_column = np.broadcast_to(columns.first[:, None], shape).copy()
+    # A window with no further cell repeats an earlier one, which cannot be strictly greater.
+    for row, _ in rows.cells():
+        for column, _ in columns.cells():
+            candidate = x[:, row[:, None], column]
+            wins = candidate > best
+            np.copyto(best, candidate, where=wins)
+            np.copyto(best_row, row[:, None, None], where=wins)
+            np.copyto(best_column, column[:, None], where=wins)
+    return best, best_row, best_column
