@@ -1,0 +1,38 @@
+"""What a backend is: a plan goes in, and a kernel comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from tflite_ext.contract import Kernel
+from tflite_ext.tensor import Array
+
+Launch: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], None]
+"""A kernel that Python starts, given views of the inputs and outputs. It keeps no view."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a plan will run.
+
+    The keys identify tensors among the nodes of one backend instance. `constants` has the data
+    of each constant input, else None. `is_private()`, asked in Eval, says whether only nodes of
+    this same backend read the first output, so that it need not reach the host's memory.
+    """
+
+    threads: int = 1
+    input_keys: tuple[Hashable, ...] = ()
+    output_keys: tuple[Hashable, ...] = ()
+    constants: tuple[Array | None, ...] = ()
+    is_private: Callable[[], bool] = bool
+
+
+class Backend(Protocol):
+    """One instance serves one interpreter."""
+
+    name: str
+
+    def kernel(self, plan: object, site: Site) -> Kernel | Launch | None:
+        """None where this backend has no kernel for the plan."""

@@ -1,0 +1,15 @@
+"""Loading the compiled kernels."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from pathlib import Path
+
+LIBRARY_PATH = Path(__file__).with_name("libkernels.so")
+
+
+@functools.cache
+def load() -> ctypes.CDLL | None:
+    """None where the package was installed without a C compiler."""
+    return ctypes.CDLL(str(LIBRARY_PATH)) if LIBRARY_PATH.exists() else None
