@@ -1,0 +1,177 @@
+import sys
+
+import numpy as np
+import pytest
+from opencl_nodes import assert_same_bits, check, evaluated, poisoned, random_values
+
+from tflite_ext.backends.base import Site
+from tflite_ext.backends.opencl import OpenClBackend
+from tflite_ext.backends.opencl.sign import sign_job
+from tflite_ext.ops import Abs, Erf, MaxPool, Neg, PRelu
+from tflite_ext.ops.sign import SignPlan
+
+NO_SCALES = (None, None, None)
+
+
+@pytest.fixture
+def opencl(transfer):
+    return OpenClBackend()
+
+
+def traffic(backend):
+    counts = backend.launcher.memory.traffic
+    return counts.uploaded, counts.downloaded, counts.mapped
+
+
+def placed(values, offset=0):
+    """A copy that starts `offset` bytes past a 64-byte boundary."""
+    memory = np.zeros(values.nbytes + 128, np.uint8)
+    start = -memory.ctypes.data % 64 + offset
+    copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+def neg_then_abs(backend, x, is_private):
+    first = Site(input_keys=("x",), output_keys=("t",), is_private=is_private)
+    second = Site(input_keys=("t",), output_keys=("y",))
+    return (
+        backend.kernel(evaluated(Neg, [x]).plan, first),
+        backend.kernel(evaluated(Abs, [x]).plan, second),
+    )
+
+
+def test_a_tensor_is_mapped_or_copied_but_not_both(opencl, transfer):
+    x, y = placed(np.float32([1, -2, 3])), placed(np.float32([0, 0, 0]))
+    x.flags.writeable = False
+    opencl.kernel(evaluated(Neg, [x]).plan, Site())([x], [y])
+    assert y.tolist() == [-1, 2, -3]
+    assert traffic(opencl) == {"mapped": (0, 0, 24), "copied": (12, 12, 0)}[transfer]
+
+
+def test_memory_that_is_not_aligned_is_copied(opencl):
+    x = placed(random_values(2**20, "float32"), offset=4)
+    y = placed(x, offset=8)
+    opencl.kernel(evaluated(Neg, [x]).plan, Site())([x], [y])
+    assert_same_bits(y, -x)
+    assert traffic(opencl) == (x.nbytes, y.nbytes, 0)
+
+
+@pytest.mark.parametrize("is_private", [False, True])
+def test_a_launch_keeps_no_view(opencl, is_private):
+    x, y = placed(np.float32([1, -2])), placed(np.float32([0, 0]))
+    launch = opencl.kernel(evaluated(Neg, [x]).plan, Site(is_private=lambda: is_private))
+    before = sys.getrefcount(x), sys.getrefcount(y)
+    launch([x], [y])
+    assert (sys.getrefcount(x), sys.getrefcount(y)) == before
+
+
+def test_tensors_may_move_between_launches(opencl):
+    tensors = [(placed(np.float32([step, 1])), placed(np.float32([0, 0]))) for step in (1, 2, 3)]
+    launch = opencl.kernel(evaluated(Neg, [tensors[0][0]]).plan, Site())
+    for x, y in tensors:
+        launch([x], [y])
+    assert [y.tolist() for _, y in tensors] == [[-1, -1], [-2, -1], [-3, -1]]
+
+
+def test_a_private_tensor_stays_on_the_device_while_its_input_is_reused(opencl):
+    values = random_values(2**22, "float32")
+    x, between, y = placed(values), placed(np.zeros_like(values)), placed(poisoned(abs(values)))
+    neg, absolute = neg_then_abs(opencl, x, is_private=lambda: True)
+    neg([x], [between])
+    x[::-1] = 5
+    absolute([between], [y])
+    assert_same_bits(y, abs(values))
+    assert not between.any()
+    assert sum(traffic(opencl)) == x.nbytes + y.nbytes
+
+
+def test_privacy_is_asked_at_every_launch(opencl):
+    answers = iter([True, False, True])
+    neg, absolute = neg_then_abs(opencl, np.float32([0]), is_private=lambda: next(answers))
+    seen = []
+    for value in (1, 2, 3):
+        between, y = placed(np.float32([0])), placed(np.float32([0]))
+        neg([placed(np.float32([value]))], [between])
+        absolute([between], [y])
+        seen.append((between.item(), y.item()))
+    assert seen == [(0, 1), (-2, 2), (0, 3)]
+
+
+def test_a_private_tensor_follows_a_resize(opencl):
+    for count in (3, 5000, 2):
+        x = random_values(count, "float32")
+        between, y = np.zeros_like(x), poisoned(abs(x))
+        neg, absolute = neg_then_abs(opencl, x, is_private=lambda: True)
+        neg([x], [between])
+        absolute([between], [y])
+        assert_same_bits(y, abs(x))
+
+
+def test_a_tensor_whose_node_leaves_the_device_is_read_from_the_host(opencl):
+    x, y = np.float32([1]), np.float32([0])
+    neg, absolute = neg_then_abs(opencl, x, is_private=lambda: True)
+    neg([x], [np.float32([0])])
+    too_large = SignPlan("neg", x.dtype, 2**31, None)
+    assert opencl.kernel(too_large, Site(input_keys=("x",), output_keys=("t",))) is None
+    absolute([np.float32([-7])], [y])
+    assert y.item() == 7
+
+
+def test_a_constant_is_uploaded_once(opencl):
+    alpha = np.float32([0.5, 2])
+    site = Site(input_keys=("x", "alpha"), output_keys=("y",), constants=(None, alpha))
+    moved = 0
+    for rows in (1, 3):
+        x = np.full((rows, 2), -4, np.float32)
+        launch = opencl.kernel(evaluated(PRelu, [x, alpha], NO_SCALES).plan, site)
+        for _ in range(2):
+            y = np.zeros_like(x)
+            launch([x, alpha], [y])
+            assert y.tolist() == [[-2, -8]] * rows
+            moved += x.nbytes + y.nbytes
+    assert sum(traffic(opencl)) == moved + alpha.nbytes
+
+
+def test_an_alpha_that_is_not_constant_is_read_at_every_launch(opencl):
+    x, alpha, y = placed(np.float32([-4])), placed(np.float32([0])), placed(np.float32([0]))
+    site = Site(input_keys=("x", "alpha"), output_keys=("y",), constants=(None, None))
+    launch = opencl.kernel(evaluated(PRelu, [x, alpha], NO_SCALES).plan, site)
+    for slope in (2, 3):
+        alpha[0] = slope
+        launch([x, alpha], [y])
+        assert y.item() == -4 * slope
+
+
+def test_a_tensor_given_twice_crosses_once(opencl):
+    x, y = placed(np.float32([-3, 2])), placed(np.float32([0, 0]))
+    site = Site(input_keys=("x", "x"), output_keys=("y",))
+    opencl.kernel(evaluated(PRelu, [x, x], NO_SCALES).plan, site)([x, x], [y])
+    assert y.tolist() == [9, 2]
+    assert sum(traffic(opencl)) == x.nbytes + y.nbytes
+
+
+def test_nodes_of_any_size_take_turns_with_the_shared_buffers(opencl):
+    for size in (9, 40, 10):
+        x = random_values((1, size, size, 2), "float32")
+        check(opencl, MaxPool, [x], options={"filter": 9, "padding": "SAME"})
+
+
+def test_another_op_has_no_kernel(opencl):
+    assert opencl.kernel(evaluated(Erf, [np.float32([1])]).plan, Site()) is None
+
+
+def test_small_nodes_of_a_type_share_one_program():
+    def source(kind, count):
+        return sign_job(SignPlan(kind, np.dtype("float32"), count, None)).program.source()
+
+    assert source("abs", 10) == source("neg", 5000) != source("neg", 2**20)
+
+
+def test_a_program_is_built_once_for_all_interpreters(opencl):
+    check(opencl, MaxPool, [random_values((1, 4, 4, 2), "float32")], options={"filter": 2})
+    other = OpenClBackend()
+    builds = other.launcher.compiler.build.cache_info().misses
+    check(other, MaxPool, [random_values((2, 9, 7, 3), "float32")], options={"filter": 3})
+    assert other.launcher.compiler is opencl.launcher.compiler
+    assert other.launcher.compiler.build.cache_info().misses == builds

@@ -1,0 +1,54 @@
+// What every program starts with. Names in capitals that no .cl file defines come from the
+// Python module beside it: see `Program` in job.py.
+
+// A fused multiply-add rounds once, where the ops' definitions round twice.
+#pragma OPENCL FP_CONTRACT OFF
+
+// A function that reads a setting takes this parameter.
+#define SETTINGS constant int *settings
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("unroll")
+#define EACH_LANE UNROLLED for (int lane = 0; lane < LANES; lane++)
+
+#if FLOAT_BITS == 64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+typedef ELEMENT element;
+
+// Neighbouring elements that move through memory as one word.
+typedef union {
+    WORD word;
+    element at[LANES];
+} Pack;
+
+#if FLOAT_BITS == 16
+// Converting half is core OpenCL; only arithmetic on it needs an extension.
+typedef float real;
+
+INLINE real to_real(element bits) { return vload_half(0, (const half *)&bits); }
+
+INLINE element from_real(real value) {
+    element bits;
+    vstore_half_rte(value, 0, (half *)&bits);
+    return bits;
+}
+#elif FLOAT_BITS
+typedef element real;
+
+INLINE real to_real(element value) { return value; }
+INLINE element from_real(real value) { return value; }
+#else
+// `Multiplier.apply`: value * mantissa * 2^(exponent - 31), rounded twice as stock does.
+INLINE long rescale(long value, int mantissa, int exponent) {
+    if (exponent > 0) value = clamp(value << exponent, (long)INT_MIN, (long)INT_MAX);
+    const long high = (value * mantissa + (1 << 30)) >> 31;
+    if (exponent >= 0) return high;
+    // The shift rounds down, so a negative tie needs one less to move away from zero.
+    return (high + (1 << (-exponent - 1)) - (high < 0)) >> -exponent;
+}
+
+INLINE element saturate(long value, int low, int high) {
+    return value < low ? low : value > high ? high : value;
+}
+#endif
