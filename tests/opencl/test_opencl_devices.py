@@ -90,7 +90,8 @@ def test_without_pyopencl_the_error_says_how_to_install_it():
     assert "pip install 'tflite-ext[opencl]'" in output
 
 
-def test_without_a_driver_the_error_says_what_to_install(opencl_devices, tmp_path):
+def test_without_a_driver_the_error_says_what_to_install(opencl_devices, tmp_path, monkeypatch):
+    monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
     output = output_of("attempt(OpenClBackend)", OCL_ICD_VENDORS=str(tmp_path))
     assert output.startswith("UsageError: no OpenCL driver offers a device; install")
 
@@ -99,7 +100,7 @@ def test_a_failed_build_gives_the_compilers_message(opencl_devices):
     script = "attempt(lambda: OpenClBackend().kernel(plan, Site()))"
     output = output_of(script, PYOPENCL_BUILD_OPTIONS="-Dwith_sign=1")
     assert output.startswith("OpError: the OpenCL build failed on")
-    assert "sign.cl:" in output
+    assert "expected identifier" in output
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

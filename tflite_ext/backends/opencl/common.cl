@@ -39,16 +39,25 @@ typedef element real;
 INLINE real to_real(element value) { return value; }
 INLINE element from_real(real value) { return value; }
 #else
+// A number of quantisation steps. GPUs are much slower at long, so only what needs it asks.
+#if WIDE_STEPS
+typedef long steps;
+#else
+typedef int steps;
+#endif
+
 // `Multiplier.apply`: value * mantissa * 2^(exponent - 31), rounded twice as stock does.
-INLINE long rescale(long value, int mantissa, int exponent) {
-    if (exponent > 0) value = clamp(value << exponent, (long)INT_MIN, (long)INT_MAX);
-    const long high = (value * mantissa + (1 << 30)) >> 31;
-    if (exponent >= 0) return high;
+INLINE steps rescale(steps value, int mantissa, int exponent) {
+    const int left = max(exponent, 0), right = max(-exponent, 0);
+    // A value that this limit cuts still saturates the output.
+    const steps limit = (1 << 30) >> left;
+    const steps shifted = left ? clamp(value, -limit, limit) << left : value;
+    const steps high = ((long)shifted * mantissa + (1 << 30)) >> 31;
     // The shift rounds down, so a negative tie needs one less to move away from zero.
-    return (high + (1 << (-exponent - 1)) - (high < 0)) >> -exponent;
+    return right ? (high + (1 << (right - 1)) - (high < 0)) >> right : high;
 }
 
-INLINE element saturate(long value, int low, int high) {
-    return value < low ? low : value > high ? high : value;
+INLINE element saturate(steps value, int low, int high) {
+    return clamp(value, (steps)low, (steps)high);
 }
 #endif

@@ -17,7 +17,7 @@ from tflite_ext.backends.opencl.memory import Memory, is_mapped
 from tflite_ext.errors import OpError, RunError, UsageError
 from tflite_ext.tensor import Array
 
-GROUP_SIZE = 256  # always the same, because some drivers compile a kernel anew for each size
+GROUP_SIZE = 128  # always the same, because some drivers compile a kernel anew for each size
 INPUT_NAMES = ("x", "alpha")
 
 

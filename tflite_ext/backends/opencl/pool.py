@@ -21,11 +21,10 @@ from tflite_ext.ops.pool_plan import PoolPlan
 from tflite_ext.tensor import Array
 
 KINDS = ("max", "average", "l2")  # in the order of the enum in pool_arithmetic.cl
-MAX_LANES = 16
-MAX_STRIP_FILTER = 5
-MAX_ONE_PASS_CELLS = 49
+MAX_LANES = 4  # each lane has its own totals, and more of them crowd the registers
+MAX_STRIP_FILTER = 7
+MAX_ONE_PASS_CELLS = 36
 MAX_INT_CELLS = 2**14  # so many terms of 16 bits, with the zero point's share, fit an int
-STRIP = 4
 WINDOW = np.dtype([("first", "i4"), ("count", "i4"), ("divisor", "i4"), ("weight", "f4")])
 WINDOW_TABLES = ("row_windows", "column_windows")
 
@@ -44,8 +43,9 @@ def pool_job(plan: PoolPlan) -> Job:
     }
     packs, scratch_bytes = line // lanes, 0
     if specialized and _suits_strips(plan):
-        defines |= _strip_defines(plan)
-        strips = math.ceil(rows.output / STRIP)
+        strip = 4 if rows.stride == 1 else 2  # strided windows have fewer rows to share
+        defines |= {"STRIP": strip, **_geometry_defines(plan)}
+        strips = math.ceil(rows.output / strip)
         steps = [Step("pool_strips", strips * packs, ("x", "y", *WINDOW_TABLES))]
     elif _suits_two_passes(plan):
         scratch_bytes = rows.size * line * total_bytes
@@ -88,9 +88,8 @@ def _total_type(plan: PoolPlan, specialized: bool) -> tuple[str, int]:
     return ("int", 4) if specialized and fits_int else ("long", 8)
 
 
-def _strip_defines(plan: PoolPlan) -> dict[str, int]:
+def _geometry_defines(plan: PoolPlan) -> dict[str, int]:
     return {
-        "STRIP": STRIP,
         "ROW_FILTER": plan.rows.filter,
         "ROW_STRIDE": plan.rows.stride,
         "ROWS_BEFORE": plan.rows.before,

@@ -73,7 +73,7 @@ INLINE element finish(SETTINGS, total value, Window rows, Window columns) {
     }
     const float weight = rows.weight * columns.weight;
     const float mean = clamp((float)value * weight, -SATURATING, SATURATING);
-    const int steps = KIND == KIND_L2 ? nearest_root(mean) : (int)rint(mean);
-    return saturate(OUTPUT_ZERO_POINT + steps, LOW, HIGH);
+    const steps result = KIND == KIND_L2 ? nearest_root(mean) : (int)rint(mean);
+    return saturate(OUTPUT_ZERO_POINT + result, LOW, HIGH);
 }
 #endif

@@ -15,17 +15,20 @@ typedef struct __attribute__((aligned(16))) {
 #if FLOAT_BITS
 INLINE element activate(SETTINGS, element x, alpha_element alpha, uint alpha_at,
                         global const Channel *channels) {
-    return to_real(x) >= 0 ? x : from_real(to_real(x) * to_real(alpha));
+    const real value = to_real(x);
+    return from_real(value >= 0 ? value : value * to_real(alpha));
 }
 #else
 INLINE element activate(SETTINGS, element x, alpha_element alpha, uint alpha_at,
                         global const Channel *channels) {
     const Channel channel = channels[alpha_at / CHANNEL_STRIDE % CHANNELS];
     const int centred = x - ZERO_POINT;
-    const long sloped = (long)centred * (alpha - channel.zero_point);
-    const long steps = centred >= 0 ? rescale(centred, MANTISSA, EXPONENT)
-                                    : rescale(sloped, channel.mantissa, channel.exponent);
-    return saturate(OUTPUT_ZERO_POINT + steps, LOW, HIGH);
+    // Choosing the operands, not the result, spares a branch on which neighbours disagree.
+    const bool is_negative = centred < 0;
+    const steps slope = is_negative ? alpha - channel.zero_point : 1;
+    const int mantissa = is_negative ? channel.mantissa : MANTISSA;
+    const int exponent = is_negative ? channel.exponent : EXPONENT;
+    return saturate(OUTPUT_ZERO_POINT + rescale(centred * slope, mantissa, exponent), LOW, HIGH);
 }
 #endif
 

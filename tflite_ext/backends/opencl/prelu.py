@@ -31,6 +31,7 @@ def prelu_job(plan: PReluPlan) -> Job:
         **element_defines(plan.dtype, lanes),
         "ALPHA_ELEMENT": C_TYPES[plan.alpha_dtype.name],
         "ALPHA_WORD": WORDS[lanes * plan.alpha_dtype.itemsize],
+        "WIDE_STEPS": int(plan.alpha_dtype == np.int16),  # such a product can need 33 bits
     }
     settings: dict[str, Setting] = {
         "LOOPS": len(loops.extents),
