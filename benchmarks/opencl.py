@@ -1,0 +1,240 @@
+"""Time the OpenCL backend: `kernels` beside PyTorch's, or `invoke` beside the CPU backend."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import tflite_ext
+from tflite_ext.backends.base import Site
+from tflite_ext.backends.cpu import instruction_set
+from tflite_ext.backends.opencl import OpenClBackend
+from tflite_ext.contract import Node
+from tflite_ext.ops import Abs, AveragePool, L2Pool, MaxPool, Neg, PRelu, ShippedOp
+from tflite_ext.tensor import Array, Quantization, Tensor
+
+IMAGE = (112, 112, 64)
+ROUNDS = 15
+LAUNCHES = 100  # back to back, so that the host's share hides behind the device's
+Timer = Callable[[], float]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`target` is the speed-up over PyTorch that float32 should reach."""
+
+    label: str
+    op: type[ShippedOp]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    target: float | None = None
+
+
+def window(size: int, stride: int) -> dict[str, int]:
+    """Even pads, which are the only kind that PyTorch has."""
+    return {"filter": size, "strides": stride, "pads": (size - 1) // 2}
+
+
+CASES = (
+    Case("Abs", Abs, target=0.95),
+    Case("Neg", Neg, target=0.95),
+    Case("PRelu", PRelu, target=1.1),
+    Case("MaxPool 3x3, stride 2", MaxPool, window(3, 2), target=1.8),
+    Case("AveragePool 3x3, stride 1", AveragePool, window(3, 1), target=5),
+    Case("MaxPool 2x2, stride 2", MaxPool, window(2, 2)),
+    Case("MaxPool 13x13, stride 1", MaxPool, window(13, 1)),
+    Case("AveragePool, global", AveragePool, {"global": True}),
+    Case("L2Pool 3x3, stride 2", L2Pool, window(3, 2)),
+)
+
+
+CHAINS = {
+    **{case.label: [case] for case in CASES if case.op is not Neg},
+    "20 x AveragePool 3x3, stride 1": [Case("", AveragePool, window(3, 1))] * 20,
+}
+
+
+def evaluated_node(case: Case, shape: tuple[int, ...], dtype: str) -> Node:
+    """A node with random inputs, and the outputs that the op's NumPy form gives."""
+    rng = np.random.default_rng(0)
+    scales = [Quantization(s, z) if dtype == "int8" else None for s, z in ((0.05, 3), (0.04, -2))]
+    shapes = [shape, shape[-1:]] if case.op is PRelu else [shape]
+    inputs = [Tensor(size, dtype, scales[0]) for size in shapes]
+    for tensor in inputs:
+        tensor.data[...] = rng.random(tensor.shape, np.float32) * 200 - 100
+    node = Node(case.op.name, inputs, [Tensor((), dtype, scales[1])], case.options)
+    node.plan = case.op().prepare(node)
+    case.op().eval(node)
+    return node
+
+
+def device_timer(launch: Callable[[], object], wait: Callable[[], object]) -> Timer:
+    def seconds_per_launch() -> float:
+        launch()
+        wait()
+        start = time.perf_counter()
+        for _ in range(LAUNCHES):
+            launch()
+        wait()
+        return (time.perf_counter() - start) / LAUNCHES
+
+    return seconds_per_launch
+
+
+def medians(timers: Mapping[str, Timer]) -> dict[str, float]:
+    """Interleaved, after one round to warm up."""
+    rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS + 1)]
+    return {name: statistics.median(times[name] for times in rounds[1:]) for name in timers}
+
+
+def opencl_timer(node: Node, device: str | None) -> Timer:
+    """With inputs and output on the device, once the output has been checked."""
+    backend = OpenClBackend(device)
+    inputs, expected = [tensor.data for tensor in node.inputs], node.outputs[0].data
+    outputs = [np.zeros_like(expected)]
+    checked = False
+    site = Site(
+        input_keys=tuple(range(len(inputs))), constants=tuple(inputs), is_private=lambda: checked
+    )
+    launch = backend.kernel(node.plan, site)
+    assert launch is not None
+    launch(inputs, outputs)
+    np.testing.assert_array_equal(outputs[0], expected)
+    checked = True
+    return device_timer(lambda: launch(inputs, outputs), backend.launcher.queue.finish)
+
+
+def torch_timer(case: Case, node: Node) -> Timer | None:
+    """Channels last, once the output has been checked. None where PyTorch cannot run the node."""
+    try:
+        torch = importlib.import_module("torch")
+    except ImportError:
+        return None
+    functional = torch.nn.functional
+    if not torch.cuda.is_available() or node.inputs[0].dtype.kind != "f" or case.op is L2Pool:
+        return None
+    x, *alpha = (torch.from_numpy(tensor.data).cuda() for tensor in node.inputs)
+    x = x.permute(0, 3, 1, 2)
+    geometry = [case.options.get(key) for key in ("filter", "strides", "pads")]
+    runs: dict[type[ShippedOp], Callable[[], Any]] = {
+        Abs: lambda: torch.abs(x),
+        Neg: lambda: torch.neg(x),
+        PRelu: lambda: functional.prelu(x, *alpha),
+        MaxPool: lambda: functional.max_pool2d(x, *geometry),
+        AveragePool: lambda: (
+            functional.adaptive_avg_pool2d(x, 1)
+            if "global" in case.options
+            else functional.avg_pool2d(x, *geometry, count_include_pad=False)
+        ),
+    }
+    run = runs[case.op]
+    # PyTorch sums in another order, on inputs of up to 100.
+    tolerance = 100 * np.finfo(node.inputs[0].dtype).eps if case.op is AveragePool else 0
+    actual = run().permute(0, 2, 3, 1).cpu().numpy()
+    np.testing.assert_allclose(actual, node.outputs[0].data, rtol=0, atol=tolerance)
+    return device_timer(run, torch.cuda.synchronize)
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_header(title: str, *cells: str) -> None:
+    print(f"\n{title}\n")
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def time_kernels(batch: int, dtype: str, device: str | None) -> None:
+    shape = (batch, *IMAGE)
+    columns = "Op", "OpenCL, µs", "GB/s", "Noise", "PyTorch, µs", "Speed-up", "Target"
+    print_header(f"Kernel time, {dtype} {list(shape)}", *columns)
+    for case in CASES:
+        node = evaluated_node(case, shape, dtype)
+        ours, theirs = opencl_timer(node, device), torch_timer(case, node)
+        times = medians({"ours": ours, "again": ours} | ({"theirs": theirs} if theirs else {}))
+        moved = sum(tensor.data.nbytes for tensor in (*node.inputs, *node.outputs))
+        print_row(
+            case.label,
+            f"{times['ours'] * 1e6:.1f}",
+            f"{moved / times['ours'] / 1e9:.0f}",
+            f"{abs(times['again'] / times['ours'] - 1):.1%}",
+            f"{times['theirs'] * 1e6:.1f}" if theirs else "",
+            f"{times['theirs'] / times['ours']:.2f}x" if theirs else "",
+            f"{case.target}x" if case.target and dtype == "float32" else "",
+        )
+
+
+def chain_model(chain: Sequence[Case], shape: tuple[int, ...]) -> bytes:
+    builder = tflite_ext.ModelBuilder()
+    tensor = builder.input("x", shape)
+    alpha = builder.constant(np.linspace(-1, 1, shape[-1], dtype=np.float32))
+    for case in chain:
+        inputs = [tensor, alpha] if case.op is PRelu else [tensor]
+        tensor = builder.custom(case.op.name, inputs, options=case.options or None)
+    builder.output(tensor)
+    return builder.build()
+
+
+def invoke_timer(model: bytes, x: Array, **keywords: Any) -> tuple[Timer, Array]:
+    """A timer of `invoke()`, and the output that it gives."""
+    interpreter = tflite_ext.Interpreter(model_content=model, **keywords)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
+
+    def seconds_per_invoke() -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            interpreter.invoke()
+        return (time.perf_counter() - start) / repeats
+
+    repeats = max(1, 2**22 // x.size)
+    interpreter.invoke()
+    return seconds_per_invoke, interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+
+def time_whole_runs(batch: int, threads: int, device: str | None) -> None:
+    shape = (batch, *IMAGE)
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    contenders: dict[str, dict[str, Any]] = {
+        "OpenCL, ms": {"backend": "opencl", "device": device},
+        "CPU, 1 thread, ms": {"num_threads": 1},
+        f"CPU, {threads} threads, ms": {"num_threads": threads},
+    }
+    print_header(f"invoke() with transfers, float32 {list(shape)}", "Model", *contenders)
+    for label, chain in CHAINS.items():
+        model = chain_model(chain, shape)
+        runs = {name: invoke_timer(model, x, **keywords) for name, keywords in contenders.items()}
+        first, *others = (output for _, output in runs.values())
+        for output in others:
+            np.testing.assert_allclose(output, first, rtol=0, atol=1e-5)
+        times = medians({name: timer for name, (timer, _) in runs.items()})
+        print_row(label, *(f"{seconds * 1e3:.3g}" for seconds in times.values()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["kernels", "invoke"])
+    parser.add_argument("--batch", type=int, default=64)
+    parser.add_argument("--dtype", choices=["float32", "float16", "int8"], default="float32")
+    parser.add_argument("--threads", type=int, default=8, help="for the CPU backend")
+    parser.add_argument("--device")
+    arguments = parser.parse_args()
+    print("Device", OpenClBackend(arguments.device).device)
+    if arguments.part == "kernels":
+        time_kernels(arguments.batch, arguments.dtype, arguments.device)
+    elif arguments.dtype != "float32":
+        parser.error("invoke times float32 only")
+    else:
+        print("CPU kernels:", instruction_set() or "not compiled, so NumPy runs in their place")
+        time_whole_runs(arguments.batch, arguments.threads, arguments.device)
+
+
+if __name__ == "__main__":
+    main()
