@@ -8,6 +8,8 @@ from tflite_ext.ops.pool_plan import PoolPlan, per_window
 from tflite_ext.ops.window import reduce_windows
 from tflite_ext.tensor import Array
 
+MAX_DIVISOR = 2**47  # rounds every sum to the zero point, and times a zero point fits int64
+
 
 class AveragePool(Pool):
     """The mean of each window. Also answers to AvgPool."""
@@ -27,6 +29,6 @@ class AveragePool(Pool):
                 np.rint(weighted_sums(centred, plan)) + plan.rescale.output_zero_point
             )
         # Stock rounds ties away from the stored zero, not the real one.
-        divisors = per_window(plan.divisors)
+        divisors = np.minimum(per_window(plan.divisors), MAX_DIVISOR)
         sums = reduce_windows(centred, plan.axes, np.add, 0) + plan.zero_point * divisors
         return np.asarray(np.sign(sums) * ((np.abs(sums) + divisors // 2) // divisors))
