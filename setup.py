@@ -9,6 +9,8 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("tflite_ext/backends/cpu/kernels")
 STRICT = os.environ.get("TFLITE_EXT_STRICT_BUILD") == "1"
+# Contraction is off: a fused multiply-add rounds once, which would change results between machines.
+FLAGS = (KERNELS / "compile_flags.txt").read_text().split()
 
 
 class BuildPlainLibrary(build_ext):
@@ -24,10 +26,8 @@ class WheelForAnyPython(bdist_wheel):
 kernels = Extension(
     "tflite_ext.backends.cpu.libkernels",
     sources=sorted(map(str, KERNELS.glob("*.c"))),
-    depends=sorted(map(str, KERNELS.glob("*.h"))),
-    # A fused multiply-add rounds once, so contraction would change results between machines.
-    extra_compile_args=["-std=gnu11", "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"]
-    + (["-Wall", "-Wextra", "-Werror"] if STRICT else []),
+    depends=sorted(map(str, KERNELS.rglob("*.h"))),
+    extra_compile_args=[*FLAGS, "-g0", *(["-Wall", "-Wextra", "-Werror"] if STRICT else [])],
     extra_link_args=["-pthread"],
     libraries=["m"],
     # Without a compiler the package still installs, and runs on the NumPy backend.

@@ -1,0 +1,8 @@
+#include "elementwise.h"
+
+static void run_erf(const Run *run, const void *params) {
+  (void)params;
+  for (int64_t i = 0; i < run->count; i++) ((float *)run->y)[i] = erff(((const float *)run->x)[i]);
+}
+
+KERNEL(tfx_erf) { return map_elements(run_erf, inputs, outputs, params); }

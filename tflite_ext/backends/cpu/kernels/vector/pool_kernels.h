@@ -1,0 +1,70 @@
+/* Each pool in each type. pool.py chooses between the direct and the separable kernel. */
+#pragma once
+
+#include "pool_direct.h"
+#include "pool_separable.h"
+
+#define POOL_KERNEL(name, ...)                                                                    \
+  static void share_##name(const Call *call, Share share) { __VA_ARGS__; }                        \
+  VECTOR_KERNEL(name) {                                                                           \
+    const Pool *pool = params;                                                                    \
+    run_shared(share_##name, &(Call){inputs, outputs, params}, output_rows(pool), pool->threads); \
+    return 0;                                                                                     \
+  }
+
+#define DIRECT(name, ...)                                     \
+  OUTLINE void row_##name(const Pool *pool, const Row *row) { \
+    pool_row_directly(pool, row, (Reduction){__VA_ARGS__});   \
+  }                                                           \
+  POOL_KERNEL(direct_##name, pool_directly(call, share, row_##name, (Reduction){__VA_ARGS__}.cell))
+
+#define FOLD(name, ...)                                                                  \
+  static void fold_##name(char *to, const char *prior, const Cells *cells, int64_t step, \
+                          int64_t taps) {                                                \
+    fold(to, prior, *cells, step, taps, (Reduction){__VA_ARGS__, false});                \
+  }
+
+#define SEPARABLE(name, totals, pool_in_order, ...)                                           \
+  FOLD(name, __VA_ARGS__)                                                                     \
+  static void extend_##name(char *to, char *running, const char *other, const Cells *cells) { \
+    extend(to, running, other, *cells, (Reduction){__VA_ARGS__, false});                      \
+  }                                                                                           \
+  static void finish_##name(const Pool *pool, const Row *row, const char *from,               \
+                            const float *factors) {                                           \
+    finish(pool, *row, from, factors, (Reduction){__VA_ARGS__, false});                       \
+  }                                                                                           \
+  static const Passes passes_##name = {{__VA_ARGS__, false}, fold_##name,   fold_##totals,    \
+                                       extend_##name,        finish_##name, pool_in_order};   \
+  POOL_KERNEL(separable_##name, pool_separably(call, share, &passes_##name))
+
+DIRECT(max_float32, MAX, F32, F32, false)
+DIRECT(max_float16, MAX, F16, F32, false)
+DIRECT(max_int8, MAX, I8, I8, false)
+DIRECT(max_uint8, MAX, U8, U8, false)
+DIRECT(max_int16, MAX, I16, I16, false)
+DIRECT(average_float32, AVERAGE, F32, F32, false)
+DIRECT(average_float16, AVERAGE, F16, F32, false)
+DIRECT(average_float16_sums, AVERAGE, F16, F32, true)
+DIRECT(average_int8, AVERAGE, I8, I16, false)
+DIRECT(average_uint8, AVERAGE, U8, I16, false)
+DIRECT(l2_float32, L2, F32, F32, false)
+DIRECT(l2_float16, L2, F16, F32, false)
+DIRECT(l2_float16_sums, L2, F16, F32, true)
+
+FOLD(sum_int32, AVERAGE, I32, I32)
+
+/* The name, the fold for its totals, the direct form where order can matter, and the reduction. */
+SEPARABLE(max_float32, max_float32, row_max_float32, MAX, F32, F32)
+SEPARABLE(max_float16, max_float32, row_max_float16, MAX, F16, F32)
+SEPARABLE(max_int8, max_int8, NULL, MAX, I8, I8)
+SEPARABLE(max_uint8, max_uint8, NULL, MAX, U8, U8)
+SEPARABLE(max_int16, max_int16, NULL, MAX, I16, I16)
+SEPARABLE(average_float32, average_float32, NULL, AVERAGE, F32, F32)
+SEPARABLE(average_float16, average_float32, NULL, AVERAGE, F16, F32)
+SEPARABLE(average_int8, sum_int32, NULL, AVERAGE, I8, I32)
+SEPARABLE(average_uint8, sum_int32, NULL, AVERAGE, U8, I32)
+SEPARABLE(average_int16, sum_int32, NULL, AVERAGE, I16, I32)
+SEPARABLE(l2_float32, average_float32, NULL, L2, F32, F32)
+SEPARABLE(l2_float16, average_float32, NULL, L2, F16, F32)
+SEPARABLE(l2_int8, sum_int32, NULL, L2, I8, I32)
+SEPARABLE(l2_uint8, sum_int32, NULL, L2, U8, I32)
