@@ -52,13 +52,20 @@ class Node:
         """The decoded custom options. Decoded on first use, since some ops store raw structs."""
         return self._options() if callable(self._options) else self._options
 
+    @property
+    def place(self) -> str:
+        return node_place(self.index, self.subgraph)
+
     def __str__(self) -> str:
         return node_label(self.name, self.index, self.subgraph)
 
 
+def node_place(index: int, subgraph: int) -> str:
+    return f"node {index} of subgraph {subgraph}" if subgraph else f"node {index}"
+
+
 def node_label(name: str, index: int, subgraph: int) -> str:
-    place = f" of subgraph {subgraph}" if subgraph else ""
-    return f"{printable(name)} (node {index}{place})"
+    return f"{printable(name)} ({node_place(index, subgraph)})"
 
 
 @dataclass(frozen=True)

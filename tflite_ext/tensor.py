@@ -44,6 +44,13 @@ class Quantization:
         object.__setattr__(self, "zero_points", tuple(zero_points.tolist()))
         object.__setattr__(self, "axis", axis if scales.size > 1 else 0)
 
+    @classmethod
+    def stored(cls, scales: Array, zero_points: Array, axis: int) -> Quantization | None:
+        """From a model's fields, where no scale or a lone scale of 0 means not quantised."""
+        if not scales.size or (scales.size == 1 and scales[0] == 0):
+            return None
+        return cls(scales, zero_points, axis)
+
     @property
     def is_per_axis(self) -> bool:
         return len(self.scales) > 1
@@ -100,6 +107,9 @@ class Tensor:
 
     Inside an interpreter `data` is a view of the interpreter's own memory. Made directly, a
     tensor owns its data, which lets an op run with no interpreter at all.
+
+    `declared_shape` is the shape in the model file, and `shape_signature` is the same with -1 for
+    each dimension that the file calls dynamic.
     """
 
     def __init__(
@@ -113,6 +123,8 @@ class Tensor:
         index: int = -1,
     ) -> None:
         self.shape: Shape = tuple(shape)
+        self.declared_shape = self.shape
+        self.shape_signature = self.shape
         self.dtype: DType = np.dtype(dtype)
         self.quantization = quantization
         self.name = name

@@ -1,0 +1,1 @@
+"""Reading, checking, building and rewriting .tflite files."""

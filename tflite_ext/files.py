@@ -1,0 +1,49 @@
+"""Writing files so that nothing is lost."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from tflite_ext.errors import RunError, UsageError, printable
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def write_atomically(path: StrPath) -> Iterator[BinaryIO]:
+    """The file appears whole or not at all, and an earlier one stays until then."""
+    given = Path(path)
+    target = Path(os.path.realpath(given))
+    draft = target.with_name(f".{target.name[:64]}.{os.urandom(4).hex()}.tmp")
+    try:
+        if given.exists() and not given.is_file():
+            with given.open("wb") as file:  # a rename would replace the device or pipe itself
+                yield file
+            return
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise RunError(f"cannot write {printable(str(path))}: {error.strerror}") from error
+
+
+def check_destination(path: StrPath, sources: Iterable[StrPath] = ()) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that is also read."""
+    target, label = Path(path), printable(str(path))
+    if target.is_dir():
+        raise UsageError(f"cannot write {label}: it is a folder")
+    if not target.parent.is_dir():
+        raise UsageError(f"cannot write {label}: its folder does not exist")
+    if target.exists() and any(Path(s).exists() and target.samefile(s) for s in sources):
+        raise UsageError(f"will not write {label}: this command also reads it")

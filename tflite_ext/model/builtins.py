@@ -1,0 +1,123 @@
+"""Builtin ops by name, and their options, from the schema classes of the `tflite` package."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.contract import Options
+from tflite_ext.errors import UsageError
+from tflite_ext.model.schema import ACTIVATIONS, PADDINGS, TYPE_CODES
+
+SHARED_OPTION_TABLES = {
+    "Pool2DOptions": ("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"),
+    "ReducerOptions": (
+        *("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "REDUCE_ANY", "REDUCE_ALL"),
+    ),
+    "L2NormOptions": ("L2_NORMALIZATION",),
+    "Conv3DOptions": ("CONV_3D_TRANSPOSE",),
+    "SequenceRNNOptions": ("UNIDIRECTIONAL_SEQUENCE_RNN",),
+    "RandomOptions": ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"),
+}
+ENUMS = {
+    "padding": PADDINGS,
+    "fused_activation_function": ACTIVATIONS,
+    "mode": ("REFLECT", "SYMMETRIC"),
+}
+OLDEST_VERSIONS = {"BROADCAST_TO": 2}
+
+
+@functools.cache
+def _schema_module(name: str) -> ModuleType:
+    """Importing the package would load all 200 modules, which takes as long as NumPy does."""
+    package = importlib.util.find_spec("tflite")
+    assert package and package.origin
+    path = Path(package.origin).with_name(f"{name}.py")
+    spec = importlib.util.spec_from_file_location(f"tflite.{name}", path)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@functools.cache
+def _enum(name: str) -> dict[str, int]:
+    members = vars(getattr(_schema_module(name), name))
+    return {key: value for key, value in members.items() if not key.startswith("_")}
+
+
+@functools.cache
+def builtin_name(code: int) -> str:
+    names = (name for name, value in _enum("BuiltinOperator").items() if value == code)
+    return next(names, f"BUILTIN_{code}")
+
+
+def builtin_code(name: str) -> int:
+    if name not in _enum("BuiltinOperator"):
+        raise UsageError(f"{name!r} is no builtin op; names are the schema's, such as CONV_2D")
+    return _enum("BuiltinOperator")[name]
+
+
+def pool_options(
+    padding: str, stride_w: int, stride_h: int, width: int, height: int, activation: int
+) -> Options:
+    """A builtin pool's options as a custom node would spell them, so that an op reads one form."""
+    return {
+        "filter": [height, width],
+        "strides": [stride_h, stride_w],
+        "padding": padding,
+        "activation": ACTIVATIONS[activation] if 0 <= activation < len(ACTIVATIONS) else activation,
+    }
+
+
+def options_writer(op: str, options: Options) -> tuple[int, Callable[[Any], int]]:
+    """The union type of an op's options table, and a function that writes the table."""
+    types = _enum("BuiltinOptions")
+    candidates = [table for table, ops in SHARED_OPTION_TABLES.items() if op in ops]
+    candidates += [table for table in types if _key(table) == _key(op + "options")]
+    if not candidates:
+        raise UsageError(f"{op} takes no options")
+    table = candidates[0]
+    module = vars(_schema_module(table))
+    adders = {_key(n[3:]): f for n, f in module.items() if n.startswith("Add") and n != table}
+    adders = {key: adder for key, adder in adders.items() if not key.startswith("options")}
+    for key in options:
+        if _key(key) not in adders:
+            raise UsageError(f"{op} has no option {key!r}; it has {', '.join(adders) or 'none'}")
+    values = {_key(key): _option_value(key, value) for key, value in options.items()}
+
+    def write(builder: Any) -> int:
+        stored = dict(values)
+        for key, value in values.items():
+            if isinstance(value, str):
+                stored[key] = builder.CreateString(value)
+            elif isinstance(value, np.ndarray):
+                stored[key] = builder.CreateNumpyVector(value)
+        module["Start"](builder)
+        for key, value in stored.items():
+            adders[key](builder, value)
+        return int(module["End"](builder))
+
+    return types[table], write
+
+
+def _key(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+def _option_value(key: str, value: Any) -> Any:
+    if isinstance(value, str) and key in ENUMS:
+        if value not in ENUMS[key]:
+            raise UsageError(f"{key} is {value!r}; it must be one of {', '.join(ENUMS[key])}")
+        return ENUMS[key].index(value)
+    if key.endswith("type") and not isinstance(value, int):
+        return TYPE_CODES[np.dtype(value)]
+    if isinstance(value, list | tuple | np.ndarray):
+        return np.array(value, np.float32 if key == "boundaries" else np.int32)
+    return value

@@ -1,0 +1,205 @@
+"""Adding tensors and nodes to a model, whether it is new or was read from a file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import numpy.typing as npt
+
+from tflite_ext.contract import Options
+from tflite_ext.errors import UsageError
+from tflite_ext.model import builtins
+from tflite_ext.model.model import Model
+from tflite_ext.model.options import encode_options
+from tflite_ext.model.schema import (
+    CUSTOM,
+    SCHEMA_VERSION,
+    TYPE_CODES,
+    BufferDef,
+    ModelDef,
+    OperatorCode,
+    OperatorDef,
+    QuantizationDef,
+    SubgraphDef,
+    TensorDef,
+)
+from tflite_ext.model.write import write_model
+from tflite_ext.tensor import Quantization, Tensor
+
+
+class ModelEditor:
+    def __init__(self, original: Model | None = None) -> None:
+        self._content = original.content if original else b""
+        self._root = original.root if original else ModelDef(version=SCHEMA_VERSION)
+        self.buffers = list(self._root.buffers) or [BufferDef()]
+        self.signatures = list(self._root.signatures)
+        self.graphs = [GraphEditor(self, subgraph) for subgraph in self._root.subgraphs]
+        self._codes = list(self._root.operator_codes)
+        self._code_indices = {
+            (code.code, code.custom_code, code.version): index
+            for index, code in enumerate(self._codes)
+        }
+
+    def add_graph(self, name: str) -> GraphEditor:
+        self.graphs.append(GraphEditor(self, SubgraphDef(name=name)))
+        return self.graphs[-1]
+
+    def code_index(self, code: int, custom_name: str, version: int) -> int:
+        index = self._code_indices.setdefault((code, custom_name, version), len(self._codes))
+        if index == len(self._codes):
+            self._codes.append(OperatorCode(min(code, 127), custom_name, version, code))
+        return index
+
+    def write(self) -> bytes:
+        root = replace(
+            self._root,
+            operator_codes=self._codes,
+            subgraphs=[graph.finished() for graph in self.graphs],
+            buffers=self.buffers,
+            signatures=self.signatures,
+        )
+        return write_model(root, self._content)
+
+
+class GraphEditor:
+    """One subgraph. Tensors are known by their `index`."""
+
+    def __init__(self, model: ModelEditor, subgraph: SubgraphDef) -> None:
+        self._model = model
+        self._subgraph = subgraph
+        self.tensors = list(subgraph.tensors)
+        self.nodes = list(subgraph.nodes)
+        self.inputs = list(subgraph.inputs)
+        self.outputs = list(subgraph.outputs)
+
+    def finished(self) -> SubgraphDef:
+        return replace(
+            self._subgraph,
+            tensors=self.tensors,
+            nodes=self.nodes,
+            inputs=tuple(self.inputs),
+            outputs=tuple(self.outputs),
+        )
+
+    def tensor(
+        self,
+        shape: Sequence[int],
+        dtype: npt.DTypeLike = np.float32,
+        quantization: Quantization | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        if np.dtype(dtype) not in TYPE_CODES:
+            raise UsageError(f"TFLite has no tensors of type {np.dtype(dtype)}")
+        index = len(self.tensors)
+        signature = tuple(map(int, shape))
+        tensor = Tensor(
+            [1 if size == -1 else size for size in signature],
+            dtype,
+            quantization,
+            name=f"tensor_{index}" if name is None else name,
+            index=index,
+        )
+        tensor.shape_signature = signature
+        self.tensors.append(
+            TensorDef(
+                shape=tensor.shape,
+                type=TYPE_CODES[tensor.dtype],
+                name=tensor.name,
+                quantization=_stored_quantization(quantization),
+                shape_signature=signature if -1 in signature else (),
+                has_rank=True,
+            )
+        )
+        return tensor
+
+    def constant(
+        self,
+        values: npt.ArrayLike,
+        quantization: Quantization | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        data = np.array(values)
+        if not isinstance(values, np.ndarray | np.generic):
+            narrower = {"f": np.float32, "i": np.int32}.get(data.dtype.kind, data.dtype)
+            data = np.array(values, narrower)
+        data = data.astype(data.dtype.newbyteorder("="))
+        tensor = self.tensor(data.shape, data.dtype, quantization, name)
+        self.tensors[-1].buffer = len(self._model.buffers)
+        self._model.buffers.append(BufferDef(np.frombuffer(data.tobytes(), np.uint8)))
+        return Tensor(
+            data.shape,
+            data.dtype,
+            quantization,
+            name=tensor.name,
+            constant=data,
+            index=tensor.index,
+        )
+
+    def add_builtin(
+        self,
+        name: str,
+        inputs: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+        options: Options | None = None,
+        version: int | None = None,
+    ) -> None:
+        version = version or builtins.OLDEST_VERSIONS.get(name, 1)
+        node = self._node(builtins.builtin_code(name), "", version, inputs, outputs)
+        if options:
+            node.builtin_options_type, node.builtin_options = builtins.options_writer(name, options)
+        self.nodes.append(node)
+
+    def add_custom(
+        self,
+        name: str,
+        inputs: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+        options: Options | bytes | None = None,
+        version: int = 1,
+    ) -> None:
+        node = self._node(CUSTOM, name, version, inputs, outputs)
+        if options:
+            raw = options if isinstance(options, bytes | bytearray) else encode_options(options)
+            node.custom_options = np.frombuffer(raw, np.uint8)
+        self.nodes.append(node)
+
+    def outputs_or_default(
+        self, inputs: Sequence[Tensor | None], output: Tensor | Sequence[Tensor] | None
+    ) -> Sequence[Tensor]:
+        if output is not None:
+            return [output] if isinstance(output, Tensor) else output
+        if not inputs or inputs[0] is None:
+            raise UsageError("a node with no first input needs its output given")
+        first = inputs[0]
+        shape = first.shape_signature if first.shape == first.declared_shape else first.shape
+        return [self.tensor(shape, first.dtype, first.quantization)]
+
+    def _node(
+        self,
+        code: int,
+        custom_name: str,
+        version: int,
+        inputs: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+    ) -> OperatorDef:
+        for tensor in (*inputs, *outputs):
+            known = isinstance(tensor, Tensor) and 0 <= tensor.index < len(self.tensors)
+            if tensor is not None and not known:
+                raise UsageError(f"{tensor!r} is no tensor of this graph; use constant() for data")
+        return OperatorDef(
+            opcode_index=self._model.code_index(code, custom_name, version),
+            inputs=tuple(-1 if tensor is None else tensor.index for tensor in inputs),
+            outputs=tuple(tensor.index for tensor in outputs),
+        )
+
+
+def _stored_quantization(quantization: Quantization | None) -> QuantizationDef | None:
+    if quantization is None:
+        return None
+    return QuantizationDef(
+        scale=np.array(quantization.scales),
+        zero_point=np.array(quantization.zero_points),
+        quantized_dimension=quantization.axis,
+    )

@@ -1,0 +1,118 @@
+"""From a path or bytes to a checked model, or to a message that says what the file is."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import TypeAlias
+
+from tflite_ext.errors import ModelError, Notice, printable
+from tflite_ext.model.check import check_model
+from tflite_ext.model.flatbuffer import Reader
+from tflite_ext.model.model import Model
+from tflite_ext.model.repair import with_quantized_axes_mended
+from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef
+
+ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Model
+
+OTHER_FORMATS = (
+    (rb"version https://git-lfs", "is a Git LFS pointer, not the model; run `git lfs pull`"),
+    (
+        rb"(?is)(\xef\xbb\xbf)?\s*<.*?(html|body|head)",
+        "is an HTML page, not a model; download the raw file",
+    ),
+    (rb"\x1f\x8b", "is gzip-compressed; unpack it with gunzip or tar"),
+    (rb"(?s)\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", "is an ONNX model; convert it first"),
+    (rb"\x89HDF", "is an HDF5 file, such as a Keras model; convert it first"),
+    (rb"\x93NUMPY", "is a NumPy array, not a model; pass it with --input"),
+)
+ZIP_START = rb"\x00*PK\x03\x04"  # MediaPipe pads its bundles, to align the members
+
+
+def load_model(source: ModelSource, member: str | None = None) -> Model:
+    """The whole file is read, so that overwriting it later cannot crash the runtime."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, bytes | bytearray | memoryview):
+        content, label = bytes(source), "the model"
+    else:
+        label = printable(os.fspath(source))
+        try:
+            content = Path(source).read_bytes()
+        except OSError as error:
+            raise ModelError(f"cannot read {label}: {error.strerror}") from error
+    try:
+        if content[4:8] != FILE_IDENTIFIER and re.match(ZIP_START, content[:64]):
+            content, member = _bundle_member(content, member)
+            label = f"{label} ({printable(member)})"
+        elif member is not None:
+            raise ModelError(f"is no bundle, so it has no member {member!r}")
+        return _mended(_checked(content, label))
+    except ModelError as error:
+        raise ModelError(f"{label} {error}") from None
+
+
+def _checked(content: bytes, label: str) -> Model:
+    if content[4:8] != FILE_IDENTIFIER:
+        raise ModelError(_what_it_is(content))
+    model = Model(content, Reader(content).root(ModelDef), label)
+    check_model(model)
+    return model
+
+
+def _mended(model: Model) -> Model:
+    root, count = with_quantized_axes_mended(model)
+    if not count:
+        return model
+    from tflite_ext.model.write import write_model
+
+    warnings.warn(
+        f"{model.label} gives {count} one-dimensional tensors a quantized_dimension that they "
+        "do not have; it is read as 0",
+        Notice,
+        stacklevel=4,
+    )
+    return _checked(write_model(root, model.content), model.label)
+
+
+def _what_it_is(content: bytes) -> str:
+    if not content:
+        return "is empty"
+    for pattern, verdict in OTHER_FORMATS:
+        if re.match(pattern, content[:1024]):
+            return verdict
+    if len(content) < 8:
+        return f"is truncated: it has only {len(content)} bytes"
+    return f"is not a TFLite model: bytes 4 to 7 are {content[4:8]!r}, not {FILE_IDENTIFIER!r}"
+
+
+def _bundle_member(content: bytes, member: str | None) -> tuple[bytes, str]:
+    import zipfile
+    import zlib
+
+    def models(archive: bytes, prefix: str) -> dict[str, tuple[zipfile.ZipFile, str]]:
+        bundle = zipfile.ZipFile(io.BytesIO(archive))
+        found = {}
+        for name in bundle.namelist():
+            if name.lower().endswith(".tflite"):
+                found[prefix + name] = bundle, name
+            elif name.lower().endswith(".task") and not prefix:
+                found |= models(bundle.read(name), f"{name}/")
+        return found
+
+    try:
+        found = models(content, "")
+        names = [n for n in found if member in (None, n, Path(n).name, Path(n).stem)]
+        names = [member] if member in found else names
+        if len(names) == 1:
+            bundle, name = found[names[0]]
+            return bundle.read(name), names[0]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise ModelError(f"is a damaged zip archive: {printable(str(error))}") from None
+    if not found:
+        raise ModelError("is a zip archive that holds no .tflite model")
+    problem = "holds several models" if names else f"has no member {member!r}"
+    raise ModelError(f"{problem}; choose with --member from: {printable(', '.join(found))}")

@@ -1,0 +1,161 @@
+"""The tables of a .tflite file, with the field order of TFLite's schema."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.limits import MAX_NODES, MAX_TENSORS
+from tflite_ext.model import flatbuffer as fb
+from tflite_ext.tensor import Array, DType
+
+FILE_IDENTIFIER = b"TFL3"
+SCHEMA_VERSION = 3
+CUSTOM = 32
+TYPE_NAMES = (
+    *("float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64"),
+    *("int8", "float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16"),
+    *("int4", "bfloat16", "int2", "uint4", "float8_e4m3fn", "float8_e5m2"),
+)
+DTYPES: dict[int, DType] = {
+    code: np.dtype(TYPE_NAMES[code]) for code in (0, 1, 2, 3, 4, 6, 7, 8, 9, 10, 11, 12, 15, 16)
+}
+TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
+PADDINGS = ("SAME", "VALID")
+ACTIVATIONS = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")
+
+
+@dataclass(eq=False, repr=False)
+class QuantizationDef(fb.Table):
+    min: Array | None = fb.array("<f4")
+    max: Array | None = fb.array("<f4")
+    scale: Array | None = fb.array("<f4")
+    zero_point: Array | None = fb.array("<i8")
+    details_type: int = fb.scalar("B")
+    details: fb.Table | None = fb.union({})
+    quantized_dimension: int = fb.scalar("i")
+
+
+@dataclass(eq=False, repr=False)
+class TensorDef(fb.Table):
+    shape: tuple[int, ...] = fb.integers()
+    type: int = fb.scalar("B")
+    buffer: int = fb.scalar("I")
+    name: str = fb.string()
+    quantization: QuantizationDef | None = fb.table(QuantizationDef)
+    is_variable: int = fb.scalar("B")
+    sparsity: fb.Table | None = fb.table(fb.Table)
+    shape_signature: tuple[int, ...] = fb.integers()
+    has_rank: int = fb.scalar("B")
+    variant_tensors: Sequence[fb.Table] = fb.tables(fb.Table)
+    external_buffer: int = fb.scalar("I")
+
+
+@dataclass(eq=False, repr=False)
+class Pool2DOptions(fb.Table):
+    padding: int = fb.scalar("B")
+    stride_w: int = fb.scalar("i")
+    stride_h: int = fb.scalar("i")
+    filter_width: int = fb.scalar("i")
+    filter_height: int = fb.scalar("i")
+    fused_activation_function: int = fb.scalar("B")
+
+
+@dataclass(eq=False, repr=False)
+class CalledSubgraphs(fb.Table):
+    """The options of IF and WHILE. CALL_ONCE has only the first."""
+
+    first: int = fb.scalar("i")
+    second: int = fb.scalar("i")
+
+
+BUILTIN_OPTIONS: dict[int, type[fb.Table]] = {
+    5: Pool2DOptions,
+    92: CalledSubgraphs,
+    93: CalledSubgraphs,
+    103: CalledSubgraphs,
+}
+
+
+@dataclass(eq=False, repr=False)
+class OperatorDef(fb.Table):
+    opcode_index: int = fb.scalar("I")
+    inputs: tuple[int, ...] = fb.integers()
+    outputs: tuple[int, ...] = fb.integers()
+    builtin_options_type: int = fb.scalar("B")
+    builtin_options: Any = fb.union(BUILTIN_OPTIONS)
+    custom_options: Array | None = fb.array("u1")
+    custom_options_format: int = fb.scalar("B")
+    mutating_variable_inputs: Array | None = fb.array("u1")
+    intermediates: tuple[int, ...] = fb.integers()
+    large_custom_options_offset: int = fb.scalar("Q")
+    large_custom_options_size: int = fb.scalar("Q")
+    builtin_options_2_type: int = fb.scalar("B")
+    builtin_options_2: fb.Table | None = fb.union({})
+    debug_metadata_index: int = fb.scalar("i", -1)
+
+
+@dataclass(eq=False, repr=False)
+class SubgraphDef(fb.Table):
+    tensors: Sequence[TensorDef] = fb.tables(TensorDef, MAX_TENSORS)
+    inputs: tuple[int, ...] = fb.integers()
+    outputs: tuple[int, ...] = fb.integers()
+    nodes: Sequence[OperatorDef] = fb.tables(OperatorDef, MAX_NODES)
+    name: str = fb.string()
+    debug_metadata_index: int = fb.scalar("i", -1)
+
+
+@dataclass(eq=False, repr=False)
+class OperatorCode(fb.Table):
+    deprecated_builtin_code: int = fb.scalar("b")
+    custom_code: str = fb.string()
+    version: int = fb.scalar("i", 1)
+    builtin_code: int = fb.scalar("i")
+
+    @property
+    def code(self) -> int:
+        """Old files have only the one-byte field, which new ones cap at 127."""
+        return max(self.deprecated_builtin_code, self.builtin_code)
+
+
+@dataclass(eq=False, repr=False)
+class BufferDef(fb.Table):
+    """An `offset` above 1 means that the bytes lie outside the flatbuffer, at that position."""
+
+    data: Array | None = fb.array("u1")
+    offset: int = fb.scalar("Q")
+    size: int = fb.scalar("Q")
+
+
+@dataclass(eq=False, repr=False)
+class NamedIndex(fb.Table):
+    """A metadata entry with its buffer, or a signature's name for a tensor."""
+
+    name: str = fb.string()
+    index: int = fb.scalar("I")
+
+
+@dataclass(eq=False, repr=False)
+class SignatureDef(fb.Table):
+    inputs: Sequence[NamedIndex] = fb.tables(NamedIndex)
+    outputs: Sequence[NamedIndex] = fb.tables(NamedIndex)
+    key: str = fb.string()
+    deprecated_tag: str = fb.string()
+    subgraph: int = fb.scalar("I")
+
+
+@dataclass(eq=False, repr=False)
+class ModelDef(fb.Table):
+    version: int = fb.scalar("I")
+    operator_codes: Sequence[OperatorCode] = fb.tables(OperatorCode, MAX_NODES)
+    subgraphs: Sequence[SubgraphDef] = fb.tables(SubgraphDef, MAX_NODES)
+    description: str = fb.string()
+    buffers: Sequence[BufferDef] = fb.tables(BufferDef, 2 * MAX_TENSORS)
+    metadata_buffer: tuple[int, ...] = fb.integers()
+    metadata: Sequence[NamedIndex] = fb.tables(NamedIndex)
+    signatures: Sequence[SignatureDef] = fb.tables(SignatureDef)
+    external_buffer_groups: Sequence[fb.Table] = fb.tables(fb.Table)
+    external_buffers: Sequence[fb.Table] = fb.tables(fb.Table)

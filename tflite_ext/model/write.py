@@ -1,0 +1,120 @@
+"""Writing a model, new or changed.
+
+Changed tables go in front of the original file, and point into it. The weights are not copied
+apart, so their alignment survives, and so do an appended zip and fields that we do not know.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import flatbuffers
+import numpy as np
+
+from tflite_ext.errors import ModelError
+from tflite_ext.model.flatbuffer import Slot, Table, slots
+from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef, OperatorDef
+
+ALIGNMENT = 64
+PREPEND = {"b": "Int8", "B": "Uint8", "i": "Int32", "I": "Uint32", "Q": "Uint64"}
+
+
+def write_model(root: ModelDef, original: bytes = b"") -> bytes:
+    """`original` is the file that the tables with a position were read from."""
+    root = _without_unused_codes(root)
+    # Absolute offsets move by the length of the new tables, which does not depend on them.
+    front = _Encoder().finish(_shifted(root, 0))
+    if original:
+        front = _Encoder().finish(_shifted(root, len(front)))
+    return front + original
+
+
+def _without_unused_codes(root: ModelDef) -> ModelDef:
+    used = sorted({node.opcode_index for subgraph in root.subgraphs for node in subgraph.nodes})
+    moved = {old: new for new, old in enumerate(used)}
+
+    def renumbered(node: OperatorDef) -> OperatorDef:
+        index = moved[node.opcode_index]
+        return node if index == node.opcode_index else replace(node, opcode_index=index)
+
+    return replace(
+        root,
+        operator_codes=[root.operator_codes[index] for index in used],
+        subgraphs=[replace(g, nodes=list(map(renumbered, g.nodes))) for g in root.subgraphs],
+    )
+
+
+def _shifted(root: ModelDef, distance: int) -> ModelDef:
+    def moved(node: OperatorDef) -> OperatorDef:
+        offset = node.large_custom_options_offset
+        return replace(node, large_custom_options_offset=offset + distance) if offset > 1 else node
+
+    return replace(
+        root,
+        buffers=[
+            replace(buffer, offset=buffer.offset + distance) if buffer.offset > 1 else buffer
+            for buffer in root.buffers
+        ],
+        subgraphs=[replace(g, nodes=list(map(moved, g.nodes))) for g in root.subgraphs],
+    )
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self._builder = flatbuffers.Builder(1024)
+        self._builder.Prep(ALIGNMENT, 0)
+
+    def finish(self, root: ModelDef) -> bytes:
+        self._builder.Finish(self._table(root), FILE_IDENTIFIER)
+        return bytes(self._builder.Output())
+
+    def _table(self, table: Any) -> int:
+        if not isinstance(table, Table):
+            return int(table(self._builder))
+        if table.position is not None:
+            return -table.position  # a builder counts back from its end, where the original starts
+        if table.has_unknown_fields:
+            raise ModelError("the model has fields of a newer schema, which a rewrite would lose")
+        fields = [
+            (number, slot, getattr(table, name))
+            for number, (name, slot) in enumerate(slots(type(table)))
+        ]
+        children = {
+            number: self._child(slot, value)
+            for number, slot, value in fields
+            if slot.kind != "scalar" and value is not None and not _is_omitted(table, number, value)
+        }
+        self._builder.StartObject(len(fields))
+        for number, slot, value in fields:
+            if slot.kind == "scalar":
+                prepend = getattr(self._builder, f"Prepend{PREPEND[slot.of.format[1]]}Slot")
+                prepend(number, value, slot.default)
+            elif number in children:
+                self._builder.PrependUOffsetTRelative(children[number])
+                self._builder.Slot(number)
+        return int(self._builder.EndObject())
+
+    def _child(self, slot: Slot, value: Any) -> int:
+        builder = self._builder
+        if slot.kind in ("table", "union"):
+            return self._table(value)
+        if slot.kind == "string":
+            return int(builder.CreateString(value))
+        if slot.kind == "tables":
+            offsets = [self._table(item) for item in value]
+            builder.StartVector(4, len(offsets), 4)
+            for offset in reversed(offsets):
+                builder.PrependUOffsetTRelative(offset)
+            return int(builder.EndVector())
+        values = np.ascontiguousarray(value, slot.of or "<i4")
+        if values.dtype == np.uint8:
+            builder.Prep(16, values.size)  # the schema asks this of tensor data
+        return int(builder.CreateNumpyVector(values))
+
+
+def _is_omitted(table: Table, number: int, value: Any) -> bool:
+    """Runtimes insist on some vectors even when they are empty, and misread others if present."""
+    name = slots(type(table))[number][0]
+    required = name in ("shape", "inputs", "outputs", "nodes", "tensors", "operator_codes", "name")
+    return isinstance(value, tuple | list | str) and not value and not required
