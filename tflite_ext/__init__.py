@@ -1,1 +1,96 @@
-"""Custom ops for the stock TFLite interpreter, in Python."""
+"""Custom ops for the stock TFLite interpreter, in Python.
+
+>>> import numpy as np
+>>> import tflite_ext
+>>> @tflite_ext.op("Sinh")
+... def sinh(x):
+...     return np.sinh(x)
+>>> builder = tflite_ext.ModelBuilder()
+>>> builder.output(builder.custom("Sinh", [builder.input("x", [2])]), "y")
+>>> tflite_ext.Runner(builder.build(), ops=[sinh]).run({"x": np.zeros(2, np.float32)})
+{'y': array([0., 0.], dtype=float32)}
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tflite_ext.contract import Kernel, Node, Op
+from tflite_ext.errors import (
+    Error,
+    InputError,
+    MissingOpsError,
+    ModelError,
+    Notice,
+    NoTwinError,
+    OpError,
+    RunError,
+    UsageError,
+)
+from tflite_ext.function_op import op
+from tflite_ext.resolver import OpResolver
+from tflite_ext.tensor import Quantization, Tensor
+
+if TYPE_CHECKING:
+    from tflite_ext import ops
+    from tflite_ext.bridge.interpreter import delegate, extend
+    from tflite_ext.model.builder import ModelBuilder
+    from tflite_ext.tools.runner import Runner
+
+    Interpreter: type[Any]
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that a program pays only for what it calls.
+_LATE = {
+    "delegate": "bridge.interpreter",
+    "extend": "bridge.interpreter",
+    "ModelBuilder": "model.builder",
+    "Runner": "tools.runner",
+    "compare": "tools.compare",
+    "check_op": "tools.check_op",
+    "inspect": "tools.inspect",
+    "bench": "tools.bench",
+    "rewrite": "tools.rewrite",
+}
+
+__all__ = [
+    "Error",
+    "InputError",
+    "Interpreter",
+    "Kernel",
+    "MissingOpsError",
+    "ModelBuilder",
+    "ModelError",
+    "NoTwinError",
+    "Node",
+    "Notice",
+    "Op",
+    "OpError",
+    "OpResolver",
+    "Quantization",
+    "RunError",
+    "Runner",
+    "Tensor",
+    "UsageError",
+    "delegate",
+    "extend",
+    "op",
+    "ops",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Interpreter":
+        from tflite_ext.bridge.interpreter import interpreter_class
+        from tflite_ext.bridge.runtime import find_runtime
+
+        return interpreter_class(find_runtime())
+    if name == "ops":
+        return importlib.import_module("tflite_ext.ops")
+    if name in _LATE:
+        return getattr(importlib.import_module(f"tflite_ext.{_LATE[name]}"), name)
+    raise AttributeError(f"module 'tflite_ext' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

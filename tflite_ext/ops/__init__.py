@@ -1,5 +1,6 @@
 """The ops that ship with the package. Subclass one to change it."""
 
+from tflite_ext.contract import Op
 from tflite_ext.ops.abs import Abs
 from tflite_ext.ops.average_pool import AveragePool
 from tflite_ext.ops.base import ShippedOp
@@ -35,6 +36,16 @@ SHIPPED: tuple[type[ShippedOp], ...] = (
     AvgPool3D,
     MaxPoolWithArgmax,
 )
+
+
+def has_shipped_eval(op: Op) -> bool:
+    """Whether the op computes what a shipped one does, so that a backend's kernel can stand in."""
+    parent = next((cls for cls in type(op).__mro__ if cls in SHIPPED), None)
+    steps = ("eval", "pool", "pool_floats", "pool_integers")
+    return parent is not None and all(
+        getattr(type(op), step, None) is getattr(parent, step, None) for step in steps
+    )
+
 
 __all__ = [
     "SHIPPED",

@@ -1,0 +1,142 @@
+"""Standing between a stock Interpreter and its native half.
+
+Every route into the runtime, signature runners included, goes through that one object. So this is
+where an error that a callback kept is raised from the call that the user made.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable
+from typing import Any
+
+from tflite_ext.bridge.extension import Extension
+from tflite_ext.bridge.runtime import runtime_of
+from tflite_ext.bridge.settings import Settings
+from tflite_ext.errors import RunError, UsageError
+
+UNRESOLVED = ("unresolved custom op", "Select TensorFlow op")
+
+
+class Guard:
+    """Stock counts the references to this object, so nothing here may hold one."""
+
+    def __init__(self, wrapper: Any, extension: Extension) -> None:
+        self.extension = extension
+        self._wrapper = wrapper
+        self._invoke = wrapper.Invoke
+        self._errors = extension.host.errors
+        self._kept_views = extension.host.kept_views
+        self._is_reviewed = self._is_resized = False
+
+    @classmethod
+    def of(cls, interpreter: Any) -> Guard:
+        """The interpreter's guard, which is put in place if there is none."""
+        wrapper = getattr(interpreter, "_interpreter", None)
+        if isinstance(wrapper, Guard):
+            return wrapper
+        if not hasattr(wrapper, "ModifyGraphWithDelegate"):
+            raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
+        content = getattr(interpreter, "_model_content", None)
+        guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter), content))
+        interpreter._interpreter = guard
+        return guard
+
+    def __getattr__(self, name: str) -> Any:
+        value = vars(self)[name] = getattr(self._wrapper, name)
+        return value
+
+    def __del__(self) -> None:
+        self.extension.close()
+
+    def take_nodes(self, settings: Settings, *, custom_only: bool = False) -> None:
+        self._is_reviewed = False
+        self._call(lambda: self.extension.take_nodes(settings, custom_only=custom_only))
+
+    def ModifyGraphWithDelegate(self, delegate: int) -> Any:
+        return self._call(self._wrapper.ModifyGraphWithDelegate, delegate)
+
+    def ResizeInputTensor(self, index: int, shape: Any, strict: bool, subgraph: int = 0) -> Any:
+        before = self._shape(index, subgraph)
+        result = self._call(self._wrapper.ResizeInputTensor, index, shape, strict, subgraph)
+        if self._shape(index, subgraph) != before:
+            self._is_resized, self._is_reviewed = True, False
+        return result
+
+    def AllocateTensors(self, *subgraph: int) -> Any:
+        return self._call(self._allocate, subgraph)
+
+    def Invoke(self, *subgraph: int) -> Any:
+        if self._kept_views:
+            self._require_no_kept_views()
+        try:
+            return self._invoke(*subgraph)
+        except (RuntimeError, ValueError) as error:
+            failure = error
+        raise self._explained(failure)
+
+    def _shape(self, index: int, subgraph: int) -> list[int] | None:
+        try:
+            return list(self._wrapper.TensorSize(index, subgraph))
+        except ValueError:  # the resize itself names a bad index
+            return None
+
+    def _allocate(self, subgraph: tuple[int, ...]) -> Any:
+        if self._is_reviewed:
+            return self._wrapper.AllocateTensors(*subgraph)
+        while True:
+            failure = self._allocation_failure(subgraph)
+            if failure and "static-sized" in str(failure):
+                # XNNPACK declined tensors that the resize made dynamic, and is gone now.
+                failure = self._allocation_failure(subgraph)
+            if self._errors or not self.extension.review(resized=self._is_resized):
+                break
+        if failure:
+            raise failure
+        self._is_reviewed, self._is_resized = True, False
+        return True
+
+    def _allocation_failure(self, subgraph: tuple[int, ...]) -> Exception | None:
+        try:
+            self._wrapper.AllocateTensors(*subgraph)
+        except (RuntimeError, ValueError) as error:
+            return error.with_traceback(None)
+        return None
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._require_no_kept_views()
+        failure = None
+        try:
+            result = function(*arguments)
+        except (RuntimeError, ValueError) as error:
+            failure = error
+        if failure or self._errors:
+            raise self._explained(failure)
+        return result
+
+    def _explained(self, failure: BaseException | None) -> BaseException:
+        for driver in self.extension.drivers.values():
+            driver.explain_failure()
+        if self._errors:
+            interrupts = [error for error in self._errors if not isinstance(error, Exception)]
+            failure = (interrupts or self._errors)[0]
+            self._errors.clear()
+        elif any(text in str(failure) for text in UNRESOLVED) and (
+            nodes := self.extension.unresolved()
+        ):
+            from tflite_ext.bridge.missing import missing_ops_error
+
+            failure = missing_ops_error(nodes, self.extension.settings)
+        assert failure
+        return failure
+
+    def _require_no_kept_views(self) -> None:
+        if any(view() is not None for _, view in self._kept_views):
+            gc.collect()
+        for label, view in self._kept_views:
+            if view() is not None:
+                raise RunError(
+                    f"{label} still holds a view from an earlier Eval; the interpreter cannot "
+                    "go on until it is dropped, since that memory could be freed under it"
+                )
+        self._kept_views.clear()

@@ -1,0 +1,144 @@
+"""The three ways to extend a stock interpreter."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from tflite_ext.bridge.guard import Guard
+from tflite_ext.bridge.runtime import Runtime, runtime_of
+from tflite_ext.bridge.settings import Settings
+from tflite_ext.errors import Error, ModelError, UsageError, printable
+from tflite_ext.model.builtins import builtin_name
+from tflite_ext.model.load import load_model
+from tflite_ext.resolver import OpResolver, OpSource
+
+StockInterpreter = TypeVar("StockInterpreter")
+
+
+def extend(
+    interpreter: StockInterpreter,
+    *,
+    ops: Iterable[OpSource] = (),
+    resolver: OpResolver | None = None,
+    builtins: str = "auto",
+    backend: str = "cpu",
+    device: str | int | None = None,
+) -> StockInterpreter:
+    """Add our ops to a stock interpreter that exists, and return it.
+
+    Call `allocate_tensors()` and set the inputs afterwards.
+    """
+    settings = Settings.of(ops, resolver, builtins, backend, device)
+    Guard.of(interpreter).take_nodes(settings)
+    return interpreter
+
+
+class Delegate:
+    """For `experimental_delegates`. One delegate can serve any number of interpreters."""
+
+    def __init__(self, settings: Settings, *, custom_only: bool = False) -> None:
+        self._settings = settings
+        self._custom_only = custom_only
+
+    def _get_native_delegate_pointer(self) -> int:
+        # Stock passes nothing, but errors can reach the user only through the interpreter.
+        frame: Any = sys._getframe(1)
+        while frame and not hasattr(frame.f_locals.get("self"), "_safe_to_run"):
+            frame = frame.f_back
+        if frame is None:
+            raise UsageError("pass this in experimental_delegates, or call tflite_ext.extend()")
+        guard = Guard.of(frame.f_locals["self"])
+        guard.take_nodes(self._settings, custom_only=self._custom_only)
+        return guard.extension.offers.address
+
+
+def delegate(
+    *,
+    ops: Iterable[OpSource] = (),
+    resolver: OpResolver | None = None,
+    builtins: str = "auto",
+    backend: str = "cpu",
+    device: str | int | None = None,
+) -> Delegate:
+    """Our ops, for a stock interpreter's `experimental_delegates`."""
+    return Delegate(Settings.of(ops, resolver, builtins, backend, device))
+
+
+@functools.cache
+def interpreter_class(runtime: Runtime) -> type[Any]:
+    stock = runtime.module.Interpreter
+    stock_signature = inspect.signature(stock.__init__)
+
+    class Interpreter(stock):  # type: ignore[misc, valid-type]
+        """The stock interpreter, with our ops. Every stock argument and method works.
+
+        The model is checked first. `ops` adds ops, `resolver` replaces the shipped ones, `builtins`
+        is "auto", "all" or "none", and `backend` is "cpu", "numpy" or "opencl" on `device`.
+        """
+
+        def __init__(
+            self,
+            *args: Any,
+            ops: Iterable[OpSource] = (),
+            resolver: OpResolver | None = None,
+            builtins: str = "auto",
+            backend: str = "cpu",
+            device: str | int | None = None,
+            **kwargs: Any,
+        ) -> None:
+            settings = Settings.of(ops, resolver, builtins, backend, device)
+            arguments = dict(stock_signature.bind(None, *args, **kwargs).arguments)
+            del arguments["self"]
+            _construct(self, super().__init__, settings, arguments)
+
+    Interpreter.__module__, Interpreter.__qualname__ = "tflite_ext", "Interpreter"
+    return Interpreter
+
+
+def _construct(
+    interpreter: Any, stock_init: Any, settings: Settings, arguments: dict[str, Any]
+) -> None:
+    given = (arguments.pop("model_path", None), arguments.pop("model_content", None))
+    sources = [source for source in given if source is not None]
+    if len(sources) > 1:
+        sources = [source for source in sources if source]
+    if len(sources) != 1:
+        raise UsageError("give either model_path or model_content")
+    model = load_model(sources[0])
+    # The user's delegates find our custom nodes resolved, and have first choice of the builtins.
+    theirs = list(arguments.get("experimental_delegates") or ())
+    first = [Delegate(settings, custom_only=True)] if theirs else []
+    arguments["experimental_delegates"] = [*first, *theirs, Delegate(settings)]
+    try:
+        stock_init(model_content=model.content, **arguments)
+    except ValueError as error:
+        if isinstance(error, Error) or "num_threads" in str(error) or "resolver" in str(error):
+            raise
+        raise ModelError(f"{model.label} {_refusal(error, interpreter)}") from error
+    if not arguments.get("experimental_preserve_all_tensors"):
+        outputs = [subgraph.outputs for subgraph in model.root.subgraphs]
+        Guard.of(interpreter).extension.graph_outputs = outputs
+
+
+def _refusal(error: Exception, interpreter: object) -> str:
+    runtime = runtime_of(interpreter)
+    remedy = (
+        "upgrade ai-edge-litert"
+        if runtime == "litert"
+        else "use LiteRT: pip install ai-edge-litert"
+    )
+    if found := re.search(r"builtin opcode '(\w*)' version '(-?\d+)'", str(error)):
+        return f"is newer than {runtime}, which lacks {found[1]} version {found[2]}; {remedy}"
+    if found := re.search(r"builtin_code out of range: (\d+)", str(error)):
+        name = builtin_name(int(found[1]))
+        return f"is newer than {runtime}, which lacks the op {name}; {remedy}"
+    return f"is refused by {runtime}: {stock_message(error)}"
+
+
+def stock_message(error: Exception) -> str:
+    return printable(" ".join(str(error).split()))

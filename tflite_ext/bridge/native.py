@@ -1,0 +1,62 @@
+"""A `Kernel`, in the form that the C entry point calls."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.bridge.structs import KernelFunction, address_of
+from tflite_ext.contract import Kernel, Node
+from tflite_ext.errors import OpError
+
+
+def as_kernel(prepared: object) -> Kernel | None:
+    """What `Op.prepare` returned, if that is native code."""
+    if isinstance(prepared, Kernel):
+        return prepared
+    is_function = isinstance(prepared, ctypes._CFuncPtr) or (  # type: ignore[attr-defined]
+        type(prepared).__name__ == "CFunc" and hasattr(prepared, "address")
+    )
+    return Kernel(prepared) if is_function else None
+
+
+class NativeCall:
+    """Owns everything that the addresses point to."""
+
+    def __init__(self, kernel: Kernel, node: Node) -> None:
+        tensors = (*node.inputs, *node.outputs)
+        counts = np.array([tensor.size if tensor else 0 for tensor in tensors], np.int64)
+        self._kernel = kernel
+        self._params = counts if kernel.params is None else kernel.params
+        self._bytes = np.array([t.size * t.dtype.itemsize if t else 0 for t in tensors], np.uintp)
+        self.function = _function_address(kernel.function)
+        self.params = _params_address(self._params)
+        self.bytes = self._bytes.ctypes.data
+
+    def call(self, node: Node) -> int:
+        """Run it from Python, where there is no compiled entry point."""
+        inputs, outputs = (
+            np.array([t.data.ctypes.data if t else 0 for t in tensors], np.uintp)
+            for tensors in (node.inputs, node.outputs)
+        )
+        function = KernelFunction(self.function)
+        return int(function(inputs.ctypes.data, outputs.ctypes.data, self.params))
+
+
+def _function_address(function: Any) -> int:
+    is_ctypes = isinstance(function, ctypes._CFuncPtr)  # type: ignore[attr-defined]
+    address = address_of(function) if is_ctypes else getattr(function, "address", function)
+    if not isinstance(address, int) or address <= 0:
+        raise OpError(f"{function!r} is not a numba.cfunc, a ctypes function or an address")
+    return address
+
+
+def _params_address(params: Any) -> int:
+    if isinstance(params, np.ndarray) and params.flags.c_contiguous:
+        return int(params.ctypes.data)
+    try:
+        return ctypes.addressof(params)
+    except TypeError:
+        raise OpError("a kernel's params must be a contiguous array or a ctypes object") from None

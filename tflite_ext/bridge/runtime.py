@@ -1,0 +1,64 @@
+"""Finding the stock runtime."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.contract import RuntimeName
+from tflite_ext.errors import UsageError
+
+RUNTIME_VARIABLE = "TFLITE_EXT_RUNTIME"
+PACKAGES: dict[RuntimeName, str] = {"litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime"}
+KERNEL_SETS = {
+    "default": "AUTO",
+    "optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
+    "reference": "BUILTIN_REF",
+}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: RuntimeName
+    version: str
+    module: ModuleType
+
+    def kernel_set(self, kernels: str) -> Any:
+        if kernels not in KERNEL_SETS:
+            raise UsageError(f"kernels is {kernels!r}; it must be one of {', '.join(KERNEL_SETS)}")
+        return self.module.OpResolverType[KERNEL_SETS[kernels]]
+
+
+def find_runtime(name: str | None = None) -> Runtime:
+    """The runtime of that name; by default LiteRT if it is installed, else tflite-runtime."""
+    name = name or os.environ.get(RUNTIME_VARIABLE)
+    if name and name not in PACKAGES:
+        raise UsageError(f"the runtime is {name!r}; it must be one of {', '.join(PACKAGES)}")
+    for candidate, package in PACKAGES.items():
+        if (not name or name == candidate) and importlib.util.find_spec(package):
+            return _imported(candidate)
+    wanted = "tflite-runtime 'numpy<2'" if name == "tflite-runtime" else "ai-edge-litert"
+    raise UsageError(f"{name or 'a TFLite runtime'} is not installed; run: pip install {wanted}")
+
+
+def runtime_of(interpreter: object) -> RuntimeName:
+    modules = [cls.__module__ for cls in type(interpreter).__mro__]
+    is_litert = any(module.startswith(PACKAGES["litert"]) for module in modules)
+    return "litert" if is_litert else "tflite-runtime"
+
+
+def _imported(name: RuntimeName) -> Runtime:
+    if name == "tflite-runtime" and not np.__version__.startswith("1."):
+        raise UsageError(
+            f"tflite-runtime needs NumPy 1, but NumPy {np.__version__} is installed; run "
+            "`pip install 'numpy<2'`, or `pip install ai-edge-litert` for its successor"
+        )
+    package = importlib.import_module(PACKAGES[name])
+    module = importlib.import_module(f"{PACKAGES[name]}.interpreter")
+    return Runtime(name, getattr(package, "__version__", "unknown"), module)

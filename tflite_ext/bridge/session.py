@@ -1,0 +1,112 @@
+"""One entry point of a model in one interpreter, ours or stock, behind the same small interface."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.guard import Guard
+from tflite_ext.bridge.interpreter import interpreter_class, stock_message
+from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.settings import Settings
+from tflite_ext.errors import Error, ModelError, RunError, UsageError
+from tflite_ext.model.entry import Entry
+from tflite_ext.tensor import Array
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How to run a model. With no `settings` it runs on the stock interpreter alone."""
+
+    settings: Settings | None
+    runtime: str | None = None
+    kernels: str = "default"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
+            raise UsageError(f"num_threads is {self.threads!r}; it must be at least 1")
+
+    def stock(self, kernels: str | None = None) -> Setup:
+        return replace(self, settings=None, kernels=kernels or self.kernels)
+
+
+class Session:
+    def __init__(self, entry: Entry, setup: Setup) -> None:
+        self.entry = entry
+        self.setup = setup
+        self.runtime = find_runtime(setup.runtime)
+        self._interpreter = self._open()
+        self._native = self._interpreter._interpreter
+        self._shapes: list[tuple[int, ...]] | None = None
+
+    @property
+    def drivers(self) -> list[Driver]:
+        """The nodes that we run."""
+        return self._native.extension.running() if isinstance(self._native, Guard) else []
+
+    def allocate(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        if self._shapes == list(shapes):
+            return
+        self._shapes = None
+        subgraph = self.entry.subgraph
+        try:
+            for port, shape in zip(self.entry.inputs, shapes, strict=True):
+                if tuple(self._native.TensorSize(port.index, subgraph)) != shape:
+                    sizes = np.array(shape, np.int32)
+                    self._native.ResizeInputTensor(port.index, sizes, False, subgraph)
+            self._native.AllocateTensors(*([subgraph] if subgraph else []))
+        except (RuntimeError, ValueError, MemoryError) as error:
+            raise self._ours(error, ModelError, "cannot prepare") from error.__cause__
+        self._shapes = list(shapes)
+
+    def feed(self, inputs: Sequence[Array]) -> None:
+        self.allocate([array.shape for array in inputs])
+        for port, array in zip(self.entry.inputs, inputs, strict=True):
+            if array.size:
+                self._native.SetTensor(port.index, array, self.entry.subgraph)
+
+    def invoke(self) -> None:
+        try:
+            self._native.Invoke(self.entry.subgraph)
+        except (RuntimeError, ValueError, MemoryError) as error:
+            raise self._ours(error, RunError, "failed to run") from error.__cause__
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """Inputs must already have the model's types. The outputs are copies."""
+        self.feed(inputs)
+        self.invoke()
+        return [self._output(port.index, port.dtype) for port in self.entry.outputs]
+
+    def _output(self, index: int, dtype: np.dtype[Any]) -> Array:
+        shape = tuple(self._native.TensorSize(index, self.entry.subgraph))
+        if 0 in shape:  # stock refuses to read a tensor that has no memory
+            return np.empty(shape, bytes if dtype.hasobject else dtype)
+        try:
+            value = np.asarray(self._native.GetTensor(index, self.entry.subgraph))
+        except (RuntimeError, ValueError, MemoryError) as error:
+            raise self._ours(error, RunError, "cannot give an output of") from None
+        return value.astype(bytes) if value.dtype.hasobject else value
+
+    def _open(self) -> Any:
+        arguments = {
+            "num_threads": self.setup.threads,
+            "experimental_op_resolver_type": self.runtime.kernel_set(self.setup.kernels),
+        }
+        model, settings = self.entry.model, self.setup.settings
+        if settings is not None:
+            return interpreter_class(self.runtime)(model, **vars(settings), **arguments)
+        try:
+            return self.runtime.module.Interpreter(model_content=model.content, **arguments)
+        except ValueError as error:
+            raise self._ours(error, ModelError, "cannot load") from None
+
+    def _ours(self, error: Exception, kind: type[Error], verb: str) -> Error:
+        if isinstance(error, Error):
+            return error
+        cause = stock_message(error) or type(error).__name__
+        return kind(f"{self.runtime.name} {verb} {self.entry.model.label}: {cause}")

@@ -1,0 +1,74 @@
+"""The keywords that every entry point takes, checked once."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from tflite_ext.backends import BACKEND_NAMES
+from tflite_ext.errors import Notice, UsageError
+from tflite_ext.ops import SHIPPED
+from tflite_ext.resolver import OpResolver, OpSource, is_op
+
+BUILTINS_CHOICES = ("auto", "all", "none")
+ENTRY_POINT_GROUP = "tflite_ext.ops"
+
+
+@dataclass(frozen=True)
+class Settings:
+    resolver: OpResolver
+    builtins: str
+    backend: str
+    device: str | None
+
+    @classmethod
+    def of(
+        cls,
+        ops: Iterable[OpSource] = (),
+        resolver: OpResolver | None = None,
+        builtins: str = "auto",
+        backend: str = "cpu",
+        device: str | int | None = None,
+    ) -> Settings:
+        for key, value, choices in (
+            ("builtins", builtins, BUILTINS_CHOICES),
+            ("backend", backend, BACKEND_NAMES),
+        ):
+            if value not in choices:
+                raise UsageError(f"{key} is {value!r}; it must be one of {', '.join(choices)}")
+        if not isinstance(resolver, OpResolver | None):
+            raise UsageError(f"resolver is {resolver!r}; it must be an OpResolver")
+        if is_op(ops):
+            raise UsageError("ops must be a list of ops, such as [my_op]")
+        base = (*SHIPPED, *installed_ops()) if resolver is None else resolver
+        device = None if device is None else str(device)
+        return cls(OpResolver([*base, *(ops or ())]), builtins, backend, device)
+
+
+def ops_in(module: ModuleType) -> list[OpSource]:
+    """The named ops among a module's public globals. Shipped ones that it imports do not count."""
+    values = (value for name, value in vars(module).items() if not name.startswith("_"))
+    return [value for value in values if is_op(value) and value.name and value not in SHIPPED]
+
+
+@functools.cache
+def installed_ops() -> tuple[OpSource, ...]:
+    """The ops that installed packages offer. All are loaded, so a model never chooses code."""
+    from importlib.metadata import entry_points
+
+    found = OpResolver()
+    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        try:
+            offer = entry.load()
+            if isinstance(offer, ModuleType):
+                offer = ops_in(offer)
+            sources: Any = [offer] if is_op(offer) else offer
+            for source in sources:
+                found.add(source)
+        except Exception as error:
+            warnings.warn(f"the ops of {entry.value} did not load: {error}", Notice, stacklevel=1)
+    return tuple(found)

@@ -1,0 +1,168 @@
+"""`@op`: a NumPy function as an op."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.contract import Graph, Node, Op
+from tflite_ext.errors import OpError, UsageError
+from tflite_ext.tensor import Tensor
+
+Function = Callable[..., Any]
+
+
+def op(
+    name: str,
+    *,
+    versions: Collection[int] | None = None,
+    shape: Function | None = None,
+    lower: Function | None = None,
+) -> Callable[[Function], FunctionOp]:
+    """Make an op from a function of arrays, which returns an array or a tuple of them.
+
+    >>> @op("Scale")
+    ... def scale(x, *, factor=2.0):
+    ...     return x * factor
+
+    Keyword-only parameters receive the node's options; one called `node` receives the node.
+    `shape` is called like the function but with the inputs' shapes, and returns the output's
+    shape or a list of them. `lower` is `Op.lower` as a function of the node and the graph.
+    """
+    if not isinstance(name, str):
+        raise UsageError('@op needs the name that models use, as in @op("Sinh")')
+    return lambda function: FunctionOp(name, function, versions, shape, lower)
+
+
+class FunctionOp(Op):
+    """Calling it calls the function."""
+
+    def __init__(
+        self,
+        name: str,
+        function: Function,
+        versions: Collection[int] | None,
+        shape_rule: Function | None,
+        lowering: Function | None,
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.name = name
+        self.versions = versions
+        self._function = function
+        self._shape_rule = shape_rule
+        self._lowering = lowering
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def prepare(self, node: Node) -> None:
+        self._bound = _bind(self._function, node)
+        self._expectation = "its shape rule says" if self._shape_rule else "the model declares"
+        if self._shape_rule:
+            self._apply_shape_rule(self._shape_rule, node)
+            return
+        as_declared = all(x is None or x.shape == x.declared_shape for x in node.inputs)
+        for y in node.outputs:
+            # A file cannot tell a scalar from a shape that the converter did not know.
+            if as_declared and y.shape_signature and -1 not in y.shape_signature:
+                y.resize(y.declared_shape)
+            else:
+                y.mark_dynamic()
+
+    def eval(self, node: Node) -> None:
+        inputs, outputs = node.inputs, node.outputs
+        if len(inputs) == 1 and inputs[0] is not None:
+            results = self._bound(inputs[0].data)
+        else:
+            results = self._bound(*[x and x.data for x in inputs])
+        if type(results) is np.ndarray and len(outputs) == 1:
+            target = outputs[0].data
+            if results.shape == target.shape and results.dtype is target.dtype:
+                target[...] = results
+                return
+            del target  # a dynamic output is about to move
+        self._store(results, outputs)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor | Sequence[Tensor]:
+        lowered: Tensor | Sequence[Tensor] = (self._lowering or super().lower)(node, graph)
+        return lowered
+
+    def _apply_shape_rule(self, rule: Function, node: Node) -> None:
+        shapes = _bind(rule, node)(*[x and x.shape for x in node.inputs])
+        if len(node.outputs) == 1 and all(np.ndim(size) == 0 for size in shapes):
+            shapes = [shapes]
+        if len(shapes) != len(node.outputs) or any(np.ndim(shape) != 1 for shape in shapes):
+            raise OpError(f"the shape rule gave {shapes!r} for {len(node.outputs)} output(s)")
+        for y, shape in zip(node.outputs, shapes, strict=True):
+            y.resize(shape)
+
+    def _store(self, results: Any, outputs: Sequence[Tensor]) -> None:
+        if not isinstance(results, tuple | list):
+            results = () if results is None else (results,)
+        if len(results) != len(outputs):
+            raise OpError(f"returned {len(results)} value(s) for {len(outputs)} output(s)")
+        for position, (result, y) in enumerate(zip(results, outputs, strict=True)):
+            value = np.asarray(result)
+            if value.dtype != y.dtype:
+                raise OpError(
+                    f"returned {value.dtype} for output {position}, which is {y.dtype}; "
+                    f"if that is meant, add .astype(np.{y.dtype})"
+                )
+            if value.shape != y.shape:
+                if not y.is_dynamic:
+                    raise OpError(
+                        f"returned shape {list(value.shape)} for output {position}, "
+                        f"but {self._expectation} {list(y.shape)}"
+                    )
+                y.resize(value.shape)
+            y.data[...] = value
+
+
+def _bind(function: Function, node: Node) -> Function:
+    """The function with the node's options filled in, once it is known to accept the inputs."""
+    if isinstance(function, np.ufunc):
+        # Further positional arguments of a ufunc are outputs.
+        if function.nin != len(node.inputs):
+            raise OpError(f"has {len(node.inputs)} input(s); {function!r} takes {function.nin}")
+        return function
+    signature = inspect.signature(function)
+    keywords: dict[str, Any] = {}
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            keywords = {**node.options, **keywords}
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            if name == "node":
+                keywords[name] = node
+            elif name in node.options:
+                keywords[name] = _option_for(parameter, node.options[name])
+            elif parameter.default is parameter.empty:
+                raise OpError(f"needs the option {name!r}; the node has {sorted(node.options)}")
+        elif name in _option_names(node, parameter, signature):
+            raise OpError(f"{name!r} is an option of the node; make it keyword-only, after a *")
+    try:
+        signature.bind(*node.inputs, **keywords)
+    except TypeError as error:
+        raise OpError(f"its {len(node.inputs)} input(s) do not fit {signature}: {error}") from None
+    return functools.partial(function, **keywords) if keywords else function
+
+
+def _option_names(
+    node: Node, parameter: inspect.Parameter, signature: inspect.Signature
+) -> Collection[str]:
+    """The options that a positional parameter with no input of its own would silently miss."""
+    if list(signature.parameters).index(parameter.name) < len(node.inputs):
+        return ()
+    try:
+        return node.options
+    except OpError:  # a raw struct has no names
+        return ()
+
+
+def _option_for(parameter: inspect.Parameter, value: Any) -> Any:
+    # `experimental_implements` stores true as -1.
+    is_flag = isinstance(parameter.default, bool) or parameter.annotation in (bool, "bool")
+    return bool(value) if is_flag and isinstance(value, int) else value
