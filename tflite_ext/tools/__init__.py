@@ -1,0 +1,1 @@
+"""Whole jobs, usable without the command line."""

@@ -1,0 +1,147 @@
+"""Running a model: checked inputs in, owned outputs out, by name."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.settings import Settings
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.load import ModelSource, load_model
+from tflite_ext.ops.base import is_quantized
+from tflite_ext.resolver import OpResolver, OpSource
+from tflite_ext.tensor import Array, Tensor
+from tflite_ext.tools.inputs import Inputs, fitted_inputs
+
+
+@dataclass(frozen=True)
+class RanNode:
+    """A node that one of our ops runs. `backend` is "cpu", "numpy" or "opencl"."""
+
+    index: int
+    op: str
+    backend: str
+    subgraph: int
+
+
+class Runner:
+    """Runs one model. It can be shared by threads, used after a fork, and pickled with its ops.
+
+    `model` is a path or bytes. `signature` picks a signature, whose names then apply, and `member`
+    picks a model of a .task bundle. `runtime` is "litert" or "tflite-runtime", and `kernels` is
+    the stock kernel set: "default", "optimized" or "reference". The rest is as for `Interpreter`.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        *,
+        ops: Iterable[OpSource] = (),
+        resolver: OpResolver | None = None,
+        builtins: str = "auto",
+        backend: str = "cpu",
+        device: str | int | None = None,
+        num_threads: int | None = None,
+        runtime: str | None = None,
+        kernels: str = "default",
+        signature: str | None = None,
+        member: str | None = None,
+    ) -> None:
+        settings = Settings.of(ops, resolver, builtins, backend, device)
+        self._setup = Setup(settings, runtime, kernels, num_threads)
+        self._signature = signature
+        self._entry = Entry.of(load_model(model, member), signature)
+        self._lock = threading.Lock()
+        self._session: Session | None = open_session(self._entry, self._setup)
+        _RUNNERS.add(self)
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        """The name, shape, type and quantisation of each input, as the model declares them."""
+        return self._entry.inputs
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return self._entry.outputs
+
+    @property
+    def nodes(self) -> list[RanNode]:
+        """The nodes that our ops ran."""
+        with self._lock:
+            return ran_nodes(self._session) if self._session else []
+
+    def run(self, inputs: Inputs, *, dequantize: bool = False) -> dict[str, Array]:
+        """Inputs go by name or by position. Floats for a quantised input are quantised."""
+        arrays = fitted_inputs(self._entry, inputs)
+        with self._lock:
+            self._session = self._session or open_session(self._entry, self._setup)
+            results = self._session.run(arrays)
+        return named_outputs(self._entry, results, dequantize=dequantize)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # unlike pickle, it carries ops from __main__ or a notebook
+
+        setup = self._setup
+        assert setup.settings
+        keywords = vars(setup.settings) | {
+            "num_threads": setup.threads,
+            "runtime": setup.runtime,
+            "kernels": setup.kernels,
+            "signature": self._signature,
+        }
+        return _unpickle, (self._entry.model.content, cloudpickle.dumps(keywords))
+
+    def _forget_parent(self) -> None:
+        # The interpreter's threads are gone in this process, and its destructor would join them.
+        if self._session:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        self._session, self._lock = None, threading.Lock()
+
+
+_RUNNERS: weakref.WeakSet[Runner] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for runner in _RUNNERS:
+        runner._forget_parent()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def _unpickle(content: bytes, keywords: bytes) -> Runner:
+    import pickle
+
+    return Runner(content, **pickle.loads(keywords))
+
+
+def open_session(entry: Entry, setup: Setup) -> Session:
+    """Prepared at once, unless the real shapes are known only from the inputs."""
+    session = Session(entry, setup)
+    if not any(-1 in port.shape_signature for port in entry.inputs):
+        session.allocate([port.shape for port in entry.inputs])
+    return session
+
+
+def ran_nodes(session: Session) -> list[RanNode]:
+    return [
+        RanNode(driver.live.index, driver.name, str(driver.backend), driver.live.graph.number)
+        for driver in session.drivers
+    ]
+
+
+def named_outputs(
+    entry: Entry, results: Sequence[Array], *, dequantize: bool = False
+) -> dict[str, Array]:
+    return {
+        port.name: port.quantization.dequantize(result)
+        if dequantize and port.quantization and is_quantized(port)
+        else result
+        for port, result in zip(entry.outputs, results, strict=True)
+    }
