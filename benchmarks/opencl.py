@@ -17,7 +17,8 @@ from tflite_ext.backends.base import Site
 from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.backends.opencl import OpenClBackend
 from tflite_ext.contract import Node
-from tflite_ext.ops import Abs, AveragePool, L2Pool, MaxPool, Neg, PRelu, ShippedOp
+from tflite_ext.ops import Abs, AveragePool, L2Pool, MaxPool, Neg, PRelu
+from tflite_ext.ops.base import ShippedOp
 from tflite_ext.tensor import Array, Quantization, Tensor
 
 IMAGE = (112, 112, 64)
@@ -134,8 +135,10 @@ def torch_timer(case: Case, node: Node) -> Timer | None:
         ),
     }
     run = runs[case.op]
-    # PyTorch sums in another order, on inputs of up to 100.
-    tolerance = 100 * np.finfo(node.inputs[0].dtype).eps if case.op is AveragePool else 0
+    # PyTorch sums in another order. With inputs of up to 100, that bounds the difference by a
+    # float32 rounding for each of the nine additions, and one rounding to the output's type.
+    roundings = 9 * np.finfo(np.float32).eps + np.finfo(node.inputs[0].dtype).eps
+    tolerance = 100 * roundings if case.op is AveragePool else 0
     actual = run().permute(0, 2, 3, 1).cpu().numpy()
     np.testing.assert_allclose(actual, node.outputs[0].data, rtol=0, atol=tolerance)
     return device_timer(run, torch.cuda.synchronize)

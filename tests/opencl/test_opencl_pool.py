@@ -114,6 +114,7 @@ def test_a_sum_may_outgrow_32_bits(opencl):
     [
         {"filter": 2**31 - 1},
         {"filter": 2**20, "exclude_padding": False},
+        {"filter": 2**31 - 1, "exclude_padding": False},
         {"filter": 3, "dilations": 2**31 - 1},
         {"filter": 2, "strides": 2**31 - 1},
     ],

@@ -17,6 +17,7 @@ from tflite_ext.backends.opencl.job import (
     rescale_settings,
     widest_lanes,
 )
+from tflite_ext.ops.average_pool import MAX_DIVISOR
 from tflite_ext.ops.pool_plan import PoolPlan
 from tflite_ext.tensor import Array
 
@@ -38,6 +39,7 @@ def pool_job(plan: PoolPlan) -> Job:
     total, total_bytes = _total_type(plan, specialized)
     defines = {
         **element_defines(plan.dtype, lanes),
+        "MAX_DIVISOR": MAX_DIVISOR,
         "TOTAL": total,
         "TOTALS_ALIGNMENT": min(lanes * total_bytes, MAX_PACK_BYTES),
     }

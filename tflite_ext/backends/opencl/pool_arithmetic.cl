@@ -68,7 +68,7 @@ INLINE element finish(SETTINGS, total value, Window rows, Window columns) {
         return saturate(OUTPUT_ZERO_POINT + rescale(value, MANTISSA, EXPONENT), LOW, HIGH);
     }
     if (!RESCALES) {
-        const total divisor = (total)rows.divisor * columns.divisor;
+        const total divisor = min((long)rows.divisor * columns.divisor, (long)MAX_DIVISOR);
         return saturate(stored_mean(settings, value, divisor), LOW, HIGH);
     }
     const float weight = rows.weight * columns.weight;

@@ -15,8 +15,9 @@ typedef struct __attribute__((aligned(16))) {
 #if FLOAT_BITS
 INLINE element activate(SETTINGS, element x, alpha_element alpha, uint alpha_at,
                         global const Channel *channels) {
-    const real value = to_real(x);
-    return from_real(value >= 0 ? value : value * to_real(alpha));
+    // Multiplying first, needed or not, keeps the compiler from branching on each sign.
+    const real value = to_real(x), sloped = value * to_real(alpha);
+    return from_real(value >= 0 ? value : sloped);
 }
 #else
 INLINE element activate(SETTINGS, element x, alpha_element alpha, uint alpha_at,
