@@ -218,7 +218,7 @@ def time_whole_runs(batch: int, threads: int, device: str | None) -> None:
         for output in others:
             np.testing.assert_allclose(output, first, rtol=0, atol=1e-5)
         times = medians({name: timer for name, (timer, _) in runs.items()})
-        print_row(label, *(f"{seconds * 1e3:.3g}" for seconds in times.values()))
+        print_row(label, *(f"{seconds * 1e3:.2f}" for seconds in times.values()))
 
 
 def main() -> None:
