@@ -52,7 +52,7 @@ def sign_recipe(plan: SignPlan, target: Target) -> Recipe | None:
     if not target.isa.has_byte_lookup:
         below, above = _sides(dtype, rescale)
         if plan.kind == "abs":
-            distances = np.arange(max(below.size + 1, above.size))
+            distances = np.arange(max(below.size, above.size))
             if line := fit_rescaling(distances, 0, 1, rescale.multiplier, zero):
                 return recipe(f"one_line_{dtype}", source, *line, cost=LINE_COST)
         elif lines := _two_lines(target, loops, dtype, rescale, -1, [(-1, rescale.multiplier)]):
@@ -112,19 +112,20 @@ def _two_lines(
 ) -> Recipe | None:
     source, zero = rescale.input_zero_point, rescale.output_zero_point
     below, above = _sides(dtype, rescale)
-    upper = fit_rescaling(above, source, factor_above, rescale.multiplier, zero)
+    upper = fit_rescaling(above, source, factor_above, rescale.multiplier, 0)
     lower: list[Line | None] = [fit_rescaling(below, source, *by, zero) for by in slopes_below]
     if upper is None or None in lower:
         return None
-    streams = [Stream(table(part, np.uint16), 2) for part in np.array(lower)[slope_of_alpha].T]
+    parts = (np.array(lower) + Line(0, 0, 0, upper.base))[slope_of_alpha].T
+    streams = [Stream(table(part, np.uint16), 2) for part in parts]
     symbol = target.symbol(f"two_lines_{dtype}")
     return _recipe(symbol, target, loops, dtype, LINE_COST, (source, *upper), streams)
 
 
 def _sides(dtype: DType, rescale: Rescale) -> tuple[Array, Array]:
-    """The stored values below the input's zero point, and the rest."""
+    """The stored values up to the input's zero point, and those from it on."""
     bounds, zero = np.iinfo(dtype), rescale.input_zero_point
-    return np.arange(bounds.min, zero), np.arange(zero, bounds.max + 1)
+    return np.arange(bounds.min, zero + 1), np.arange(zero, bounds.max + 1)
 
 
 def _flat(count: int) -> Broadcast:

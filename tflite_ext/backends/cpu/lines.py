@@ -38,8 +38,6 @@ def fit_rescaling(x: Array, origin: int, factor: int, by: Multiplier, zero: int)
 
 def fit(x: Array, y: Array, slope: float) -> Line | None:
     """None where y outgrows 16 bits, or no phase keeps `x + phase` from wrapping."""
-    if x.size == 0:
-        return Line(0, 0, 0, 0)
     if np.abs(y).max() >= ONE // 2:
         return None
     for steps in (math.floor(slope * ONE), math.floor(slope * ONE) + 1):

@@ -54,8 +54,8 @@ def transpose_convolution_recipe(plan: TransposeConvolutionPlan, target: Target)
         *(threads, plan.batches, plan.input_channels, plan.output_channels),
         *axis_fields((rows, columns)),
         pitch,
-        scratch((weights + pitch) * FLOAT),
-        scratch(threads * columns.output * pitch * FLOAT),
+        scratch(weights + pitch),
+        scratch(threads * columns.output * pitch),
     )
     return Recipe(target.symbol("transpose_convolution"), fields, threads)
 
@@ -66,7 +66,7 @@ def bilinear_recipe(plan: BilinearPlan, target: Target) -> Recipe:
     threads = target.threads_for(plan.output_height * plan.output_width * plan.channels * 4 * FLOAT)
     fields = (
         *(threads, plan.height, plan.width, plan.channels, plan.output_height, plan.output_width),
-        scratch(plan.channels * FLOAT),
+        scratch(plan.channels),
     )
     return Recipe(target.symbol("bilinear"), fields, threads)
 

@@ -64,7 +64,8 @@ def _suits_direct(plan: PoolPlan, target: Target) -> bool:
         return False
     if _largest_divisor(plan) > MAX_DIRECT_CELLS:
         return False
-    return plan.columns.stride == 1 or plan.channels * plan.dtype.itemsize >= 12
+    is_flat = plan.columns.stride == 1 or (plan.columns.stride, plan.channels) == (2, 1)
+    return is_flat or plan.channels * plan.dtype.itemsize >= 12
 
 
 def _pool_fields(plan: PoolPlan, threads: int) -> tuple[Field, ...]:
@@ -100,7 +101,7 @@ def _separable_fields(plan: PoolPlan, target: Target, threads: int) -> tuple[Fie
         by_column = plan.weights[1] if plan.rescale else plan.divisors[1]
         by_value = np.repeat(by_column, plan.channels)
         factors = table(np.pad(by_value, (0, CACHE_LINE // 4), mode="edge"), np.float32)
-    memory = scratch(threads * scratch_rows * pitch)
+    memory = scratch(threads * scratch_rows * pitch, np.uint8)
     return factors, queues_rows, padded_width, pitch, scratch_rows, memory
 
 

@@ -69,11 +69,12 @@ def table(values: npt.ArrayLike, dtype: npt.DTypeLike = np.int64) -> Array:
     return np.array(values, dtype, order="C").ravel()
 
 
-def scratch(size: int) -> Array:
-    """Zeroed bytes that start on a cache line."""
+def scratch(count: int, dtype: npt.DTypeLike = np.float32) -> Array:
+    """Zeros that start on a cache line."""
+    size = count * np.dtype(dtype).itemsize
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + size]
+    return memory[start : start + size].view(dtype)
 
 
 def round_up(size: int, unit: int) -> int:

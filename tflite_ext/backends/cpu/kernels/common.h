@@ -14,6 +14,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 16")
+/* Hides where a pointer comes from, or the compiler keeps a register for every offset from it. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 #define KERNEL(name) \
   TFX_EXPORT int name(void *const *inputs, void *const *outputs, const void *params)

@@ -89,7 +89,9 @@ static void start_afresh(void) {
   pthread_mutex_init(&pool.owner, NULL);
   pthread_mutex_init(&pool.bedroom, NULL);
   pthread_cond_init(&pool.alarm, NULL);
-  pool.workers = pool.unclaimed = pool.unfinished = pool.sleepers = 0;
+  pool.workers = 0;
+  atomic_store(&pool.unclaimed, 0);
+  atomic_store(&pool.sleepers, 0);
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {

@@ -74,12 +74,15 @@ INLINE i16v on_either_line(const Run *run, int64_t i, Line above, i16v zero, Typ
   Line below = {(u16v)load(run->streams[0] + 2 * i), (u16v)load(run->streams[1] + 2 * i),
                 (u16v)load(run->streams[2] + 2 * i), (u16v)load(run->streams[3] + 2 * i)};
   i16v x = widen_8_to_16(run->x + i, type);
-  return SELECT(zero > x, on_line(below, (u16v)x), on_line(above, (u16v)x));
+  return (i16v)((u16v)on_line(below, (u16v)min_i16(x, zero)) +
+                (u16v)on_line(above, (u16v)max_i16(x, zero)));
 }
 
-/* PRelu and Neg: one line from the zero point up, and below it each alpha's own, in the streams. */
+/* PRelu and Neg: the sum of a line that is level below the zero point, and one that is level above
+ * it. The second is each alpha's own, and comes in the streams. */
 INLINE void two_lines(Run run, const LineMap *params, Type type) {
   Line above = uniform_line(params->line);
+  above.base = (u16v){0}; /* the streams' bases include it */
   i16v zero = splat_16(params->zero_point);
   EACH_VECTOR(i, run.count, VECTOR_BYTES, {
     i16v first = on_either_line(&run, i, above, zero, type);

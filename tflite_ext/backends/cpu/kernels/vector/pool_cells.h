@@ -11,6 +11,7 @@ typedef struct {
 } Reduction;
 
 INLINE int64_t lanes_of(Reduction r) { return VECTOR_BYTES / size_of(r.total); }
+INLINE int64_t cell_bytes(Reduction r) { return lanes_of(r) * size_of(r.cell); }
 
 INLINE Vector splat_as(double value, Type type) {
   switch (type) {
@@ -88,7 +89,7 @@ INLINE void write_cells(void *to, Vector v, Reduction r) {
 
 /* Rows are written in order, so a vector may spill over anything up to the share's `end`. */
 INLINE void write_cells_before(char *to, const char *end, Vector v, Reduction r) {
-  if (__builtin_expect(end - to >= lanes_of(r) * size_of(r.cell), true)) {
+  if (__builtin_expect(end - to >= cell_bytes(r), true)) {
     write_cells(to, v, r);
   } else {
     Vector spare;
@@ -122,10 +123,11 @@ INLINE Row first_row(const Call *call, Share share, Type cell) {
 }
 
 /* False after the share's last row. */
-INLINE bool advance(Row *row, const Pool *pool) {
-  row->y += row->y_length;
+INLINE bool advance(Row *row, const Pool *pool, int64_t rows) {
+  row->y += rows * row->y_length;
   if (row->y == row->y_end) return false;
-  if (++row->index == pool->rows.output) {
+  row->index += rows;
+  if (row->index == pool->rows.output) {
     row->index = 0;
     row->image += pool->rows.size * row->x_length;
   }

@@ -1,30 +1,52 @@
-/* Pooling in one pass, cell by cell in row-major order. The fastest way for small windows. */
+/* Pooling in one pass over each window. The fastest way for small windows. */
 #pragma once
 
 #include "pool_cells.h"
 
-/* `groups` of `length` bytes of output, whose windows all have the same real cells and divisor.
- * At stride 1 neighbouring windows form one group, so that vectors span pixels. */
+/* A rectangle of output pixels whose windows have the same real cells and the same divisor. */
 typedef struct {
   const char *x;
   char *y;
-  int64_t groups, length, x_step;
-  int64_t rows, columns, row_step, column_step;
-  int64_t divisor;
-} Windows;
+  int64_t height, width;
+  int64_t rows, columns, divisor;
+} Block;
+
+typedef void (*BlockFunction)(const Pool *pool, const Row *row, const Block *block);
+
+/* How a row of a block is covered with vectors: in `count` runs of `length` output bytes. At
+ * stride 1 the row is a single run. So it is with one channel at stride 2, where two vectors of
+ * totals are `halved` into one. Otherwise each pixel is a run. */
+typedef struct {
+  int64_t count, length, x_step;
+  bool is_halved;
+} Runs;
+
+INLINE Runs runs_of(const Pool *pool, int64_t width, bool may_halve, Type cell) {
+  int64_t pixel = pool->channels * size_of(cell), stride = pool->columns.stride;
+  bool is_halved = may_halve && stride == 2 && pool->channels == 1;
+  if (stride == 1 || is_halved) return (Runs){1, width * pixel, 0, is_halved};
+  return (Runs){width, pixel, stride * pixel, false};
+}
 
 typedef struct {
   Vector start, divisor, low, high;
+  int64_t row_step, column_step;
 } Constants;
 
-INLINE Constants constants_of(const Pool *pool, const Windows *w, Reduction r) {
-  Constants k = {empty_total(r), {0}, splat_as(pool->low, r.total), splat_as(pool->high, r.total)};
-  if (r.kind != MAX && r.total == F32) k.divisor = (Vector)splat_f32(w->divisor);
+INLINE Constants constants_of(const Pool *pool, const Row *row, const Block *block, Reduction r) {
+  Constants k = {
+      .start = empty_total(r),
+      .low = splat_as(pool->low, r.total),
+      .high = splat_as(pool->high, r.total),
+      .row_step = pool->rows.dilation * row->x_length,
+      .column_step = pool->columns.dilation * pool->channels * size_of(r.cell),
+  };
+  if (r.kind != MAX && r.total == F32) k.divisor = (Vector)splat_f32(block->divisor);
   if (r.kind != MAX && r.total == I16) {
     /* Slightly more than the reciprocal, so that ties go away from zero. Exact up to 9 cells. */
-    k.divisor = (Vector)splat_16(min(32768 / (int)w->divisor + 1, INT16_MAX));
-    k.start =
-        (Vector)splat_16((w->divisor - w->rows * w->columns) * pool->rescale.input_zero_point);
+    k.divisor = (Vector)splat_16(min(32768 / (int)block->divisor + 1, INT16_MAX));
+    int64_t padding = block->divisor - block->rows * block->columns;
+    k.start = (Vector)splat_16(padding * pool->rescale.input_zero_point);
   }
   return k;
 }
@@ -35,92 +57,102 @@ INLINE Vector window_result(Vector total, const Constants *k, Reduction r) {
   return clamp_as(total, k->low, k->high, r.total);
 }
 
-/* For any windows, up to the very ends of the tensors. */
-INLINE void pool_carefully(const Pool *pool, const Row *row, Windows w, Reduction r) {
-  Constants k = constants_of(pool, &w, r);
-  const char *x_end = row->x_end, *y_end = row->y_end;
+/* For any block: cell by cell in row-major order, and writing nothing outside the block. */
+INLINE void pool_carefully(const Pool *pool, Row row, Block block, Reduction r) {
+  Constants k = constants_of(pool, &row, &block, r);
+  Runs runs = runs_of(pool, block.width, false, r.cell);
   Vector spare;
-  for (int64_t group = 0; group < w.groups; group++)
-    for (int64_t i = 0; i < w.length; i += lanes_of(r) * size_of(r.cell)) {
-      Vector total = k.start;
-      for (int64_t u = 0; u < w.rows; u++)
-        for (int64_t v = 0; v < w.columns; v++) {
-          const char *cell = w.x + group * w.x_step + u * w.row_step + v * w.column_step + i;
-          total = combine(total, read_cells(readable(cell, x_end, &spare), (i32v){0}, r), r);
-        }
-      write_cells_before(w.y + group * w.length + i, y_end, window_result(total, &k, r), r);
+  for (int64_t i = 0; i < block.height; i++)
+    for (int64_t run = 0; run < runs.count; run++) {
+      const char *x = block.x + i * pool->rows.stride * row.x_length + run * runs.x_step;
+      char *y = block.y + i * row.y_length + run * runs.length;
+      for (int64_t at = 0; at < runs.length; at += cell_bytes(r)) {
+        Vector total = k.start;
+        for (int64_t u = 0; u < block.rows; u++)
+          for (int64_t v = 0; v < block.columns; v++) {
+            const char *cell = x + at + u * k.row_step + v * k.column_step;
+            total = combine(total, read_cells(readable(cell, row.x_end, &spare), (i32v){0}, r), r);
+          }
+        write_cells_before(y + at, y + runs.length, window_result(total, &k, r), r);
+      }
     }
 }
 
-/* For windows of a constant size, whose last vectors can spill harmlessly. */
-INLINE void pool_unrolled(const Pool *pool, Windows w, int rows, int columns, Reduction r) {
-  Constants k = constants_of(pool, &w, r);
-  for (int64_t group = 0; group < w.groups; group++, w.x += w.x_step, w.y += w.length)
-    for (int64_t i = 0; i < w.length; i += lanes_of(r) * size_of(r.cell)) {
-      Vector total = k.start;
-      UNROLLED for (int u = 0; u < rows; u++) UNROLLED for (int v = 0; v < columns; v++) total =
-          combine(total, read_cells(w.x + u * w.row_step + v * w.column_step + i, (i32v){0}, r), r);
-      write_cells(w.y + i, window_result(total, &k, r), r);
+/* Compile-time facts. `stacked` windows, each `shift` rows below the last, share input rows. */
+typedef struct {
+  int rows, columns;
+  bool is_halved;
+  int stacked, shift;
+} Pattern;
+
+enum { MAX_STACKED = 4, STACK1 = 3, STACK2 = 2 };
+
+/* A float maximum cannot start from a cell, which may be NaN. */
+INLINE Vector row_total(const char *x, Vector start, const Constants *k, int columns, Reduction r) {
+  OPAQUE(x);
+  Vector total = read_cells(x, (i32v){0}, r);
+  if (r.kind == MAX && r.total == F32) total = combine(start, total, r);
+  UNROLLED for (int v = 1; v < columns; v++) {
+    total = combine(total, read_cells(x + v * k->column_step, (i32v){0}, r), r);
+  }
+  return total;
+}
+
+INLINE void window_totals(Vector totals[], const char *x, const Constants *k, Pattern p,
+                          Reduction r) {
+  UNROLLED for (int u = 0; u < p.rows + (p.stacked - 1) * p.shift; u++) {
+    Vector across = row_total(x, k->start, k, p.columns, r);
+    UNROLLED for (int i = 0; i < p.stacked; i++) {
+      int tap = u - i * p.shift;
+      if (tap == 0) totals[i] = r.kind == MAX ? across : combine(k->start, across, r);
+      if (tap > 0 && tap < p.rows) totals[i] = combine(totals[i], across, r);
     }
-}
-
-/* Takes off the end of `w` what lies within a vector of either tensor's end, and returns it. */
-INLINE Windows split_off_end(Windows *w, const Row *row) {
-  const char *last_cell = w->x + (w->rows - 1) * w->row_step + (w->columns - 1) * w->column_step;
-  int64_t x_room = row->x_end - last_cell, y_room = row->y_end - w->y;
-  Windows end = *w;
-  if (w->groups == 1) {
-    w->length = min(w->length, min(x_room, y_room) / VECTOR_BYTES * VECTOR_BYTES);
-    end.x += w->length, end.y += w->length, end.length -= w->length;
-    return end;
-  }
-  int64_t reach = (w->length + VECTOR_BYTES - 1) / VECTOR_BYTES * VECTOR_BYTES;
-  while (w->groups && ((w->groups - 1) * w->x_step + reach > x_room ||
-                       (w->groups - 1) * w->length + reach > y_room))
-    w->groups--;
-  end.groups -= w->groups;
-  if (end.groups) end.x += w->groups * w->x_step, end.y += w->groups * w->length;
-  return end;
-}
-
-INLINE void pool_windows(const Pool *pool, const Row *row, Windows w, Reduction r) {
-  if (!r.rounds_to_f16 && w.rows >= 2 && w.rows <= 3 && w.columns >= 2 && w.columns <= 3) {
-    Windows end = split_off_end(&w, row);
-    if (w.rows == 2 && w.columns == 2) pool_unrolled(pool, w, 2, 2, r);
-    if (w.rows == 2 && w.columns == 3) pool_unrolled(pool, w, 2, 3, r);
-    if (w.rows == 3 && w.columns == 2) pool_unrolled(pool, w, 3, 2, r);
-    if (w.rows == 3 && w.columns == 3) pool_unrolled(pool, w, 3, 3, r);
-    if (!end.groups || !end.length) return;
-    w = end;
-  }
-  pool_carefully(pool, row, w, r);
-}
-
-INLINE void pool_row_directly(const Pool *pool, const Row *row, Reduction r) {
-  const Axis *columns = &pool->columns;
-  int64_t pixel = pool->channels * size_of(r.cell);
-  for (int64_t j = 0, alike; j < columns->output; j += alike) {
-    alike = j == columns->whole_begin ? columns->whole_end - j : 1;
-    Windows w = {
-        .x = row->top + columns->first[j] * pixel,
-        .y = row->y + j * pixel,
-        .groups = columns->stride == 1 ? 1 : alike,
-        .length = columns->stride == 1 ? alike * pixel : pixel,
-        .x_step = columns->stride * pixel,
-        .rows = pool->rows.count[row->index],
-        .columns = columns->count[j],
-        .row_step = pool->rows.dilation * row->x_length,
-        .column_step = columns->dilation * pixel,
-        .divisor = pool->row_divisors[row->index] * pool->column_divisors[j],
-    };
-    pool_windows(pool, row, w, r);
+    x += k->row_step;
+    OPAQUE(x);
   }
 }
 
-typedef void (*RowFunction)(const Pool *pool, const Row *row);
+INLINE void pool_vector(char *y, int64_t y_length, const char *x, const Constants *k, Pattern p,
+                        Reduction r) {
+  Vector totals[MAX_STACKED], next[MAX_STACKED];
+  window_totals(totals, x, k, p, r);
+  if (p.is_halved) window_totals(next, x + cell_bytes(r), k, p, r);
+  UNROLLED for (int i = 0; i < p.stacked; i++) {
+    if (p.is_halved) totals[i] = even_lanes(totals[i], next[i], size_of(r.total));
+    write_cells(y + i * y_length, window_result(totals[i], k, r), r);
+  }
+}
 
-INLINE void pool_directly(const Call *call, Share share, RowFunction pool_row, Type cell) {
-  Row row = first_row(call, share, cell);
-  do pool_row(call->params, &row);
-  while (advance(&row, call->params));
+/* A run's last vector overlaps its neighbour, as do a block's last rows. A run that is shorter than
+ * a vector spills over what follows. */
+INLINE void pool_pattern(const Pool *pool, Row row, Block block, Pattern p, Reduction r) {
+  Constants k = constants_of(pool, &row, &block, r);
+  Runs runs = runs_of(pool, block.width, true, r.cell);
+  int64_t last = max(runs.length - cell_bytes(r), 0), x_row_step = pool->rows.stride * row.x_length;
+  for (int64_t i = 0; i < block.height; i += p.stacked) {
+    int64_t top = min(i, block.height - p.stacked);
+    const char *x = block.x + top * x_row_step;
+    char *y = block.y + top * row.y_length, *end = y + runs.count * runs.length;
+    for (; y < end; x += runs.x_step, y += runs.length) {
+      for (int64_t at = 0; at < last; at += cell_bytes(r))
+        pool_vector(y + at, row.y_length, x + (at << p.is_halved), &k, p, r);
+      pool_vector(y + last, row.y_length, x + (last << p.is_halved), &k, p, r);
+    }
+  }
+}
+
+/* For windows of 2 or 3 rows and columns. */
+INLINE void pool_quickly(const Pool *pool, Row row, Block block, Reduction r) {
+  Runs runs = runs_of(pool, block.width, true, r.cell);
+  bool can_stack = block.rows == 3 && block.columns == 3 && pool->rows.dilation == 1 &&
+                   runs.length >= cell_bytes(r) && !runs.is_halved;
+  if (can_stack && pool->rows.stride == 1 && block.height >= STACK1)
+    return pool_pattern(pool, row, block, (Pattern){3, 3, false, STACK1, 1}, r);
+  if (can_stack && pool->rows.stride == 2 && block.height >= STACK2)
+    return pool_pattern(pool, row, block, (Pattern){3, 3, false, STACK2, 2}, r);
+  UNROLLED for (int i = 0; i < 8; i++) {
+    Pattern p = {2 + (i & 1), 2 + (i >> 1 & 1), i >> 2, 1, 0};
+    if (block.rows == p.rows && block.columns == p.columns && runs.is_halved == p.is_halved)
+      return pool_pattern(pool, row, block, p, r);
+  }
 }

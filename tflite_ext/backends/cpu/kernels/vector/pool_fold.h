@@ -20,7 +20,7 @@ typedef void (*Extend)(char *to, char *running, const char *other, const Cells *
 INLINE void fold(char *to, const char *prior, Cells cells, int64_t step, int64_t taps,
                  Reduction r) {
   enum { ABREAST = 4 }; /* independent totals, to hide the latency of combining */
-  int64_t lanes = lanes_of(r), cell_bytes = lanes * size_of(r.cell), left = cells.count, at = 0;
+  int64_t lanes = lanes_of(r), left = cells.count, at = 0;
   i32v zero_point = splat_32(cells.zero_point);
   const char *from = cells.from;
   for (; left >= ABREAST * lanes; left -= ABREAST * lanes) {
@@ -29,11 +29,11 @@ INLINE void fold(char *to, const char *prior, Cells cells, int64_t step, int64_t
         prior ? load(prior + at + i * VECTOR_BYTES) : empty_total(r);
     for (int64_t tap = 0; tap < taps; tap++)
       UNROLLED for (int i = 0; i < ABREAST; i++) totals[i] =
-          combine(totals[i], read_cells(from + tap * step + i * cell_bytes, zero_point, r), r);
+          combine(totals[i], read_cells(from + tap * step + i * cell_bytes(r), zero_point, r), r);
     UNROLLED for (int i = 0; i < ABREAST; i++) store(to + at + i * VECTOR_BYTES, totals[i]);
-    from += ABREAST * cell_bytes, at += ABREAST * VECTOR_BYTES;
+    from += ABREAST * cell_bytes(r), at += ABREAST * VECTOR_BYTES;
   }
-  for (Vector spare; left > 0; left -= lanes, from += cell_bytes, at += VECTOR_BYTES) {
+  for (Vector spare; left > 0; left -= lanes, from += cell_bytes(r), at += VECTOR_BYTES) {
     Vector total = prior ? load(prior + at) : empty_total(r);
     for (int64_t tap = 0; tap < taps; tap++)
       total = combine(total,

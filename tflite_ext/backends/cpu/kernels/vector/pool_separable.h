@@ -3,7 +3,7 @@
  * a row as one flat run, so few channels, or NCHW's single one, still fill the vectors. */
 #pragma once
 
-#include "pool_direct.h"
+#include "pool_blocks.h"
 #include "pool_finish.h"
 #include "pool_fold.h"
 
@@ -22,7 +22,7 @@ typedef struct {
   Fold fold_cells, fold_totals;
   Extend extend;
   Finish finish;
-  RowFunction pool_in_order; /* for float maxima */
+  const Direct *in_order; /* for float maxima */
 } Passes;
 
 enum { LINE, PARTIAL, TOTALS, RUNNING, SUFFIXES }; /* the scratch rows */
@@ -214,10 +214,10 @@ static void pool_separably(const Call *call, Share share, const Passes *passes) 
   };
   fill_empty(&s, scratch_row(&s, LINE), p->padded_width * s.pixel);
   do {
-    if (passes->pool_in_order && order_matters(&s)) {
-      passes->pool_in_order(&p->pool, &s.row);
+    if (passes->in_order && order_matters(&s)) {
+      pool_band(&p->pool, &s.row, 1, passes->in_order);
     } else {
       passes->finish(&p->pool, &s.row, fold_row(&s), p->factors);
     }
-  } while (advance(&s.row, &p->pool));
+  } while (advance(&s.row, &p->pool, 1));
 }

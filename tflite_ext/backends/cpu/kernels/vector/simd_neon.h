@@ -60,6 +60,11 @@ INLINE void split_bytes(u8v v, u16v halves[2]) {
 
 INLINE Vector join_bytes(i16v a, i16v b, Type type) { return narrow_16(a, b, type); }
 
+INLINE Vector even_lanes(Vector a, Vector b, int size) {
+  if (size == 1) return vuzp1q_u8(a, b);
+  return size == 2 ? (Vector)vuzp1q_u16((u16v)a, (u16v)b) : (Vector)vuzp1q_u32((u32v)a, (u32v)b);
+}
+
 typedef struct {
   uint8x16x4_t parts[4];
 } ByteTable;

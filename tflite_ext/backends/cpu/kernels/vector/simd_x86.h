@@ -118,7 +118,8 @@ INLINE void store_f16(void *to, f32v v) {
 /* The pack instructions work on each 16 bytes apart, which interleaves their two operands. */
 INLINE Integers in_order(Integers packed) {
 #if VECTOR_BYTES == 64
-  return _mm512_permutexvar_epi64((Integers)(i64v){0, 2, 4, 6, 1, 3, 5, 7}, packed);
+  i64v order = {0, 2, 4, 6, 1, 3, 5, 7};
+  return _mm512_permutexvar_epi64((Integers)order, packed);
 #elif VECTOR_BYTES == 32
   return _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0));
 #else
@@ -145,6 +146,13 @@ INLINE Vector narrow_16(i16v a, i16v b, Type type) {
 
 INLINE i16v narrow_32(i32v a, i32v b) {
   return (i16v)in_order(X86(packs_epi32)((Integers)a, (Integers)b));
+}
+
+/* Every second lane of `a` and then of `b`, for lanes of `size` bytes. */
+INLINE Vector even_lanes(Vector a, Vector b, int size) {
+  if (size == 1) return narrow_16((i16v)a & 255, (i16v)b & 255, U8);
+  if (size == 2) return (Vector)narrow_32((i32v)((u32v)a << 16) >> 16, (i32v)((u32v)b << 16) >> 16);
+  return (Vector)in_order((Integers)X86(shuffle_ps)((f32v)a, (f32v)b, _MM_SHUFFLE(2, 0, 2, 0)));
 }
 
 /* A table of 256 bytes. */
