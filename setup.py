@@ -1,7 +1,9 @@
 """Builds the C kernels. They use no Python API, so one wheel serves every Python version."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
@@ -16,6 +18,18 @@ FLAGS = (KERNELS / "compile_flags.txt").read_text().split()
 class BuildPlainLibrary(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
         return str(Path(*fullname.split("."))) + ".so"
+
+    def build_extension(self, ext: Extension) -> None:
+        """Compile the files side by side, since each instruction set takes several seconds."""
+        compile_files = self.compiler.compile
+
+        def compile_in_parallel(sources: list[str], **options: Any) -> list[str]:
+            with ThreadPoolExecutor() as pool:
+                objects = pool.map(lambda source: compile_files([source], **options), sources)
+                return [path for (path,) in objects]
+
+        self.compiler.compile = compile_in_parallel
+        super().build_extension(ext)
 
 
 class WheelForAnyPython(bdist_wheel):

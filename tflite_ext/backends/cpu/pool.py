@@ -22,6 +22,7 @@ from tflite_ext.ops.pool_plan import PoolPlan
 from tflite_ext.ops.window import Axis
 
 MAX_DIRECT_CELLS = 9
+MIN_DIRECT_PIXEL_BYTES = 12
 FIXED_SCRATCH_ROWS = 4
 
 
@@ -65,7 +66,7 @@ def _suits_direct(plan: PoolPlan, target: Target) -> bool:
     if _largest_divisor(plan) > MAX_DIRECT_CELLS:
         return False
     is_flat = plan.columns.stride == 1 or (plan.columns.stride, plan.channels) == (2, 1)
-    return is_flat or plan.channels * plan.dtype.itemsize >= 12
+    return is_flat or plan.channels * plan.dtype.itemsize >= MIN_DIRECT_PIXEL_BYTES
 
 
 def _pool_fields(plan: PoolPlan, threads: int) -> tuple[Field, ...]:
@@ -76,6 +77,7 @@ def _pool_fields(plan: PoolPlan, threads: int) -> tuple[Field, ...]:
         *(threads, plan.batches, plan.channels),
         *axis_fields(plan.axes),
         *map(table, plan.divisors),
+        _largest_divisor(plan),
         *(float(plan.low), float(plan.high), rescale is not None),
         *(
             rescale_fields(plan.zero_point, rescale.output_zero_point, rescale.multiplier)

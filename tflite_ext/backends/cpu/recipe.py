@@ -86,7 +86,7 @@ def axis_fields(axes: Iterable[Axis]) -> Iterator[Field]:
     for axis in axes:
         whole = np.flatnonzero(axis.count == axis.filter)
         yield from (axis.size, axis.filter, axis.stride, axis.dilation, axis.before, axis.output)
-        yield from (int(whole[0]), int(whole[-1]) + 1) if whole.size else (-1, -1)
+        yield from (int(whole[0]), int(whole[-1]) + 1) if whole.size else (0, 0)
         yield from (table(axis.first), table(axis.count))
 
 

@@ -14,6 +14,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define PARTLY_UNROLLED _Pragma("GCC unroll 4")
 /* Hides where a pointer comes from, or the compiler keeps a register for every offset from it. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 

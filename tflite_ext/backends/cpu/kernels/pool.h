@@ -9,6 +9,7 @@ typedef struct {
   int64_t threads, batches, channels;
   Axis rows, columns;
   const int64_t *row_divisors, *column_divisors;
+  int64_t largest_divisor;
   double low, high;
   int64_t is_rescaled;
   Rescale rescale;                           /* its input zero point is set in any case */

@@ -3,7 +3,7 @@
 
 #include "pool_direct.h"
 
-enum { TALLEST_BAND = 12 }; /* its edges come after its middle, and should still find it in cache */
+enum { TALLEST_BAND = 12 }; /* its edges and its middle share input, which should stay in cache */
 
 typedef struct {
   Reduction reduction;
@@ -37,9 +37,12 @@ INLINE bool has_pattern(const Band *band, Block block) {
          block.columns <= 3;
 }
 
-INLINE bool spills(const Band *band, Block block) {
-  Runs runs = runs_of(band->pool, block.width, true, band->direct->reduction.cell);
-  return runs.is_halved || runs.length < cell_bytes(band->direct->reduction);
+INLINE Runs runs_in(const Band *band, int64_t width) {
+  return runs_of(band->pool, width, true, band->direct->reduction.cell);
+}
+
+INLINE bool spills(const Band *band, int64_t width) {
+  return runs_in(band, width).length < cell_bytes(band->direct->reduction);
 }
 
 /* Whether what spills from output pixel (i, j) stays within the input and the share. */
@@ -56,32 +59,37 @@ INLINE void pool_block(const Band *band, bool is_quick, Block block) {
   (is_quick ? band->direct->quickly : band->direct->carefully)(band->pool, band->row, &block);
 }
 
-/* The middle may spill, since the edges and the later rows are written after it. */
-static void pool_middle(const Band *band, int64_t begin, int64_t end) {
+/* For output columns whose windows are alike. */
+static void pool_columns(const Band *band, int64_t begin, int64_t end, bool may_spill) {
   Block all = block_at(band, 0, band->height, begin, end - begin);
-  bool is_quick = has_pattern(band, all);
-  if (is_quick && spills(band, all))
+  bool does_spill = spills(band, all.width);
+  bool is_quick = has_pattern(band, all) && (may_spill || !does_spill);
+  if (is_quick && (does_spill || runs_in(band, all.width).is_halved))
     while (all.height && !has_room(band, all.height - 1, end - 1)) all.height--;
   pool_block(band, is_quick, all);
   for (int64_t i = all.height; i < band->height; i++) {
     int64_t split = end - 1;
     while (split > begin && !has_room(band, i, split - 1)) split--;
+    if (!does_spill && spills(band, split - begin)) split = begin;
     pool_block(band, true, block_at(band, i, 1, begin, split - begin));
     pool_block(band, false, block_at(band, i, 1, split, end - split));
   }
 }
 
-/* The rows must all be whole, unless there is only one. */
+static void pool_edge(const Band *band, int64_t begin, int64_t end, bool may_spill) {
+  for (int64_t j = begin; j < end; j++) pool_columns(band, j, j + 1, may_spill);
+}
+
+/* The rows must all be whole, unless there is only one. Either the middle or the edges may spill,
+ * provided that the other is written afterwards. */
 static void pool_band(const Pool *pool, const Row *row, int64_t height, const Direct *direct) {
   Band band = {pool, direct, row, height, pool->channels * size_of(direct->reduction.cell)};
-  const Axis *columns = &pool->columns;
-  if (columns->whole_begin >= 0) pool_middle(&band, columns->whole_begin, columns->whole_end);
-  for (int64_t j = 0; j < columns->output;
-       j = j == columns->whole_begin ? columns->whole_end : j + 1) {
-    if (j == columns->whole_begin) continue;
-    Block edge = block_at(&band, 0, height, j, 1);
-    pool_block(&band, has_pattern(&band, edge) && !spills(&band, edge), edge);
-  }
+  int64_t begin = pool->columns.whole_begin, end = pool->columns.whole_end;
+  bool edges_spill = begin < end && spills(&band, 1) && !spills(&band, end - begin);
+  if (begin < end && !edges_spill) pool_columns(&band, begin, end, true);
+  pool_edge(&band, end, pool->columns.output, edges_spill);
+  pool_edge(&band, 0, begin, edges_spill);
+  if (edges_spill) pool_columns(&band, begin, end, false);
 }
 
 static void pool_directly(const Call *call, Share share, const Direct *direct) {

@@ -85,7 +85,7 @@ typedef struct {
   int stacked, shift;
 } Pattern;
 
-enum { MAX_STACKED = 4, STACK1 = 3, STACK2 = 2 };
+enum { MAX_STACKED = 3 };
 
 /* A float maximum cannot start from a cell, which may be NaN. */
 INLINE Vector row_total(const char *x, Vector start, const Constants *k, int columns, Reduction r) {
@@ -101,11 +101,12 @@ INLINE Vector row_total(const char *x, Vector start, const Constants *k, int col
 INLINE void window_totals(Vector totals[], const char *x, const Constants *k, Pattern p,
                           Reduction r) {
   UNROLLED for (int u = 0; u < p.rows + (p.stacked - 1) * p.shift; u++) {
-    Vector across = row_total(x, k->start, k, p.columns, r);
+    bool continues = r.kind == MAX && r.total == F32 && p.stacked == 1 && u > 0;
+    Vector across = row_total(x, continues ? totals[0] : k->start, k, p.columns, r);
     UNROLLED for (int i = 0; i < p.stacked; i++) {
       int tap = u - i * p.shift;
-      if (tap == 0) totals[i] = r.kind == MAX ? across : combine(k->start, across, r);
-      if (tap > 0 && tap < p.rows) totals[i] = combine(totals[i], across, r);
+      if (tap == 0) totals[i] = r.kind == AVERAGE ? combine(k->start, across, r) : across;
+      if (tap > 0 && tap < p.rows) totals[i] = continues ? across : combine(totals[i], across, r);
     }
     x += k->row_step;
     OPAQUE(x);
@@ -141,18 +142,27 @@ INLINE void pool_pattern(const Pool *pool, Row row, Block block, Pattern p, Redu
   }
 }
 
+INLINE void pool_unstacked(const Pool *pool, Row row, Block block, bool is_halved, Reduction r) {
+  switch (10 * block.rows + block.columns) {
+    case 22: pool_pattern(pool, row, block, (Pattern){2, 2, is_halved, 1, 0}, r); break;
+    case 23: pool_pattern(pool, row, block, (Pattern){2, 3, is_halved, 1, 0}, r); break;
+    case 32: pool_pattern(pool, row, block, (Pattern){3, 2, is_halved, 1, 0}, r); break;
+    default: pool_pattern(pool, row, block, (Pattern){3, 3, is_halved, 1, 0}, r);
+  }
+}
+
 /* For windows of 2 or 3 rows and columns. */
 INLINE void pool_quickly(const Pool *pool, Row row, Block block, Reduction r) {
   Runs runs = runs_of(pool, block.width, true, r.cell);
   bool can_stack = block.rows == 3 && block.columns == 3 && pool->rows.dilation == 1 &&
-                   runs.length >= cell_bytes(r) && !runs.is_halved;
-  if (can_stack && pool->rows.stride == 1 && block.height >= STACK1)
-    return pool_pattern(pool, row, block, (Pattern){3, 3, false, STACK1, 1}, r);
-  if (can_stack && pool->rows.stride == 2 && block.height >= STACK2)
-    return pool_pattern(pool, row, block, (Pattern){3, 3, false, STACK2, 2}, r);
-  UNROLLED for (int i = 0; i < 8; i++) {
-    Pattern p = {2 + (i & 1), 2 + (i >> 1 & 1), i >> 2, 1, 0};
-    if (block.rows == p.rows && block.columns == p.columns && runs.is_halved == p.is_halved)
-      return pool_pattern(pool, row, block, p, r);
+                   runs.length >= cell_bytes(r);
+  if (runs.is_halved) {
+    pool_unstacked(pool, row, block, true, r);
+  } else if (can_stack && pool->rows.stride == 1 && block.height >= 3) {
+    pool_pattern(pool, row, block, (Pattern){3, 3, false, 3, 1}, r);
+  } else if (can_stack && pool->rows.stride == 2 && block.height >= 2) {
+    pool_pattern(pool, row, block, (Pattern){3, 3, false, 2, 2}, r);
+  } else {
+    pool_unstacked(pool, row, block, false, r);
   }
 }

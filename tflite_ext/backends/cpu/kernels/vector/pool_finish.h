@@ -30,44 +30,66 @@ INLINE i32v rounded_root(f32v square) {
   return root + (boundary * boundary > square);
 }
 
-INLINE void finish_rescaled_max(const Pool *pool, Row row, const char *totals, Type type) {
-  Multiplier multiplier = uniform_multiplier(&pool->rescale);
-  i32v input_zero = splat_32(pool->rescale.input_zero_point);
-  i32v output_zero = splat_32(pool->rescale.output_zero_point);
-  Vector low = splat_as(pool->low, I32), high = splat_as(pool->high, I32);
-  for (int64_t at = 0; at < row.y_length; at += LANES_32 * size_of(type)) {
-    i32v centred = load_integers(totals + at, type) - input_zero;
-    i32v result = rescale_magnitude(magnitude_of(centred), centred >> 31, multiplier) + output_zero;
-    write_cells_before(row.y + at, row.y_end, clamp_as((Vector)result, low, high, I32),
-                       (Reduction){MAX, type, I32, false});
+/* The same while sums are below 2^22, where no quotient can round onto a tie. */
+INLINE i32v small_rounded_mean(i32v centred_sum, f32v divisor, f32v zero_point) {
+  f32v mean = (to_f32(centred_sum) + zero_point * divisor) / divisor;
+  return truncate_f32(mean + (f32v)(((i32v)mean & INT32_MIN) | (i32v)splat_f32(0.5f)));
+}
+
+typedef enum { PLAIN, SMALL_SUMS, RESCALED } Arithmetic;
+
+typedef struct {
+  Multiplier multiplier;
+  i32v input_zero, output_zero;
+  Vector low, high;
+  float row_factor;
+} Finishing;
+
+INLINE Vector finished(const char *totals, const float *factors, int64_t i, const Finishing *f,
+                       Arithmetic how, Reduction r) {
+  const char *from = totals + i * size_of(r.kind == MAX && how == RESCALED ? r.cell : r.total);
+  if (r.kind == MAX && how != RESCALED) return load(from);
+  if (r.kind == MAX) {
+    i32v centred = load_integers(from, r.cell) - f->input_zero;
+    return (Vector)(rescale_magnitude(magnitude_of(centred), centred >> 31, f->multiplier) +
+                    f->output_zero);
   }
+  f32v factor = f->row_factor * (f32v)load(factors + i);
+  if (r.total == F32) return (Vector)float_result((f32v)load(from), factor, r);
+  i32v sum = (i32v)load(from);
+  if (r.kind == L2) return (Vector)(rounded_root(to_f32(sum) * factor) + f->output_zero);
+  if (how == RESCALED) return (Vector)(round_to_even(to_f32(sum) * factor) + f->output_zero);
+  if (how == SMALL_SUMS) return (Vector)small_rounded_mean(sum, factor, to_f32(f->input_zero));
+  return (Vector)rounded_mean(sum, factor, f->input_zero);
+}
+
+INLINE void finish_as(const Pool *pool, Row row, const char *totals, const float *factors,
+                      Arithmetic how, Reduction r) {
+  Finishing f = {
+      .multiplier = uniform_multiplier(&pool->rescale),
+      .input_zero = splat_32(pool->rescale.input_zero_point),
+      .output_zero = splat_32(pool->rescale.output_zero_point),
+      .low = splat_as(pool->low, r.total),
+      .high = splat_as(pool->high, r.total),
+      .row_factor = r.kind != MAX && how == RESCALED ? pool->row_weights[row.index]
+                                                     : pool->row_divisors[row.index],
+  };
+  int64_t i = 0, last = row.y_length / size_of(r.cell) - lanes_of(r);
+  for (; i < last; i += lanes_of(r)) {
+    Vector result = clamp_as(finished(totals, factors, i, &f, how, r), f.low, f.high, r.total);
+    write_cells(row.y + i * size_of(r.cell), result, r);
+  }
+  Vector result = clamp_as(finished(totals, factors, i, &f, how, r), f.low, f.high, r.total);
+  write_cells_before(row.y + i * size_of(r.cell), row.y_end, result, r);
 }
 
 INLINE void finish(const Pool *pool, Row row, const char *totals, const float *factors,
                    Reduction r) {
-  bool is_rescaled = r.total != F32 && pool->is_rescaled;
-  if (r.kind == MAX && is_rescaled) {
-    finish_rescaled_max(pool, row, totals, r.cell);
-    return;
-  }
-  float row_factor = is_rescaled ? pool->row_weights[row.index] : pool->row_divisors[row.index];
-  i32v input_zero = splat_32(pool->rescale.input_zero_point);
-  i32v output_zero = splat_32(pool->rescale.output_zero_point);
-  Vector low = splat_as(pool->low, r.total), high = splat_as(pool->high, r.total);
-  for (int64_t i = 0; i * size_of(r.cell) < row.y_length; i += lanes_of(r)) {
-    Vector v = load(totals + i * size_of(r.total));
-    if (r.kind != MAX) {
-      f32v factor = row_factor * (f32v)load(factors + i);
-      if (r.total == F32) {
-        v = (Vector)float_result((f32v)v, factor, r);
-      } else if (r.kind == L2) {
-        v = (Vector)(rounded_root(to_f32((i32v)v) * factor) + output_zero);
-      } else if (is_rescaled) {
-        v = (Vector)(round_to_even(to_f32((i32v)v) * factor) + output_zero);
-      } else {
-        v = (Vector)rounded_mean((i32v)v, factor, input_zero);
-      }
-    }
-    write_cells_before(row.y + i * size_of(r.cell), row.y_end, clamp_as(v, low, high, r.total), r);
+  if (r.total != F32 && (r.kind == L2 || pool->is_rescaled)) {
+    finish_as(pool, row, totals, factors, RESCALED, (Reduction){r.kind, r.cell, I32, false});
+  } else if (r.total == I32 && pool->largest_divisor << 8 * size_of(r.cell) <= 1 << 22) {
+    finish_as(pool, row, totals, factors, SMALL_SUMS, r);
+  } else {
+    finish_as(pool, row, totals, factors, PLAIN, r);
   }
 }

@@ -174,14 +174,21 @@ static const char *fold_row(Sweep *s) {
   return scratch_row(s, PARTIAL);
 }
 
+/* Read as an integer, -0 is the least of all. */
+INLINE Vector least_bits(Vector a, Vector b, Type type) {
+  return type == F32 ? (Vector)min_i32((i32v)a, (i32v)b) : (Vector)min_i16((i16v)a, (i16v)b);
+}
+
 INLINE bool holds_negative_zero(const char *from, int64_t bytes, const char *end, Type type) {
-  Vector found = {0}, spare;
-  for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
-    Vector v = load(readable(from + at, end, &spare));
-    found |= type == F32 ? (Vector)((i32v)v == INT32_MIN) : (Vector)((i16v)v == INT16_MIN);
+  Vector least = {0}, spare;
+  const char *last = from + bytes - VECTOR_BYTES;
+  PARTLY_UNROLLED for (; from < last; from += VECTOR_BYTES) {
+    least = least_bits(least, load(from), type);
   }
+  least = least_bits(least, load(readable(from, end, &spare)), type);
+  u64v found = type == F32 ? (u64v)((i32v)least == INT32_MIN) : (u64v)((i16v)least == INT16_MIN);
   uint64_t any = 0;
-  for (int i = 0; i < VECTOR_BYTES / 8; i++) any |= ((u64v)found)[i];
+  for (int i = 0; i < VECTOR_BYTES / 8; i++) any |= found[i];
   return any;
 }
 

@@ -94,7 +94,7 @@ INLINE i32v widen_16_to_32(const void *from) {
   return (i32v)_mm_unpacklo_epi16(LOAD_HALF(from), LOAD_HALF(from)) >> 16;
 }
 
-INLINE f32v widen_f16(const void *from) {
+OUTLINE f32v widen_f16(const void *from) {
   i32v half = widen_16_to_32(from), magnitude = half & 0x7fff;
   i32v normal = (magnitude << 13) + ((127 - 15) << 23);
   i32v subnormal = (i32v)(to_f32(magnitude) * 0x1p-24f);
@@ -102,7 +102,7 @@ INLINE f32v widen_f16(const void *from) {
   return (f32v)(SELECT(magnitude < 0x400, subnormal, normal) | not_finite | (half & INT32_MIN));
 }
 
-INLINE void store_f16(void *to, f32v v) {
+OUTLINE void store_f16(void *to, f32v v) {
   /* Adding 2^13 times the value's power of two leaves its rounded float16 mantissa lowest. */
   f32v magnitude = min_f32((f32v)((i32v)v & INT32_MAX), splat_f32(65536));
   i32v power = (i32v)max_f32(magnitude, splat_f32(0x1p-14f)) & 0x7f800000;
