@@ -34,6 +34,11 @@ if TYPE_CHECKING:
     from tflite_ext import ops
     from tflite_ext.bridge.interpreter import delegate, extend
     from tflite_ext.model.builder import ModelBuilder
+    from tflite_ext.tools.bench import bench
+    from tflite_ext.tools.check_op import check_op
+    from tflite_ext.tools.compare import compare
+    from tflite_ext.tools.inspect import inspect
+    from tflite_ext.tools.rewrite import rewrite
     from tflite_ext.tools.runner import Runner
 
     Interpreter: type[Any]
@@ -72,10 +77,15 @@ __all__ = [
     "Runner",
     "Tensor",
     "UsageError",
+    "bench",
+    "check_op",
+    "compare",
     "delegate",
     "extend",
+    "inspect",
     "op",
     "ops",
+    "rewrite",
 ]
 
 

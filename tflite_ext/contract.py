@@ -142,3 +142,6 @@ class Op:
     def lower(self, node: Node, graph: Graph) -> Tensor | Sequence[Tensor]:
         """Write this prepared node as builtins, and return the tensors with its results."""
         raise NoTwinError("the op does not say how builtins express it")
+
+    def _has_lowering(self) -> bool:
+        return type(self).lower is not Op.lower

@@ -91,6 +91,9 @@ class FunctionOp(Op):
         lowered: Tensor | Sequence[Tensor] = (self._lowering or super().lower)(node, graph)
         return lowered
 
+    def _has_lowering(self) -> bool:
+        return self._lowering is not None
+
     def _apply_shape_rule(self, rule: Function, node: Node) -> None:
         shapes = _bind(rule, node)(*[x and x.shape for x in node.inputs])
         if len(node.outputs) == 1 and all(np.ndim(size) == 0 for size in shapes):

@@ -54,6 +54,7 @@ class Driver:
         self.name = live.name if live.is_custom else BUILTIN_TO_OP[live.name]
         self.label = node_label(self.name, live.index, live.graph.number)
         self.backend: str | None = None
+        self.provider: Backend | None = None
         self.node: Node | None = None
         self.binding = structs.Binding()
         self._backends = backends
@@ -109,7 +110,7 @@ class Driver:
             self._keep("Eval", OpError(f"its kernel returned {status}"))
 
     def _prepare(self, _: None) -> None:
-        self.binding.kernel = self.backend = None
+        self.binding.kernel = self.backend = self.provider = None
         self.op = op = self.op or instantiate(self.source)
         node = self.live.described(LiveTensor)
         tensors: list[Any] = [*node.inputs, *node.outputs]
@@ -160,6 +161,7 @@ class Driver:
             )
             for backend in self._backends:
                 if (kernel := backend.kernel(node.plan, site)) is not None:
+                    self.provider = backend
                     return backend.name, kernel
         return "numpy", None
 

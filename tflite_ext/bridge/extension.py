@@ -61,7 +61,7 @@ class Extension:
                 is_free = delegated.get(live.index, (0, True))[1]
                 if is_free and (live.is_custom or not custom_only) and (claim := self._claim(live)):
                     claims.append(claim)
-        self._install(claims, may_lend=settings.builtins == "auto" and settings.backend == "cpu")
+        self._install(claims, may_lend=settings.may_lend)
 
     def review(self, *, resized: bool) -> bool:
         """After an allocation, take what stock or XNNPACK turns out to get wrong. True if any."""
@@ -172,7 +172,7 @@ class Extension:
         known = [
             claim.live.described()
             for claim in claims
-            if claim.live.graph is graph and claim.source is xnnpack.KNOWN_OPS.get(claim.live.name)
+            if claim.live.graph is graph and xnnpack.knows(claim.live.name, claim.source)
         ]
         if not known:
             return []
@@ -193,6 +193,6 @@ class Extension:
         number, tensor = live.graph.number, live.outputs[0]
         if self.graph_outputs is None or tensor in self.graph_outputs[number]:
             return False
-        backend = self.drivers[live.key].backend
+        provider = self.drivers[live.key].provider
         readers = [self.drivers.get((number, i)) for i in self._readers_in(live.graph)[tensor]]
-        return bool(readers) and all(reader and reader.backend == backend for reader in readers)
+        return bool(readers) and all(reader and reader.provider is provider for reader in readers)

@@ -57,4 +57,4 @@ def place_builtin(node: Node, settings: Settings) -> Placement:
         return Placement(source, fault)
     if settings.backend != "numpy" and library.load() and is_faster(node):
         return Placement(source, "our kernel is faster")
-    return Placement(None, "stock is right, and taking the node would not pay")
+    return Placement(None, "right, and fast enough")

@@ -49,6 +49,11 @@ class Session:
         """The nodes that we run."""
         return self._native.extension.running() if isinstance(self._native, Guard) else []
 
+    @property
+    def claimed(self) -> list[Driver]:
+        """Also the nodes that XNNPACK took from us, and those of subgraphs that have not run."""
+        return list(self._native.extension.drivers.values())
+
     def allocate(self, shapes: Sequence[tuple[int, ...]]) -> None:
         if self._shapes == list(shapes):
             return

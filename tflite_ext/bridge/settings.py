@@ -25,6 +25,11 @@ class Settings:
     backend: str
     device: str | None
 
+    @property
+    def may_lend(self) -> bool:
+        """Whether XNNPACK may run the custom nodes that it is faster on."""
+        return self.builtins == "auto" and self.backend == "cpu"
+
     @classmethod
     def of(
         cls,

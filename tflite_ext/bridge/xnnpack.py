@@ -13,10 +13,16 @@ from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
 from tflite_ext.ops import Convolution2DTransposeBias, MaxPoolingWithArgmax2D, MaxUnpooling2D
 from tflite_ext.ops.mediapipe.options import POOL_FIELDS, WindowOptions
+from tflite_ext.resolver import OpSource
 
 KNOWN_OPS: dict[str, type[Op]] = {
     op.name: op for op in (Convolution2DTransposeBias, MaxPoolingWithArgmax2D, MaxUnpooling2D)
 }
+
+
+def knows(name: str, source: OpSource | None) -> bool:
+    """Whether XNNPACK has a kernel by this name for what our op computes."""
+    return source is not None and source is KNOWN_OPS.get(name)
 
 
 def lendable_groups(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tflite_ext.errors import UsageError, printable
 from tflite_ext.model.model import Model
@@ -19,6 +19,10 @@ class Entry:
     subgraph: int
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+
+    def within(self, model: Model) -> Entry:
+        """The same way into a rewritten model, where tensors have kept their indices."""
+        return replace(self, model=model)
 
     @classmethod
     def of(cls, model: Model, signature: str | None = None) -> Entry:

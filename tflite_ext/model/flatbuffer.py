@@ -69,7 +69,7 @@ def union(members: Mapping[int, type[Table]]) -> Any:
 
 
 @functools.cache
-def slots(cls: Any) -> list[tuple[str, Slot]]:
+def slots(cls: type) -> list[tuple[str, Slot]]:
     return [(f.name, f.metadata["slot"]) for f in dataclasses.fields(cls) if f.metadata]
 
 
@@ -92,7 +92,7 @@ class Reader:
 
     def _table(self, cls: type[T], position: int) -> T:
         offsets = self._vtable(position - self._read(_INT, position))
-        fields = slots(cls)
+        fields = slots(cls)  # type: ignore[arg-type]
         self._spend(4 + len(offsets))
         if offsets:
             self._require(position, max(offsets) + 1)

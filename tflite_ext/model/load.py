@@ -32,12 +32,12 @@ OTHER_FORMATS = (
 ZIP_START = rb"\x00*PK\x03\x04"  # MediaPipe pads its bundles, to align the members
 
 
-def load_model(source: ModelSource, member: str | None = None) -> Model:
+def load_model(source: ModelSource, member: str | None = None, label: str = "the model") -> Model:
     """The whole file is read, so that overwriting it later cannot crash the runtime."""
     if isinstance(source, Model):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
-        content, label = bytes(source), "the model"
+        content = bytes(source)
     else:
         label = printable(os.fspath(source))
         try:

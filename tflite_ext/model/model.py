@@ -44,6 +44,9 @@ class Model:
             for index in range(len(self.root.subgraphs[number].nodes)):
                 yield StoredNode(self, number, index)
 
+    def node(self, key: NodeKey) -> StoredNode:
+        return StoredNode(self, *key)
+
     def buffer_bytes(self, buffer: BufferDef) -> Array:
         if buffer.offset > 1:
             return np.frombuffer(self.content, np.uint8, buffer.size, buffer.offset)

@@ -76,22 +76,20 @@ class _Encoder:
             return -table.position  # a builder counts back from its end, where the original starts
         if table.has_unknown_fields:
             raise ModelError("the model has fields of a newer schema, which a rewrite would lose")
-        fields = [
-            (number, slot, getattr(table, name))
-            for number, (name, slot) in enumerate(slots(type(table)))
-        ]
+        cls: type = type(table)
+        fields = [(name, slot, getattr(table, name)) for name, slot in slots(cls)]
         children = {
-            number: self._child(slot, value)
-            for number, slot, value in fields
-            if slot.kind != "scalar" and value is not None and not _is_omitted(table, number, value)
+            name: self._child(slot, value)
+            for name, slot, value in fields
+            if slot.kind != "scalar" and not _is_omitted(name, value)
         }
         self._builder.StartObject(len(fields))
-        for number, slot, value in fields:
+        for number, (name, slot, value) in enumerate(fields):
             if slot.kind == "scalar":
                 prepend = getattr(self._builder, f"Prepend{PREPEND[slot.of.format[1]]}Slot")
                 prepend(number, value, slot.default)
-            elif number in children:
-                self._builder.PrependUOffsetTRelative(children[number])
+            elif name in children:
+                self._builder.PrependUOffsetTRelative(children[name])
                 self._builder.Slot(number)
         return int(self._builder.EndObject())
 
@@ -113,8 +111,7 @@ class _Encoder:
         return int(builder.CreateNumpyVector(values))
 
 
-def _is_omitted(table: Table, number: int, value: Any) -> bool:
+def _is_omitted(name: str, value: Any) -> bool:
     """Runtimes insist on some vectors even when they are empty, and misread others if present."""
-    name = slots(type(table))[number][0]
     required = name in ("shape", "inputs", "outputs", "nodes", "tensors", "operator_codes", "name")
-    return isinstance(value, tuple | list | str) and not value and not required
+    return value is None or (isinstance(value, tuple | list | str) and not value and not required)

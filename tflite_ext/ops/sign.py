@@ -54,8 +54,9 @@ class SignOp(ShippedOp):
         if x.dtype == np.float64:
             raise NoTwinError("stock has no float64 kernel for it")
         if x.dtype.kind == "f" or is_quantized(x):
-            real = graph.builtin(self.kind.upper(), [twins.to_float(graph, x)])
-            return twins.from_float(graph, real, y)
+            is_exact = node.plan.rescale is None or node.plan.rescale.ratio == 1
+            real = twins.to_float(graph, x, is_exact=is_exact)
+            return twins.from_float(graph, graph.builtin(self.kind.upper(), [real]), y)
         # Narrowing casts wrap, as the op does.
         wide = twins.cast(graph, x, np.int64 if x.dtype in (np.int64, np.uint32) else np.int32)
         result = graph.builtin("NEG", [wide])

@@ -24,11 +24,12 @@ def cast(graph: Graph, x: Tensor, dtype: npt.DTypeLike) -> Tensor:
     return x if x.dtype == dtype else graph.builtin("CAST", [x], graph.tensor(x.shape, dtype))
 
 
-def to_float(graph: Graph, x: Tensor) -> Tensor:
-    """The real values of a tensor, as float32."""
+def to_float(graph: Graph, x: Tensor, *, is_exact: bool = False) -> Tensor:
+    """The real values, as float32. `is_exact` promises that no result falls between two steps."""
     if x.quantization is None or not is_quantized(x):
         return cast(graph, x, np.float32)
-    graph.approximate()
+    if not is_exact:
+        graph.approximate()
     if x.dtype != np.int16 and not x.quantization.is_per_axis:
         return graph.builtin("DEQUANTIZE", [x], graph.tensor(x.shape))
     # Stock's DEQUANTIZE has no int16 zero point, and few per-axis forms.

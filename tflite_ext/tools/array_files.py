@@ -53,6 +53,15 @@ def load_arrays(path: StrPath) -> Array | dict[str, Array]:
     return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
 
+def by_position(arrays: dict[str, Array], role: str) -> list[Array]:
+    """The arrays called arr_0, arr_1, ... by np.savez, or input_0, input_1, ..."""
+    for prefix in ("arr", role):
+        keys = [f"{prefix}_{n}" for n in range(len(arrays))]
+        if found := [arrays[key] for key in keys if key in arrays]:
+            return found
+    return []
+
+
 def _key(name: str) -> str:
     """The name itself, unless unzipping it could leave the folder or steer a terminal."""
     unsafe = re.search(r"^[/~]|^[A-Za-z]:[/\\]|\\|(^|/)\.\.(/|$)", name) or not name.isprintable()

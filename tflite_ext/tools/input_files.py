@@ -12,7 +12,7 @@ import numpy as np
 from tflite_ext.errors import InputError, printable
 from tflite_ext.model.entry import Entry
 from tflite_ext.tensor import Array, Tensor
-from tflite_ext.tools.array_files import load_arrays
+from tflite_ext.tools.array_files import by_position, load_arrays
 from tflite_ext.tools.images import ImageOptions, read_image
 from tflite_ext.tools.inputs import assigned, fitted
 
@@ -62,15 +62,6 @@ def sample_files(folder: Path) -> list[Path]:
     if not files:
         raise InputError(printable(f"{folder} holds none of: {', '.join(SUFFIXES)}"))
     return sorted(files)
-
-
-def by_position(arrays: dict[str, Array], role: str) -> list[Array]:
-    """The arrays called arr_0, arr_1, ... by np.savez, or input_0, input_1, ..."""
-    for prefix in ("arr", role):
-        keys = [f"{prefix}_{n}" for n in range(len(arrays))]
-        if found := [arrays[key] for key in keys if key in arrays]:
-            return found
-    return []
 
 
 def _exists(path: Path) -> bool:

@@ -163,7 +163,7 @@ def random_like(
     """Both signs where the type has them, since Abs and PRelu do nothing to positive values."""
     dtype, shape = tensor.dtype, tensor.shape
     if dtype.kind in "fc":
-        return np.asarray(generator.uniform(-1, 1, shape)).astype(dtype)
+        return np.asarray(2 * generator.random(shape, np.float32) - 1, dtype)
     if dtype.hasobject:
         raise InputError(f"no random data can be made for '{printable(tensor.name)}'; give --input")
     if dtype.kind == "b" or (as_indices and dtype.itemsize >= 4):
@@ -172,4 +172,4 @@ def random_like(
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     else:
         low, high = (-16 if dtype.kind == "i" else 0), 16
-    return np.asarray(generator.integers(low, high, shape, endpoint=True)).astype(dtype)
+    return np.asarray(generator.integers(low, high, shape, dtype, endpoint=True))

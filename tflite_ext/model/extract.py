@@ -1,0 +1,76 @@
+"""Models made from a model, to look inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tflite_ext.model.editor import ModelEditor
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.load import load_model
+from tflite_ext.model.model import Model, StoredNode
+from tflite_ext.model.schema import Pool2DOptions
+from tflite_ext.tensor import Array, Tensor
+
+
+def exposing(entry: Entry, tensors: Sequence[int]) -> Entry:
+    """The same entry with these tensors as its outputs.
+
+    `experimental_preserve_all_tensors` would not show what XNNPACK keeps to itself.
+    """
+    editor = ModelEditor(entry.model)
+    graph = editor.graphs[entry.subgraph]
+    graph.outputs = list(dict.fromkeys([*graph.outputs, *tensors]))
+    model = load_model(editor.write(), label=entry.model.label)
+    return replace(
+        entry, model=model, outputs=tuple(model.tensor(entry.subgraph, i) for i in tensors)
+    )
+
+
+def constant_results(model: Model, subgraph: int) -> set[int]:
+    """The tensors that nodes compute from constants alone, such as dequantised weights."""
+    tensors = model.root.subgraphs[subgraph].tensors
+    results: set[int] = set()
+    for node in model.nodes(subgraph):
+        inputs = node.operator.inputs
+        if node.name in ("DEQUANTIZE", "DENSIFY") and all(
+            index in results or model.is_constant(tensors[index]) for index in inputs
+        ):
+            results.update(node.operator.outputs)
+    return results
+
+
+def one_node_model(
+    stored: StoredNode,
+    inputs: Sequence[Tensor | None],
+    outputs: Sequence[Tensor],
+    constants: Mapping[int, Array],
+) -> tuple[Entry, list[int]]:
+    """One of our nodes, with these shapes, and which of the original's tensors its inputs are."""
+    editor = ModelEditor()
+    graph = editor.add_graph("main")
+    copies: dict[int, Tensor] = {}
+    fed = []
+    for x in inputs:
+        if x is None or x.index in copies:
+            continue
+        if x.index in constants:
+            copies[x.index] = graph.constant(constants[x.index], x.quantization, x.name)
+        else:
+            copies[x.index] = graph.tensor(x.shape, x.dtype, x.quantization, x.name)
+            graph.inputs.append(copies[x.index].index)
+            fed.append(x.index)
+    sources = [x and copies[x.index] for x in inputs]
+    results = [
+        graph.tensor(() if y.is_dynamic else y.shape, y.dtype, y.quantization, y.name)
+        for y in outputs
+    ]
+    graph.outputs = [y.index for y in results]
+    if stored.is_custom:
+        graph.add_custom(stored.name, sources, results, stored.raw_options, stored.code.version)
+    else:
+        graph.add_builtin(stored.name, sources, results, version=stored.code.version)
+        if isinstance(options := stored.operator.builtin_options, Pool2DOptions):
+            graph.nodes[-1].builtin_options_type = stored.operator.builtin_options_type
+            graph.nodes[-1].builtin_options = replace(options)
+    return Entry.of(load_model(editor.write(), label=str(stored))), fed

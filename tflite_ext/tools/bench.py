@@ -1,0 +1,134 @@
+"""Timing a model on our ops, beside stock."""
+
+from __future__ import annotations
+
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.settings import Settings
+from tflite_ext.errors import Error, UsageError
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.load import ModelSource, load_model
+from tflite_ext.processes import call_in_child
+from tflite_ext.resolver import OpResolver, OpSource
+from tflite_ext.tensor import Array
+from tflite_ext.tools.inputs import Inputs, fitted_inputs, random_inputs
+from tflite_ext.tools.runner import ran_nodes
+from tflite_ext.tools.twin import twin_of
+
+ROUNDS = 10
+
+
+def bench(
+    model: ModelSource,
+    inputs: Inputs | None = None,
+    *,
+    warmup: int = 10,
+    runs: int = 100,
+    ops: Iterable[OpSource] = (),
+    resolver: OpResolver | None = None,
+    builtins: str = "auto",
+    backend: str = "cpu",
+    device: str | int | None = None,
+    num_threads: int | None = None,
+    runtime: str | None = None,
+    kernels: str = "default",
+    signature: str | None = None,
+    member: str | None = None,
+) -> dict[str, Any]:
+    """Time `invoke()`, ours and stock's in alternating rounds. The result is what `--json` prints.
+
+    Stock runs the model's twin where it has custom nodes. The other keywords are `Runner`'s.
+    """
+    if runs < 1 or warmup < 0:
+        raise UsageError(f"runs is {runs} and warmup is {warmup}; they must be at least 1 and 0")
+    setup = Setup(
+        Settings.of(ops, resolver, builtins, backend, device), runtime, kernels, num_threads
+    )
+    entry = Entry.of(load_model(model, member), signature)
+    arrays = random_inputs(entry, 0) if inputs is None else fitted_inputs(entry, inputs)
+
+    # Fresh processes show start-up and memory, and whether stock survives the model at all.
+    ours, twin = call_in_child(lambda: _first_run(entry, setup, arrays))
+    stock_entry = entry.within(load_model(twin, label=entry.model.label)) if twin else entry
+    stock: dict[str, Any] | None = None
+    failure = None
+    try:
+        stock = call_in_child(lambda: _first_run(stock_entry, setup.stock(), arrays))[0]
+    except Error as error:
+        failure = str(error)
+
+    session = Session(entry, setup)
+    sides = [(ours, session), *([(stock, Session(stock_entry, setup.stock()))] if stock else [])]
+    times = _alternating([side for _, side in sides], arrays, warmup, runs)
+    for (figures, _), own in zip(sides, times, strict=True):
+        figures |= {"median_ms": statistics.median(own), "p90_ms": float(np.percentile(own, 90))}
+    return {
+        "runtime": session.runtime.name,
+        "runtime_version": session.runtime.version,
+        "warmup": warmup,
+        "runs": runs,
+        "ours": ours,
+        "stock": stock,
+        "stock_runs_twin": bool(twin),
+        "stock_failure": failure,
+        "speedup": stock["median_ms"] / ours["median_ms"] if stock else None,
+        "nodes": _node_times(session, runs),
+    }
+
+
+def _first_run(
+    entry: Entry, setup: Setup, inputs: Sequence[Array]
+) -> tuple[dict[str, Any], bytes | None]:
+    """The figures of a cold start, and a twin if the model needs one and has one."""
+    find_runtime(setup.runtime)  # both sides pay for the import, so neither is charged
+    memory, start = _peak_memory(), time.perf_counter()
+    session = Session(entry, setup)
+    session.feed(inputs)
+    startup = time.perf_counter() - start
+    session.invoke()
+    figures = {"startup_ms": 1e3 * startup, "peak_memory_bytes": _peak_memory() - memory}
+    twin = twin_of(entry.model, session.claimed) if setup.settings else None
+    return figures, twin.model.content if twin and twin.lowered and not twin.missing else None
+
+
+def _peak_memory() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _alternating(
+    sessions: Sequence[Session], inputs: Sequence[Array], warmup: int, runs: int
+) -> list[list[float]]:
+    times: list[list[float]] = [[] for _ in sessions]
+    for session in sessions:
+        session.feed(inputs)
+        for _ in range(warmup):
+            session.invoke()
+    for share in np.array_split(range(runs), ROUNDS):
+        for session, own in zip(sessions, times, strict=True):
+            for _ in share:
+                start = time.perf_counter()
+                session.invoke()
+                own.append(1e3 * (time.perf_counter() - start))
+    return times
+
+
+def _node_times(session: Session, runs: int) -> list[dict[str, Any]]:
+    """In runs of their own, since reading the clock at each node costs a little."""
+    for driver in session.drivers:
+        driver.binding.is_timed, driver.binding.nanoseconds = True, 0
+    for _ in range(runs):
+        session.invoke()
+    return [
+        vars(node) | {"mean_ms": driver.binding.nanoseconds / runs / 1e6}
+        for node, driver in zip(ran_nodes(session), session.drivers, strict=True)
+    ]

@@ -1,0 +1,175 @@
+"""Testing an op for the faults that an ordinary run hides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import numpy.typing as npt
+
+from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.settings import Settings
+from tflite_ext.contract import Options
+from tflite_ext.errors import Error, OpError, RunError
+from tflite_ext.model.builder import ModelBuilder
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.load import load_model
+from tflite_ext.resolver import OpSource
+from tflite_ext.tensor import Array, Quantization, Tensor
+from tflite_ext.tools.compare import compare_samples
+from tflite_ext.tools.difference import Tolerances, difference
+from tflite_ext.tools.probe import Probe
+
+POISONS = (0x55, 0xAA)
+
+
+def check_op(
+    op: OpSource,
+    inputs: Sequence[npt.ArrayLike | None] | Array,
+    outputs: Sequence[Tensor | npt.DTypeLike] | None = None,
+    *,
+    options: Options | bytes | None = None,
+    quantization: Sequence[Quantization | None] | None = None,
+    version: int | None = None,
+    runtime: str | None = None,
+) -> dict[str, str]:
+    """Run an op in the real interpreter, and raise an OpError that lists what is wrong with it.
+
+    >>> from tflite_ext.ops import Neg
+    >>> check_op(Neg, [np.float32([1, -2])])["twin"]
+    'passed'
+
+    `outputs` has a type or a `Tensor` for each output; by default there is one, like the first
+    input. `quantization` has an entry for each input. The result says which checks applied.
+    """
+    listed = [inputs] if isinstance(inputs, np.ndarray) else inputs
+    given = [None if x is None else np.asarray(x, order="C") for x in listed]
+    settings = Settings.of([op])
+    builder = ModelBuilder()
+    sources = [
+        None if x is None else builder.input(f"input_{n}", x.shape, x.dtype, q)
+        for n, (x, q) in enumerate(zip(given, quantization or [None] * len(given), strict=True))
+    ]
+    first = next((x for x in sources if x), Tensor(()))
+    wanted = [Tensor((), first.dtype, first.quantization)] if outputs is None else outputs
+    described = [y if isinstance(y, Tensor) else Tensor((), y) for y in wanted]
+    results = [builder.tensor(y.shape, y.dtype, y.quantization) for y in described]
+    version = version or min(op.versions or [1])
+    builder.custom(op.name, sources, results, options=options, version=version)
+    for n, y in enumerate(results):
+        builder.output(y, f"output_{n}")
+    entry = Entry.of(load_model(builder.build()))
+    trial = _Trial(op, entry, Setup(settings, runtime), [x for x in given if x is not None])
+
+    verdicts, faults = {}, []
+    for name, check in trial.checks():
+        try:
+            verdicts[name] = check() or "passed"
+        except Error as error:
+            faults.append((f"{name}: {error}", error))
+            if name == "eval":  # the others would only say it again
+                break
+    if faults:
+        lines = "".join(f"\n  {text}" for text, _ in faults)
+        raise OpError(f"{op.name} fails check_op:{lines}") from faults[0][1]
+    return verdicts
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Each check returns why it was skipped, or raises the fault that it found."""
+
+    op: OpSource
+    entry: Entry
+    setup: Setup
+    inputs: list[Array]
+
+    def checks(self) -> list[tuple[str, Callable[[], str | None]]]:
+        return [
+            ("eval", self._check_eval),
+            ("outputs", self._check_outputs),
+            ("kernel", self._check_kernel),
+            ("resize", self._check_resize),
+            ("twin", self._check_twin),
+        ]
+
+    def _probed(self, poison: int = POISONS[0]) -> Session:
+        return Session(
+            self.entry, replace(self.setup, settings=Settings.of([Probe(self.op, poison)]))
+        )
+
+    def _check_eval(self) -> None:
+        try:
+            self._probed().run(self.inputs)
+        except RunError as error:
+            if "read-only" in str(error) or "WRITEABLE" in str(error):
+                raise OpError(f"it writes to an input ({error})") from error
+            if "broadcast" in str(error) or "reshape" in str(error):
+                raise OpError(f"Prepare's output shape disagrees with Eval ({error})") from error
+            raise
+
+    def _check_outputs(self) -> None:
+        runs = [self._probed(poison).run(self.inputs) for poison in POISONS]
+        for n, (a, b) in enumerate(zip(*runs, strict=True)):
+            first, second = (y.reshape(-1, 1).view(np.uint8) for y in (a, b))
+            if a.shape == b.shape and (differs := (first != second).any(axis=1)).any():
+                is_poison = (first == POISONS[0]).all(axis=1) & (second == POISONS[1]).all(axis=1)
+                what = "unwritten" if is_poison.any() else "dependent on old memory, or random"
+                raise OpError(f"{differs.sum()} of {a.size} values of output {n} are left {what}")
+
+    def _check_kernel(self) -> str | None:
+        native = Session(self.entry, self.setup)
+        plain = Session(
+            self.entry, replace(self.setup, settings=Settings.of([self.op], backend="numpy"))
+        )
+        results = native.run(self.inputs), plain.run(self.inputs)
+        if native.drivers[0].backend == plain.drivers[0].backend:
+            return "skipped: it does not have both a kernel and an eval"
+        self._require_same(*results, "its kernel differs from its eval")
+        return None
+
+    def _check_resize(self) -> str | None:
+        tried = False
+        for larger in self._larger_inputs():
+            try:
+                expected = self._probed().run(larger)
+            except RunError as error:
+                shapes = [list(x.shape) for x in larger]
+                raise OpError(
+                    f"Prepare accepts shapes {shapes}, but Eval fails: {error}"
+                ) from error
+            except OpError:  # refusing a shape in Prepare is its right
+                continue
+            session = self._probed()
+            first, second = session.run(self.inputs), session.run(self.inputs)
+            resized = session.run(larger)
+            if all(a.tobytes() == b.tobytes() for a, b in zip(first, second, strict=True)):
+                self._require_same(resized, expected, "after a resize it differs from a fresh op")
+                self._require_same(session.run(self.inputs), first, "it changes on a resize back")
+            tried = True
+        return None if tried else "skipped: Prepare accepts no larger input"
+
+    def _larger_inputs(self) -> Iterator[list[Array]]:
+        """The first axis doubled, in every input that has the first input's rank and size there."""
+        if self.inputs and (first := self.inputs[0]).ndim:
+            yield [
+                np.concatenate([x, x[::-1]])
+                if (x.ndim, x.shape[:1]) == (first.ndim, first.shape[:1])
+                else x
+                for x in self.inputs
+            ]
+
+    def _check_twin(self) -> str | None:
+        samples = [(None, self.inputs)]
+        report = compare_samples(self.entry, self.setup, samples, Tolerances(), None, by_node=False)
+        if report.status == "mismatch":
+            raise OpError(f"it differs from its twin: {report}")
+        return None if report else f"skipped: {report.reason}"
+
+    def _require_same(self, ours: list[Array], expected: list[Array], fault: str) -> None:
+        for port, a, b in zip(self.entry.outputs, ours, expected, strict=True):
+            found = difference(port.name, a, b, Tolerances().for_tensor(None, a.dtype.kind in "fc"))
+            if not found.matches:
+                detail = found.problem or f"{found.mismatches} of {found.count} values"
+                raise OpError(f"{fault}: {port.name}, {detail}")

@@ -1,0 +1,77 @@
+"""An op that watches another: it poisons the outputs first, and checks the inputs afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.bridge.native import NativeCall, as_kernel
+from tflite_ext.contract import Node, Op
+from tflite_ext.errors import OpError
+from tflite_ext.resolver import OpSource, instantiate
+from tflite_ext.tensor import Array, Tensor
+
+MARGIN = 4096
+
+
+class Probe(Op):
+    def __init__(self, source: OpSource, poison: int) -> None:
+        self.name, self.versions = source.name, source.versions
+        self._source = source
+        self._poison = poison
+        self._op: Op | None = None
+
+    def prepare(self, node: Node) -> None:
+        self._op = self._op or instantiate(self._source)
+        self._plan = self._op.prepare(node)
+        self._kernel = as_kernel(self._plan)
+        for y in node.outputs:
+            if y.is_dynamic:
+                self._poison_after_resize(y)
+
+    def eval(self, node: Node) -> None:
+        assert self._op
+        node.plan = self._plan
+        before = [x and x.data.tobytes() for x in node.inputs]
+        for y in node.outputs:
+            self._fill(y.data)
+        if self._kernel:
+            self._run_with_margins(node)
+        else:
+            self._op.eval(node)
+        for position, x in enumerate(node.inputs):
+            if x and x.data.tobytes() != before[position]:
+                raise OpError(f"it writes to input {position}")
+
+    def _fill(self, data: Array) -> None:
+        data.reshape(-1).view(np.uint8)[:] = self._poison
+
+    def _poison_after_resize(self, y: Any) -> None:
+        resize = y.resize
+
+        def poisoning_resize(shape: Iterable[int]) -> None:
+            before = y.shape
+            resize(shape)
+            if y.shape != before:
+                self._fill(y.data)
+
+        y.resize = poisoning_resize
+
+    def _run_with_margins(self, node: Node) -> None:
+        """In the interpreter's arena, a write past the end would land in another tensor."""
+        assert self._kernel
+        buffers, outputs = [], []
+        for y in node.outputs:
+            size = y.data.nbytes
+            buffer = np.full(MARGIN + size + 4 * (size + MARGIN), self._poison, np.uint8)
+            data = buffer[MARGIN : MARGIN + size].view(y.dtype).reshape(y.shape)
+            buffers.append((buffer[:MARGIN], buffer[MARGIN + size :]))
+            outputs.append(Tensor(y.shape, y.dtype, constant=data))
+        if status := NativeCall(self._kernel, node).call(Node(node.name, node.inputs, outputs)):
+            raise OpError(f"its kernel returned {status}")
+        for position, (y, result) in enumerate(zip(node.outputs, outputs, strict=True)):
+            if any((margin != self._poison).any() for margin in buffers[position]):
+                raise OpError(f"its kernel writes outside output {position}, as Prepare sized it")
+            y.data[...] = result.data
