@@ -1,1 +1,40 @@
-"""The nnrun command."""
+"""The nnrun command. It only parses and prints; the jobs are in `tflite_ext.tools`."""
+
+from __future__ import annotations
+
+import importlib
+
+import click
+
+COMMANDS = ("run", "compare", "inspect", "bench", "rewrite", "ops")
+
+
+class _Commands(click.Group):
+    """Loads only the command that is asked for, and takes anything else for `run`."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"nnrun.{name}"), name)
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*COMMANDS, "-h", "--help", "--version"):
+            args = ["run", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tflite-ext", prog_name="nnrun")
+def main() -> None:
+    """Run TFLite models with custom ops, and check them against the stock interpreter.
+
+    \b
+    Example (short for `nnrun run`):
+      nnrun model.tflite --input x.npy
+
+    Exit status: 0 ran, 1 outputs differ, 2 refused, 3 failed while running.
+    """

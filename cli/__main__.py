@@ -1,0 +1,3 @@
+from nnrun import main
+
+main(prog_name="nnrun")

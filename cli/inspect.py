@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import tflite_ext
+from nnrun import flags as shared
+from nnrun.job import Flags, Result, job
+from nnrun.request import user_ops
+from nnrun.text import counted, field, table
+
+
+@click.command()
+@shared.model
+@shared.placement
+@shared.json
+@job
+def inspect(flags: Flags) -> Result:
+    """Show what a model holds, and who would run each node.
+
+    It works on models that cannot run.
+
+    \b
+    Example:
+      nnrun inspect model.tflite --ops my_ops.py
+    """
+    facts = tflite_ext.inspect(
+        flags.model,
+        ops=user_ops(flags),
+        builtins=flags.builtins or "auto",
+        backend=flags.backend,
+        runtime=flags.runtime,
+        member=flags.member,
+    )
+    return Result(facts, lambda: _show(facts))
+
+
+def _show(facts: dict[str, Any]) -> None:
+    graphs = facts["subgraphs"]
+    sizes = (
+        counted(facts["bytes"], "byte"),
+        counted(sum(graph["nodes"] for graph in graphs), "node"),
+        counted(len(graphs), "subgraph"),
+    )
+    field("model", ", ".join(sizes), facts["description"])
+    field("runtime", f"{facts['runtime']} {facts['runtime_version']}")
+    for role in ("input", "output"):
+        for port in facts[f"{role}s"]:
+            field(role, _port(port))
+    for signature in facts["signatures"]:
+        ports = [
+            f"{role} {_port(p)}" for role in ("input", "output") for p in signature[f"{role}s"]
+        ]
+        field("signature", f"{signature['key']} (subgraph {signature['subgraph']})", *ports)
+    if facts["metadata"]:
+        field("metadata", ", ".join(facts["metadata"]))
+    table(
+        ["op", "version>", "nodes>", "runs on", "why"],
+        (
+            [op["op"], op["version"], op["count"], op["runs_on"], op["reason"]]
+            for op in facts["ops"]
+        ),
+    )
+    alike: dict[tuple[str, str], list[str]] = {}
+    for node in facts["custom_nodes"]:
+        options = node["options"]
+        if options is None:
+            text = f"raw bytes {node['raw_options']}"
+        else:
+            text = ", ".join(f"{key}={value!r}" for key, value in options.items()) or "no options"
+        place = f"{node['subgraph']}:{node['index']}" if node["subgraph"] else str(node["index"])
+        alike.setdefault((node["op"], text), []).append(place)
+    for (op, text), places in alike.items():
+        field("custom", f"{op}, node {', '.join(places)}", text)
+
+
+def _port(port: dict[str, Any]) -> str:
+    text = f"{port['name']}: {port['dtype']}{port['shape_signature']}"
+    if stored := port["quantization"]:
+        scales = [float(scale) for scale in stored["scales"]]
+        text += f", {tflite_ext.Quantization(scales, stored['zero_points'], stored['axis'])}"
+    return text
