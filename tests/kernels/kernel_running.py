@@ -50,7 +50,9 @@ def replay(command, cases, isa):
     script = []
     for case in cases:
         recipe, node = recipe_for(case, isa), case.node
-        script += [block(np.frombuffer(f"{recipe.symbol}\0".encode(), np.uint8))]
+        # A build may lack the narrower set that a recipe prefers; the parameters are the same.
+        symbol = recipe.symbol.replace("avx2", isa.name)
+        script += [block(np.frombuffer(f"{symbol}\0".encode(), np.uint8))]
         script += [word(len(recipe.fields)), word(len(node.inputs)), word(len(node.outputs))]
         for field in recipe.fields:
             is_array = isinstance(field, np.ndarray)

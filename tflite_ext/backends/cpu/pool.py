@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from tflite_ext.backends.cpu.instruction_sets import AVX2, AVX512
 from tflite_ext.backends.cpu.recipe import (
     CACHE_LINE,
     NOTHING,
@@ -38,7 +40,9 @@ def pool_recipe(plan: PoolPlan, target: Target) -> Recipe:
     if _has_wide_sums(plan):
         fields += (plan.kind == "l2", plan.dtype.itemsize, plan.dtype.kind == "i")
         return Recipe("tfx_pool_wide_sums", fields, threads)
-    if _suits_direct(plan, target):
+    if _suits_direct(plan):
+        if target.isa == AVX512 and _fills_half_a_vector(plan):
+            target = replace(target, isa=AVX2)
         return Recipe(target.symbol(f"direct_{name}"), fields, threads)
     fields += _separable_fields(plan, target, threads)
     return Recipe(target.symbol(f"separable_{name}"), fields, threads)
@@ -60,13 +64,19 @@ def _has_wide_sums(plan: PoolPlan) -> bool:
     return _largest_divisor(plan) << cell_bits >= 2**31
 
 
-def _suits_direct(plan: PoolPlan, target: Target) -> bool:
+def _suits_direct(plan: PoolPlan) -> bool:
     if plan.rescale is not None or (plan.kind == "average" and plan.dtype == np.int16):
         return False
     if _largest_divisor(plan) > MAX_DIRECT_CELLS:
         return False
     is_flat = plan.columns.stride == 1 or (plan.columns.stride, plan.channels) == (2, 1)
     return is_flat or plan.channels * plan.dtype.itemsize >= MIN_DIRECT_PIXEL_BYTES
+
+
+def _fills_half_a_vector(plan: PoolPlan) -> bool:
+    """Strided windows go pixel by pixel, where the rest of a 64-byte vector would be waste."""
+    lane = 2 if plan.kind == "average" and plan.dtype.kind != "f" else _total_size(plan)
+    return plan.columns.stride > 1 and lane < plan.channels * lane <= AVX2.vector_bytes
 
 
 def _pool_fields(plan: PoolPlan, threads: int) -> tuple[Field, ...]:
