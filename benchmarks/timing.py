@@ -1,0 +1,128 @@
+"""Interleaved timing, and the interpreters and tables that every section needs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import numpy as np
+
+from tflite_ext import UsageError
+from tflite_ext.backends.cpu import instruction_sets
+from tflite_ext.bridge.interpreter import interpreter_class
+from tflite_ext.bridge.runtime import PACKAGES, Runtime, find_runtime
+from tflite_ext.tensor import Array
+
+Key = TypeVar("Key", bound=Hashable)
+ROUNDS = 31
+SAMPLE_SECONDS = 0.002
+SPIN_DOWN_SECONDS = 0.04  # XNNPACK's idle workers spin, and would slow the next contender
+
+
+def medians(
+    contenders: Mapping[Key, Callable[[], object]], *, threads: int = 1, rounds: int = ROUNDS
+) -> dict[Key, float]:
+    """Seconds for one call of each, timed in rounds of shuffled order."""
+    length = SAMPLE_SECONDS * (1 if threads == 1 else 5)
+    calls = {
+        key: max(1, round(length / min(_seconds(call, 1) for _ in range(4))))
+        for key, call in contenders.items()
+    }
+    samples: dict[Key, list[float]] = {key: [] for key in contenders}
+    order, dice = list(contenders), random.Random(0)
+    for _ in range(rounds):
+        dice.shuffle(order)
+        for key in order:
+            if threads > 1:
+                time.sleep(SPIN_DOWN_SECONDS)
+            _seconds(contenders[key], 1 + calls[key] // 2)  # brings its data back into the cache
+            samples[key].append(_seconds(contenders[key], calls[key]))
+    return {key: statistics.median(times) for key, times in samples.items()}
+
+
+def _seconds(call: Callable[[], object], count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    return (time.perf_counter() - start) / count
+
+
+def runtimes() -> list[Runtime]:
+    """Those that are installed, LiteRT first."""
+    found = []
+    for name in PACKAGES:
+        with contextlib.suppress(UsageError):
+            found.append(find_runtime(name))
+    return found
+
+
+def stock(
+    runtime: Runtime, model: bytes, inputs: Sequence[Array], kernels: str, threads: int = 1
+) -> Any:
+    """A stock interpreter that has run once, or None if it refuses the model."""
+    try:
+        interpreter = runtime.module.Interpreter(
+            model_content=model,
+            num_threads=threads,
+            experimental_op_resolver_type=runtime.kernel_set(kernels),
+        )
+        return _started(interpreter, inputs)
+    except (RuntimeError, ValueError):
+        return None
+
+
+def ours(
+    runtime: Runtime,
+    model: bytes,
+    inputs: Sequence[Array],
+    threads: int = 1,
+    isa: str | None = None,
+    **settings: Any,
+) -> Any:
+    """Our interpreter, once it has run."""
+    with patch.dict(os.environ, {instruction_sets.VARIABLE: isa} if isa else {}):
+        extended = interpreter_class(runtime)
+        return _started(extended(model_content=model, num_threads=threads, **settings), inputs)
+
+
+def _started(interpreter: Any, inputs: Sequence[Array]) -> Any:
+    interpreter.allocate_tensors()
+    for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(detail["index"], values)
+    interpreter.invoke()
+    return interpreter
+
+
+def outputs_of(interpreter: Any) -> list[Array]:
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def random_values(shape: Sequence[int], dtype: Any) -> Array:
+    dice = np.random.default_rng(0)
+    if np.dtype(dtype).kind == "f":
+        return dice.uniform(-1, 1, shape).astype(dtype)
+    return dice.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def number(value: float | None, unit: str = "") -> str:
+    """Three significant digits."""
+    if value is None:
+        return "-"
+    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}{unit}"
+
+
+def microseconds(seconds: float | None) -> str:
+    return number(None if seconds is None else seconds * 1e6)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """In Markdown, each row as soon as it is measured."""
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
