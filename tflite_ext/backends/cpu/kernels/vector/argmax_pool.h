@@ -9,16 +9,6 @@ typedef struct {
   double low, high;
 } ArgmaxPool;
 
-/* Stores a whole vector where `end` allows it. Later stores replace the surplus lanes. */
-INLINE void store_before(float *to, const float *end, f32v v) {
-  if (__builtin_expect(end - to >= LANES_32, true)) {
-    store(to, (Vector)v);
-  } else {
-    f32v spare = v;
-    copy_short(to, &spare, (end - to) * sizeof *to);
-  }
-}
-
 static void argmax_rows(const Call *call, Share share) {
   const ArgmaxPool p = *(const ArgmaxPool *)call->params;
   int64_t row_length = p.columns.size * p.channels, output_length = p.columns.output * p.channels;

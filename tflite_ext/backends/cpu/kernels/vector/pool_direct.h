@@ -87,7 +87,7 @@ typedef struct {
 
 enum { MAX_STACKED = 3 };
 
-/* A float maximum cannot start from a cell, which may be NaN. */
+/* Only a float maximum uses `start`: it cannot start from a cell, which may be NaN. */
 INLINE Vector row_total(const char *x, Vector start, const Constants *k, int columns, Reduction r) {
   OPAQUE(x);
   Vector total = read_cells(x, (i32v){0}, r);

@@ -6,6 +6,7 @@
 #include "pool_blocks.h"
 #include "pool_finish.h"
 #include "pool_fold.h"
+#include "signed_zeros.h"
 
 typedef struct {
   Pool pool;
@@ -22,7 +23,7 @@ typedef struct {
   Fold fold_cells, fold_totals;
   Extend extend;
   Finish finish;
-  const Direct *in_order; /* for float maxima */
+  const Direct *in_order; /* for float maxima, where both zeros tie; else NULL */
 } Passes;
 
 enum { LINE, PARTIAL, TOTALS, RUNNING, SUFFIXES }; /* the scratch rows */
@@ -130,24 +131,20 @@ static void fold_across(const Sweep *s) {
   fold_pixels(s, totals, leftover, from, positions, spacing, taps);
 }
 
-INLINE void keep_every_second(char *restrict to, const char *restrict from, int64_t count,
-                              int size) {
-  for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from + 2 * i * size, size);
-}
-
 /* Keeps the positions at which a window starts. */
 static void apply_stride(const Sweep *s, char *to, const char *from) {
-  int64_t count = s->params->pool.columns.output, stride = s->params->pool.columns.stride,
-          pixel = s->pixel;
-  if (stride == 2 && pixel == 1) return keep_every_second(to, from, count, 1);
-  if (stride == 2 && pixel == 2) return keep_every_second(to, from, count, 2);
-  if (stride == 2 && pixel == 4) return keep_every_second(to, from, count, 4);
-  if (pixel <= 16) {
-    for (int64_t j = 0; j < count; j++) memcpy(to + j * pixel, from + j * stride * pixel, 16);
-    return;
+  const Axis *columns = &s->params->pool.columns;
+  int64_t pixel = s->pixel, step = columns->stride * pixel;
+  const char *end = to + columns->output * pixel;
+  if (columns->stride == 2 && (pixel == 1 || pixel == 2 || pixel == 4)) {
+    for (; to < end; to += VECTOR_BYTES, from += 2 * VECTOR_BYTES)
+      store(to, even_lanes(load(from), load(from + VECTOR_BYTES), pixel));
+  } else if (pixel <= 16) {
+    for (; to < end; to += pixel, from += step) memcpy(to, from, 16);
+  } else {
+    for (; to < end; to += pixel, from += step)
+      for (int64_t at = 0; at < pixel; at += VECTOR_BYTES) store(to + at, load(from + at));
   }
-  for (int64_t j = 0; j < count; j++, to += pixel, from += stride * pixel)
-    for (int64_t at = 0; at < pixel; at += VECTOR_BYTES) store(to + at, load(from + at));
 }
 
 /* Returns the totals of the current output row. */
@@ -174,37 +171,16 @@ static const char *fold_row(Sweep *s) {
   return scratch_row(s, PARTIAL);
 }
 
-/* Read as an integer, -0 is the least of all. */
-INLINE Vector least_bits(Vector a, Vector b, Type type) {
-  return type == F32 ? (Vector)min_i32((i32v)a, (i32v)b) : (Vector)min_i16((i16v)a, (i16v)b);
-}
-
-INLINE bool holds_negative_zero(const char *from, int64_t bytes, const char *end, Type type) {
-  Vector least = {0}, spare;
-  const char *last = from + bytes - VECTOR_BYTES;
-  PARTLY_UNROLLED for (; from < last; from += VECTOR_BYTES) {
-    least = least_bits(least, load(from), type);
-  }
-  least = least_bits(least, load(readable(from, end, &spare)), type);
-  u64v found = type == F32 ? (u64v)((i32v)least == INT32_MIN) : (u64v)((i16v)least == INT16_MIN);
-  uint64_t any = 0;
-  for (int i = 0; i < VECTOR_BYTES / 8; i++) any |= found[i];
-  return any;
-}
-
-/* The order of the cells shows in a maximum only where -0 meets +0. */
-static bool order_matters(Sweep *s) {
+/* Whether the current windows' rows may hold a -0. Each row is searched once. */
+static bool reads_negative_zero(Sweep *s) {
   const Axis *rows = &s->params->pool.rows;
   const Row *row = &s->row;
-  const char *top = row->top,
-             *bottom = top + (rows->count[row->index] - 1) * rows->dilation * row->x_length;
-  if (rows->dilation == 1 && s->scanned > top) top = s->scanned;
-  for (; top <= bottom; top += row->x_length) {
-    if (s->passes->reduction.cell == F32 ? holds_negative_zero(top, row->x_length, row->x_end, F32)
-                                         : holds_negative_zero(top, row->x_length, row->x_end, F16))
-      s->negative_zero = top;
-  }
-  s->scanned = top;
+  const char *bottom = row->top + (rows->count[row->index] - 1) * rows->dilation * row->x_length;
+  const char *next = rows->dilation == 1 && s->scanned > row->top ? s->scanned : row->top;
+  for (; next <= bottom; next += row->x_length)
+    if (holds_negative_zero(next, row->x_length, row->x_end, s->passes->reduction.cell))
+      s->negative_zero = next;
+  s->scanned = next;
   return s->negative_zero && s->negative_zero >= row->top;
 }
 
@@ -221,10 +197,12 @@ static void pool_separably(const Call *call, Share share, const Passes *passes) 
   };
   fill_empty(&s, scratch_row(&s, LINE), p->padded_width * s.pixel);
   do {
-    if (passes->in_order && order_matters(&s)) {
+    const char *totals = fold_row(&s);
+    if (passes->in_order && reads_negative_zero(&s) &&
+        holds_zero(totals, p->pool.columns.output * s.pixel)) {
       pool_band(&p->pool, &s.row, 1, passes->in_order);
     } else {
-      passes->finish(&p->pool, &s.row, fold_row(&s), p->factors);
+      passes->finish(&p->pool, &s.row, totals, p->factors);
     }
   } while (advance(&s.row, &p->pool, 1));
 }

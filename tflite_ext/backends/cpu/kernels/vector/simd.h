@@ -76,11 +76,20 @@ INLINE f32v clamp_f32(f32v v, f32v low, f32v high) { return min_f32(high, max_f3
 
 OUTLINE void copy_short(void *to, const void *from, int64_t bytes) { memcpy(to, from, bytes); }
 
-/* An address from which a whole vector can be read: `from`, or a copy where it is too near `end`.
- */
+/* Where a whole vector can be read: at `from`, or in a copy if that is too near `end`. */
 INLINE const void *readable(const char *from, const char *end, Vector *spare) {
   if (__builtin_expect(end - from >= VECTOR_BYTES, true)) return from;
   *spare = (Vector){0};
   copy_short(spare, from, end - from);
   return spare;
+}
+
+/* Stores a whole vector where `end` allows it. Later stores replace the surplus lanes. */
+INLINE void store_before(float *to, const float *end, f32v v) {
+  if (__builtin_expect(end - to >= LANES_32, true)) {
+    store(to, (Vector)v);
+  } else {
+    f32v spare = v;
+    copy_short(to, &spare, (end - to) * sizeof *to);
+  }
 }

@@ -4,7 +4,7 @@
  * lie side by side in an output row. So a row of stamps is a matrix product. */
 #pragma once
 
-#include "argmax_pool.h"
+#include "simd.h"
 
 enum { PIXELS_AT_ONCE = 8 };
 
@@ -40,19 +40,21 @@ typedef struct {
 
 INLINE void stamp_pixels(const TransposeConvolution *p, const float *x, const float *weights,
                          Stamps stamps, int pixels) {
-  /* Backward, so that the surplus lanes of a stamp's last vector are overwritten afterwards. */
   int64_t depth = p->input_channels, pitch = p->pitch;
+  /* Backward, so that the surplus lanes of a stamp's last vector are overwritten afterwards. */
   for (int64_t n = (stamps.step - 1) / LANES_32 * LANES_32; n >= 0; n -= LANES_32) {
     f32v sums[PIXELS_AT_ONCE];
     f32v start = stamps.start_values ? (f32v)load(stamps.start_values + n) : (f32v){0};
-    UNROLLED for (int j = 0; j < pixels; j++) sums[j] = start;
+    UNROLLED for (int j = 0; j < pixels; j++) { sums[j] = start; }
     for (int64_t in = 0; in < depth; in++) {
       f32v weight = (f32v)load(weights + in * pitch + n);
-      UNROLLED for (int j = 0; j < pixels; j++) sums[j] =
-          multiply_add(splat_f32(x[j * depth + in]), weight, sums[j]);
+      UNROLLED for (int j = 0; j < pixels; j++) {
+        sums[j] = multiply_add(splat_f32(x[j * depth + in]), weight, sums[j]);
+      }
     }
-    UNROLLED for (int j = 0; j < pixels; j++)
-        store_before(stamps.to + j * stamps.step + n, stamps.end, sums[j]);
+    UNROLLED for (int j = 0; j < pixels; j++) {
+      store_before(stamps.to + j * stamps.step + n, stamps.end, sums[j]);
+    }
   }
 }
 

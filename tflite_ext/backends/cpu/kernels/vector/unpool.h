@@ -1,7 +1,7 @@
 /* MediaPipe's MaxUnpooling2D. The axes are those of the pool that it undoes. */
 #pragma once
 
-#include "argmax_pool.h"
+#include "simd.h"
 
 typedef struct {
   int64_t threads, batches, channels;
