@@ -15,12 +15,27 @@ from tflite_ext.bridge.runtime import runtime_of
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import RunError, UsageError
 
+GUARDED = ("AllocateTensors", "Invoke", "ModifyGraphWithDelegate", "ResizeInputTensor")
 UNRESOLVED = ("unresolved custom op", "Select TensorFlow op")
 
 
-class Guard:
-    """Stock counts the references to this object, so nothing here may hold one."""
+class GuardedWrapper:
+    """What the stock class holds in place of its native half.
 
+    Stock refuses to run while anything else refers to this object, so it has no methods of its
+    own: their frames would refer to it from every traceback.
+    """
+
+    def __init__(self, wrapper: Any, guard: Guard) -> None:
+        self.guard = guard
+        self._wrapper = wrapper
+
+    def __getattr__(self, name: str) -> Any:
+        value = vars(self)[name] = getattr(self.guard if name in GUARDED else self._wrapper, name)
+        return value
+
+
+class Guard:
     def __init__(self, wrapper: Any, extension: Extension) -> None:
         self.extension = extension
         self._wrapper = wrapper
@@ -33,18 +48,14 @@ class Guard:
     def of(cls, interpreter: Any) -> Guard:
         """The interpreter's guard, which is put in place if there is none."""
         wrapper = getattr(interpreter, "_interpreter", None)
-        if isinstance(wrapper, Guard):
-            return wrapper
+        if isinstance(wrapper, GuardedWrapper):
+            return wrapper.guard
         if not hasattr(wrapper, "ModifyGraphWithDelegate"):
             raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
         content = getattr(interpreter, "_model_content", None)
         guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter), content))
-        interpreter._interpreter = guard
+        interpreter._interpreter = GuardedWrapper(wrapper, guard)
         return guard
-
-    def __getattr__(self, name: str) -> Any:
-        value = vars(self)[name] = getattr(self._wrapper, name)
-        return value
 
     def __del__(self) -> None:
         self.extension.close()
@@ -86,9 +97,11 @@ class Guard:
             return self._wrapper.AllocateTensors(*subgraph)
         while True:
             failure = self._allocation_failure(subgraph)
-            if failure and "static-sized" in str(failure):
-                # XNNPACK declined tensors that the resize made dynamic, and is gone now.
-                failure = self._allocation_failure(subgraph)
+            # When a resize makes tensors dynamic, an older XNNPACK fails once for each subgraph,
+            # and then stays out of it.
+            for _ in self.extension.offers.graphs:
+                if failure and self._is_resized and not self._errors:
+                    failure = self._allocation_failure(subgraph)
             if self._errors or not self.extension.review(resized=self._is_resized):
                 break
         if failure:

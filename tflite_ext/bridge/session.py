@@ -47,12 +47,12 @@ class Session:
     @property
     def drivers(self) -> list[Driver]:
         """The nodes that we run."""
-        return self._native.extension.running() if isinstance(self._native, Guard) else []
+        return Guard.of(self._interpreter).extension.running()
 
     @property
     def claimed(self) -> list[Driver]:
         """Also the nodes that XNNPACK took from us, and those of subgraphs that have not run."""
-        return list(self._native.extension.drivers.values())
+        return list(Guard.of(self._interpreter).extension.drivers.values())
 
     def allocate(self, shapes: Sequence[tuple[int, ...]]) -> None:
         if self._shapes == list(shapes):
