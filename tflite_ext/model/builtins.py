@@ -14,6 +14,7 @@ import numpy as np
 from tflite_ext.contract import Options
 from tflite_ext.errors import UsageError
 from tflite_ext.model.schema import ACTIVATIONS, PADDINGS, TYPE_CODES
+from tflite_ext.tensor import Tensor
 
 SHARED_OPTION_TABLES = {
     "Pool2DOptions": ("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"),
@@ -30,7 +31,17 @@ ENUMS = {
     "fused_activation_function": ACTIVATIONS,
     "mode": ("REFLECT", "SYMMETRIC"),
 }
-OLDEST_VERSIONS = {"BROADCAST_TO": 2}
+# The op version that introduced an input type, for the ops that twins keep in that type.
+VERSIONS = {
+    "ABS": {"int8": 2, "int16": 3},
+    "AVERAGE_POOL_2D": {"int8": 2, "int16": 3},
+    "MAX_POOL_2D": {"int8": 2, "int16": 3},
+    "PADV2": {"int8": 2, "int16": 3},
+    "BROADCAST_TO": {"int8": 3, "int16": 3},
+    "DEQUANTIZE": {"int8": 2},
+    "GATHER": {"int8": 2, "int16": 4},
+    "TRANSPOSE": {"int8": 2, "int16": 5},
+}
 
 
 @functools.cache
@@ -62,6 +73,11 @@ def builtin_code(name: str) -> int:
     if name not in _enum("BuiltinOperator"):
         raise UsageError(f"{name!r} is no builtin op; names are the schema's, such as CONV_2D")
     return _enum("BuiltinOperator")[name]
+
+
+def default_version(name: str, first_input: Tensor | None) -> int:
+    oldest = 2 if name == "BROADCAST_TO" else 1  # no runtime registers its version 1
+    return VERSIONS.get(name, {}).get(first_input.dtype.name, oldest) if first_input else oldest
 
 
 def pool_options(

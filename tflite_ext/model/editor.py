@@ -26,7 +26,7 @@ from tflite_ext.model.schema import (
     TensorDef,
 )
 from tflite_ext.model.write import write_model
-from tflite_ext.tensor import Quantization, Tensor
+from tflite_ext.tensor import Quantization, Shape, Tensor
 
 
 class ModelEditor:
@@ -137,6 +137,17 @@ class GraphEditor:
             index=tensor.index,
         )
 
+    def declare_shape(self, index: int, shape: Shape) -> None:
+        """Some stock kernels trust an output's declared shape, where a custom op sets its own."""
+        stored = self.tensors[index]
+        if stored.shape != shape:
+            signature = [
+                -1 if old == -1 else new
+                for old, new in zip(stored.shape_signature, shape, strict=False)
+            ]
+            kept = tuple(signature) if len(stored.shape_signature) == len(shape) else ()
+            self.tensors[index] = replace(stored, shape=shape, shape_signature=kept)
+
     def add_builtin(
         self,
         name: str,
@@ -145,7 +156,7 @@ class GraphEditor:
         options: Options | None = None,
         version: int | None = None,
     ) -> None:
-        version = version or builtins.OLDEST_VERSIONS.get(name, 1)
+        version = version or builtins.default_version(name, inputs[0] if inputs else None)
         node = self._node(builtins.builtin_code(name), "", version, inputs, outputs)
         if options:
             node.builtin_options_type, node.builtin_options = builtins.options_writer(name, options)

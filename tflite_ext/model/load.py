@@ -29,7 +29,7 @@ OTHER_FORMATS = (
     (rb"\x89HDF", "is an HDF5 file, such as a Keras model; convert it first"),
     (rb"\x93NUMPY", "is a NumPy array, not a model; pass it with --input"),
 )
-ZIP_START = rb"\x00*PK\x03\x04"  # MediaPipe pads its bundles, to align the members
+ZIP_START = rb"\x00*PK(\x03\x04|\x05\x06)"  # MediaPipe pads its bundles, to align the members
 
 
 def load_model(source: ModelSource, member: str | None = None, label: str = "the model") -> Model:

@@ -27,9 +27,6 @@ class Probe(Op):
         self._op = self._op or instantiate(self._source)
         self._plan = self._op.prepare(node)
         self._kernel = as_kernel(self._plan)
-        for y in node.outputs:
-            if y.is_dynamic:
-                self._poison_after_resize(y)
 
     def eval(self, node: Node) -> None:
         assert self._op
@@ -37,6 +34,7 @@ class Probe(Op):
         before = [x and x.data.tobytes() for x in node.inputs]
         for y in node.outputs:
             self._fill(y.data)
+            self._poison_after_resize(y)
         if self._kernel:
             self._run_with_margins(node)
         else:
@@ -49,11 +47,9 @@ class Probe(Op):
         data.reshape(-1).view(np.uint8)[:] = self._poison
 
     def _poison_after_resize(self, y: Any) -> None:
-        resize = y.resize
-
         def poisoning_resize(shape: Iterable[int]) -> None:
             before = y.shape
-            resize(shape)
+            type(y).resize(y, shape)
             if y.shape != before:
                 self._fill(y.data)
 

@@ -139,6 +139,7 @@ class _Lowering:
                 result = twins.reshape(self, result, output.shape)
                 self.fix_shapes()
             renamed[result.index] = output.index
+            self._graph.declare_shape(output.index, output.shape)
         self._graph.nodes[start:] = [
             replace(
                 new,
