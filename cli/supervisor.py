@@ -16,6 +16,7 @@ from tflite_ext.errors import RunError, printable
 from tflite_ext.processes import adopt_orphans, describe_exit, start_child
 
 RUNTIME_LOG = re.compile(r"(VERBOSE|INFO|WARNING|ERROR): |[IWE]\d{4} |Note .*XNNPACK|$")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 GRACE_SECONDS = 0.5
 KEPT_LOG_BYTES = 2**16
 
@@ -24,7 +25,8 @@ def supervise(work: Callable[[], int], timeout: float | None) -> int:
     """The child's exit status. Raises RunError if it dies or runs out of time."""
     log, log_writer = os.pipe()
     adopt_orphans()
-    signal.signal(signal.SIGTERM, _interrupt)
+    for number in STOP_SIGNALS:
+        signal.signal(number, _interrupt)
 
     def child() -> int:
         # Python keeps the real stderr. What the runtime logs goes through the parent's filter.
@@ -76,7 +78,7 @@ def _wait(pid: int, log: int, logged: bytearray, timeout: float | None) -> int |
 
 def _stop(pid: int, log: int, logged: bytearray) -> None:
     """Ask first, so that a half-written file is removed. A native loop does not listen."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
         os.kill(pid, signal.SIGTERM)

@@ -84,11 +84,12 @@ def describe(found: Difference) -> list[str | None]:
         ]
     steps = f" ({found.max_steps} steps)" if found.max_steps is not None else ""
     cosine = "" if found.cosine is None else f", cosine {found.cosine:.6f}"
+    tolerance = f"atol {found.atol:.3g}, rtol {found.rtol:.3g}"
     worst = found.worst
     values = f"ours {worst.ours:.7g}, theirs {worst.reference:.7g}"
     return [
         f"max error {found.max_error:.3g}{steps}, mean {found.mean_error:.3g}{cosine}",
-        f"{found.mismatches:,} of {found.count:,} beyond atol {found.atol:.3g}, rtol {found.rtol:.3g}",
+        f"{found.mismatches:,} of {found.count:,} beyond {tolerance}",
         None if found.matches else f"worst at {list(worst.index)}: {values}",
         found.specials,
     ]
