@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.paths import CORPUS, IN_CI
+from tflite_ext import UsageError
+from tflite_ext.backends.cpu import library
+from tflite_ext.backends.opencl import list_devices
+
+# Seeded and quick by default. TFLITE_EXT_EXAMPLES=5000 searches afresh, and longer.
+EXAMPLES = os.environ.get("TFLITE_EXT_EXAMPLES")
+settings.register_profile(
+    "project",
+    max_examples=int(EXAMPLES or 100),
+    derandomize=EXAMPLES is None,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("project")
+
+
+def unavailable(reason):
+    (pytest.fail if IN_CI else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    if not CORPUS.is_dir():
+        unavailable(f"no corpus of published models at {CORPUS}; set TFLITE_EXT_CORPUS")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def native():
+    if library.load() is None:
+        unavailable("the native kernels are not built")
+
+
+@pytest.fixture(scope="session", params=["numpy", "cpu"])
+def host_backend(request):
+    if request.param == "cpu":
+        request.getfixturevalue("native")
+    return request.param
+
+
+@pytest.fixture(scope="session", params=["numpy", "cpu", "opencl"])
+def backend(request):
+    if request.param == "cpu":
+        request.getfixturevalue("native")
+    if request.param == "opencl":
+        try:
+            list_devices()
+        except UsageError as error:
+            unavailable(str(error))
+    return request.param

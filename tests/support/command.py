@@ -1,0 +1,51 @@
+"""Running nnrun as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+
+COMMAND = [sys.executable, "-m", "nnrun"]
+SKEWED_PRELU = """
+import numpy as np
+import tflite_ext
+
+@tflite_ext.op("PRelu")
+def prelu(x, alpha):
+    return np.where(x >= 0, x, x * alpha * np.float32(1.05))
+"""
+
+
+def nnrun(*arguments, status=0, env=None, **keywords):
+    result = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        env=os.environ | (env or {}),
+        **keywords,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
+    assert "unexpected" not in result.stderr
+    return result
+
+
+def nnrun_json(*arguments, **keywords):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(nnrun(*arguments, "--json", **keywords).stdout, parse_constant=refuse)
+
+
+def python(code, *arguments, **keywords):
+    """Run a program in a process of its own, and return what it printed."""
+    result = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        **keywords,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout

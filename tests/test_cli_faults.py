@@ -1,0 +1,140 @@
+"""Crashes, hangs, full disks and hostile names."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.command import COMMAND, SKEWED_PRELU, nnrun
+from support.models import Case, while_model
+from support.paths import EXAMPLES
+from tflite_ext import ModelBuilder
+from tflite_ext.files import write_atomically
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_the_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(EXAMPLES / "edges_float.tflite", "model.tflite")
+    shutil.copy(EXAMPLES / "edges_float.npy", "x.npy")
+
+
+def test_a_crash_in_the_runtime_is_exit_3():
+    case = Case("PRelu", np.ones([2] * 9, "f4"), np.ones([2, 1] * 4 + [2], "f4"))
+    Path("aborts.tflite").write_bytes(case.model(builtin=True))
+    assert "crashed with SIGABRT" in nnrun("aborts.tflite", "--builtins", "none", status=3).stderr
+
+
+def start_endless_loop(command, *flags):
+    Path("endless.tflite").write_bytes(while_model(None))
+    process = subprocess.Popen(
+        [*COMMAND, command, "endless.tflite", *flags],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    assert "random" in process.stderr.readline()
+    return process
+
+
+def assert_ends_whole(process, status, message):
+    try:
+        assert message in process.communicate(timeout=20)[1]
+    finally:
+        process.kill()
+    assert process.returncode == status
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+
+
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_timeout_ends_an_endless_while(command):
+    assert_ends_whole(start_endless_loop(command, "--timeout", "4"), 3, "timed out after 4 s")
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_ctrl_c_ends_an_endless_while(command, send):
+    process = start_endless_loop(command)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(0.3)
+    send(process.pid, signal.SIGINT)
+    assert_ends_whole(process, 130, "interrupted")
+
+
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
+    Path("y.npz").write_text("old")
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    result = nnrun("model.tflite", "-o", "y.npz", status=3, preexec_fn=limit_file_size)
+    assert "cannot write y.npz" in result.stderr
+    assert Path("y.npz").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.tflite", "x.npy", "y.npz"]
+
+
+def test_an_interrupt_leaves_the_old_file_whole(tmp_path):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(KeyboardInterrupt), write_atomically("x.npy") as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "model.tflite --input x.npy --output ./x.npy",
+        "model.tflite --input image=x.npy --output link",
+        "model.tflite --expect x.npy --output x.npy",
+        "compare model.tflite --html model.tflite",
+        "compare model.tflite --ops skewed.py --repro .",
+        "compare model.tflite --input . --output x.npy",
+        "rewrite model.tflite --to builtin -o model.tflite",
+    ],
+)
+def test_no_command_overwrites_its_input(tmp_path, arguments):
+    Path("link").symlink_to("x.npy")
+    Path("skewed.py").write_text(SKEWED_PRELU)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "also reads it" in nnrun(*arguments.split(), status=2).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_names_from_a_model_stay_text():
+    names = [
+        "\x1b[2J[bold red]\n",
+        "../../escape",
+        "/absolute",
+        "file",
+        "scope/Identity:0",
+        "same",
+        "same",
+    ]
+    builder = ModelBuilder()
+    x = builder.input("\x1b]0;title\x07", [2])
+    for name in names:
+        builder.output(builder.custom("Abs", [x]), name)
+    builder.signature("\x1b[31m")
+    builder.save("names.tflite")
+    results = [
+        nnrun("names.tflite", "--output", "y.npz"),
+        nnrun("names.tflite", "--expect", "y.npz"),
+        nnrun("names.tflite", "--input", "x.npy", status=2),
+        *(nnrun(command, "names.tflite") for command in ("compare", "inspect")),
+    ]
+    for result in results:
+        assert (result.stdout + result.stderr).replace("\n", "").isprintable()
+    members = zipfile.ZipFile("y.npz").namelist()
+    assert len(set(members)) == len(names)
+    assert all(
+        m.isprintable() and not m.startswith("/") and ".." not in m.split("/") for m in members
+    )
+    assert list(np.load("y.npz"))[3:6] == names[3:6]

@@ -1,0 +1,53 @@
+"""One-byte changes and truncations of the example models. TFLITE_EXT_FUZZ=2000 is the full run."""
+
+import os
+import random
+
+from support.command import python
+from support.models import while_model
+from support.paths import EXAMPLES
+
+COUNT = int(os.environ.get("TFLITE_EXT_FUZZ", "200"))
+BATCH = 100
+MODELS = [path.read_bytes() for path in sorted(EXAMPLES.glob("*.tflite"))] + [while_model(3)]
+
+# nnrun's own main(), with the imports paid for once. It forks a worker for each model.
+PROGRAM = """
+import os, sys
+import nnrun, nnrun.run
+from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.settings import installed_ops
+find_runtime(), installed_ops()
+os.dup2(1, 2)
+for path in sys.argv[1:]:
+    print("@@", path, flush=True)
+    try:
+        nnrun.main([path, "--timeout", "60", "--max-tensor-bytes", str(2**26)])
+    except SystemExit as exit:
+        print("status", exit.code, flush=True)
+"""
+
+
+def mutation(seed):
+    generator = random.Random(seed)
+    content = bytearray(generator.choice(MODELS))
+    position = generator.randrange(len(content))
+    if seed % 10 == 0:
+        return content[:position]
+    content[position] ^= generator.choice(
+        [generator.randrange(1, 256), 1 << generator.randrange(8)]
+    )
+    return content
+
+
+def test_no_crash_hang_or_traceback(tmp_path):
+    reports = []
+    for start in range(0, COUNT, BATCH):
+        paths = [tmp_path / f"{seed}.tflite" for seed in range(start, start + BATCH)]
+        for path in paths:
+            path.write_bytes(mutation(int(path.stem)))
+        reports += python(PROGRAM, *paths, errors="replace").split("@@")[1:]
+    faults = ("Traceback", "unexpected", "timed out", "error: the runtime crashed")
+    assert [report for report in reports if any(fault in report for fault in faults)] == []
+    statuses = [report.split()[-1] for report in reports]
+    assert len(statuses) >= COUNT and {"0", "2"} <= set(statuses) <= {"0", "1", "2", "3"}

@@ -1,0 +1,73 @@
+"""The package as it is installed, away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from support.models import RUNTIME
+from support.paths import EXAMPLES, ROOT
+
+PIP_INSTALL = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
+
+
+def call(*command, **keywords):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **keywords)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    ignored = shutil.ignore_patterns(".*", "build", "*.so", "*.egg-info", "__pycache__")
+    source = shutil.copytree(ROOT, folder / "source", ignore=ignored)
+    call(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", folder, source)
+    return next(folder.glob("*.tar.gz"))
+
+
+def install_and_run(source, folder, **variables):
+    call(*PIP_INSTALL, "--target", folder / "site", source, env=os.environ | variables)
+    installed = {path.name for path in (folder / "site").iterdir() if "dist-info" not in path.name}
+    assert installed == {"bin", "nnrun", "tflite_ext"}
+    env = os.environ | {"PYTHONPATH": str(folder / "site")}
+    nnrun = folder / "site/bin/nnrun", "compare", EXAMPLES / "edges_int8.tflite"
+    result = call(*nnrun, "--json", "--html", "report.html", cwd=folder, env=env)
+    report = json.loads(result.stdout)
+    assert report["comparison"]["status"] == "match"
+    return {node["backend"] for node in report["nodes"]}, result.stderr
+
+
+def test_a_wheel_built_from_the_sdist(native, sdist, tmp_path):
+    call(sys.executable, "-m", "pip", "wheel", *PIP_INSTALL[-2:], "--wheel-dir", tmp_path, sdist)
+    (wheel,) = tmp_path.glob("*-py3-none-*.whl")
+    sources = [p for kind in ("py", "cl", "html") for p in ROOT.glob(f"tflite_ext/**/*.{kind}")]
+    assert {str(path.relative_to(ROOT)) for path in sources} <= set(
+        zipfile.ZipFile(wheel).namelist()
+    )
+    assert install_and_run(wheel, tmp_path)[0] == {"cpu"}
+
+
+def test_a_git_url(native, tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    assert install_and_run(f"git+file://{ROOT}", tmp_path)[0] == {"cpu"}
+
+
+def test_without_a_compiler_the_ops_run_on_numpy(sdist, tmp_path):
+    backends, notes = install_and_run(sdist, tmp_path, CC="/absent/cc", TFLITE_EXT_STRICT_BUILD="0")
+    assert backends == {"numpy"} and "our ops run on NumPy" in notes
+
+
+def test_tflite_runtime_beside_numpy_2_names_the_fix(tmp_path):
+    if RUNTIME.name != "tflite-runtime":
+        pytest.skip("LiteRT works with NumPy 2")
+    call(*PIP_INSTALL, "--target", tmp_path, "--no-compile", "numpy>=2")
+    command = sys.executable, "-m", "nnrun", EXAMPLES / "edges_int8.tflite"
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    result = subprocess.run(command, capture_output=True, text=True, env=env)
+    assert result.returncode == 2 and "pip install 'numpy<2'" in result.stderr
