@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import shlex
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,7 +17,6 @@ from tflite_ext.files import write_atomically
 from tflite_ext.model.entry import Entry
 from tflite_ext.tools.compare import Sample, compare_samples, random_samples
 from tflite_ext.tools.difference import Difference, Tolerances
-from tflite_ext.tools.html_report import html_report
 from tflite_ext.tools.input_files import parse_source, sample_files
 from tflite_ext.tools.inputs import note
 from tflite_ext.tools.report import NodeCheck, Report, Repro
@@ -61,7 +61,7 @@ def compare(flags: Flags) -> Result:
     report = compare_samples(entry, setup, samples, tolerances, flags.expect, by_node=True)
     if flags.html:
         with write_atomically(flags.html) as file:
-            file.write(html_report(report, entry.model.label).encode())
+            file.write(report.to_html(entry.model.label).encode())
     command = _write_repro(report, flags) if flags.repro else None
     status = deliver(report, entry, flags)
 
@@ -69,7 +69,7 @@ def compare(flags: Flags) -> Result:
         show_run(report, flags)
         _show_nodes(report)
         if command:
-            field("repro", command)
+            field("repro", command, width=sys.maxsize)  # in one piece, to be pasted
         if flags.html:
             field("page", flags.html)
         show_verdict(report)

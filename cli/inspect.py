@@ -68,11 +68,12 @@ def _show(facts: dict[str, Any]) -> None:
         if options is None:
             text = f"raw bytes {node['raw_options']}"
         else:
-            text = ", ".join(f"{key}={value!r}" for key, value in options.items()) or "no options"
+            text = ", ".join(f"{key}={value!r}" for key, value in options.items())
         place = f"{node['subgraph']}:{node['index']}" if node["subgraph"] else str(node["index"])
-        alike.setdefault((node["op"], text), []).append(place)
+        if text:
+            alike.setdefault((node["op"], text), []).append(place)
     for (op, text), places in alike.items():
-        field("custom", f"{op}, node {', '.join(places)}", text)
+        field("options", f"{op}, node {', '.join(places)}", text)
 
 
 def _port(port: dict[str, Any]) -> str:

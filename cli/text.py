@@ -14,7 +14,7 @@ LABEL_WIDTH = 10
 COLOURS = {"match": "green", "mismatch": "red", "skipped": "yellow"}
 
 
-def field(label: str, *lines: object) -> None:
+def field(label: str, *lines: object, width: int = WIDTH) -> None:
     """A label, with lines that are wrapped beside it."""
     indent = " " * LABEL_WIDTH
     wrapped = [
@@ -23,7 +23,7 @@ def field(label: str, *lines: object) -> None:
         if line
         for part in textwrap.wrap(
             printable(str(line)),
-            WIDTH,
+            width,
             initial_indent=indent,
             subsequent_indent=indent + "  ",
             break_on_hyphens=False,
@@ -49,9 +49,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in rows:
         grid.add_row(*(Text(printable("" if cell is None else str(cell))) for cell in row))
     console = Console(highlight=False)
-    console.print()
-    console.print(grid)
-    console.print()
+    with console.capture() as capture:
+        console.print(grid)
+    click.echo("\n".join(["", *(line.rstrip() for line in capture.get().splitlines()), ""]))
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,7 +13,6 @@ from support.models import RUNTIME, Case, chain, skewed_prelu, while_model
 from support.paths import EXAMPLES
 from tflite_ext import InputError, ModelBuilder, Quantization, UsageError, compare, op
 from tflite_ext.tools.difference import Tolerance, difference
-from tflite_ext.tools.html_report import html_report
 
 X = np.float32([1, -2, 3, -4])
 EDGES = EXAMPLES / "edges_float.tflite"
@@ -202,7 +201,7 @@ def test_the_page_is_whole_and_names_stay_text():
         y[0, 5, 2, 1] += 1
         return y
 
-    page = html_report(compare(builder.build(), ops=[one_bad_pixel]), name)
+    page = compare(builder.build(), ops=[one_bad_pixel]).to_html(name)
     assert "<script" not in page and "&lt;script&gt;alert(1)&lt;/script&gt;$title" in page
     assert "<svg" in page and "http" not in page.replace("http-equiv", "")
     png = base64.b64decode(re.search(r'base64,([^"]+)', page)[1])

@@ -87,7 +87,7 @@ def test_without_pyopencl_the_error_says_how_to_install_it():
         "attempt(OpenClBackend)"
     )
     assert output.startswith("UsageError: the opencl backend needs pyopencl")
-    assert "pip install 'tflite-ext[opencl]'" in output
+    assert "pip install pyopencl" in output
 
 
 def test_without_a_driver_the_error_says_what_to_install(opencl_devices, tmp_path, monkeypatch):

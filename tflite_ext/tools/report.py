@@ -102,6 +102,12 @@ class Report:
     def __str__(self) -> str:
         return f"{self.status}: {self.reason}" + (f"; {self.blame}" if self.blame else "")
 
+    def to_html(self, title: str = "Comparison") -> str:
+        """The page that `--html` writes."""
+        from tflite_ext.tools.html_report import html_report
+
+        return html_report(self, title)
+
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         comparison = {

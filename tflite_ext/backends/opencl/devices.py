@@ -38,7 +38,7 @@ def list_devices() -> list[Device]:
     except ImportError as error:
         raise UsageError(
             f"the opencl backend needs pyopencl, which cannot be imported ({error}); "
-            "install it with: pip install 'tflite-ext[opencl]'"
+            "install it with: pip install pyopencl"
         ) from error
 
     claim_driver()
