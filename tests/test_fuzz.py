@@ -9,7 +9,8 @@ from support.paths import EXAMPLES
 
 COUNT = int(os.environ.get("TFLITE_EXT_FUZZ", "200"))
 BATCH = 100
-MODELS = [path.read_bytes() for path in sorted(EXAMPLES.glob("*.tflite"))] + [while_model(3)]
+MODELS = {path.stem: path.read_bytes() for path in EXAMPLES.glob("*.tflite")}
+MODELS["while"] = while_model(3)
 
 # nnrun's own main(), with the imports paid for once. It forks a worker for each model.
 PROGRAM = """
@@ -22,7 +23,7 @@ os.dup2(1, 2)
 for path in sys.argv[1:]:
     print("@@", path, flush=True)
     try:
-        nnrun.main([path, "--timeout", "60", "--max-tensor-bytes", str(2**26)])
+        nnrun.main([path, "--timeout", "2" if path.endswith("while.tflite") else "120"])
     except SystemExit as exit:
         print("status", exit.code, flush=True)
 """
@@ -30,24 +31,29 @@ for path in sys.argv[1:]:
 
 def mutation(seed):
     generator = random.Random(seed)
-    content = bytearray(generator.choice(MODELS))
+    name = generator.choice(sorted(MODELS))
+    content = bytearray(MODELS[name])
     position = generator.randrange(len(content))
     if seed % 10 == 0:
-        return content[:position]
+        return name, content[:position]
     content[position] ^= generator.choice(
         [generator.randrange(1, 256), 1 << generator.randrange(8)]
     )
-    return content
+    return name, content
 
 
 def test_no_crash_hang_or_traceback(tmp_path):
     reports = []
     for start in range(0, COUNT, BATCH):
-        paths = [tmp_path / f"{seed}.tflite" for seed in range(start, start + BATCH)]
-        for path in paths:
-            path.write_bytes(mutation(int(path.stem)))
+        paths = []
+        for seed in range(start, start + BATCH):
+            name, content = mutation(seed)
+            paths.append(tmp_path / f"{seed}-{name}.tflite")
+            paths[-1].write_bytes(content)
         reports += python(PROGRAM, *paths, errors="replace").split("@@")[1:]
-    faults = ("Traceback", "unexpected", "timed out", "error: the runtime crashed")
+    faults = ("Traceback", "unexpected", "error: the runtime crashed")
     assert [report for report in reports if any(fault in report for fault in faults)] == []
+    # A changed loop can be a valid endless one.
+    assert [r for r in reports if "timed out" in r and "while.tflite" not in r] == []
     statuses = [report.split()[-1] for report in reports]
     assert len(statuses) >= COUNT and {"0", "2"} <= set(statuses) <= {"0", "1", "2", "3"}

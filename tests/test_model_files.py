@@ -105,6 +105,24 @@ def test_damage_is_named(table, changes, message):
         Runner(editor.write())
 
 
+@pytest.mark.parametrize("scales", [(1, None, 1), (1, -1, 1), (1, 1, 1e-9)])
+def test_scales_that_make_stocks_add_abort(scales):
+    builder = ModelBuilder()
+    a, b, result = (scale and Quantization(scale) for scale in scales)
+    inputs = [builder.input("a", [1], np.int8, a), builder.input("b", [1], np.int8, b)]
+    builder.output(builder.builtin("ADD", inputs, builder.tensor([1], np.int8, result)))
+    with pytest.raises(ModelError, match=r"ADD \(node 0\) cannot combine scales"):
+        Runner(builder.build())
+
+
+def test_convolution_groups_that_make_stock_divide_by_zero():
+    builder = ModelBuilder()
+    inputs = [builder.input("x", [1, 1, 1, 5]), builder.constant(np.ones((2, 1, 1, 1), "f4")), None]
+    builder.output(builder.builtin("CONV_2D", inputs, options={"stride_w": 1, "stride_h": 1}))
+    with pytest.raises(ModelError, match="has 5 groups of channels, but 2 filters"):
+        Runner(builder.build())
+
+
 def test_a_subgraph_that_calls_itself():
     editor = ModelEditor(load_model(while_model(1)))
     main = editor.graphs[0]

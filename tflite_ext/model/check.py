@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from tflite_ext.errors import ModelError, printable
 from tflite_ext.limits import MAX_RANK, shape_problem
+from tflite_ext.model.fatal import fatal_problem
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import (
     CUSTOM,
@@ -144,9 +145,11 @@ def _check_node(node: StoredNode) -> None:
     _check_extent(
         node.model, operator.large_custom_options_offset, operator.large_custom_options_size
     )
+    if problem := fatal_problem(node):
+        raise _damaged(f"{node} {problem}")
 
 
-def called_subgraphs(node: StoredNode) -> tuple[int, ...]:
+def _called_subgraphs(node: StoredNode) -> tuple[int, ...]:
     if node.is_custom or node.name not in CALLS:
         return ()
     options = node.operator.builtin_options
@@ -158,7 +161,7 @@ def called_subgraphs(node: StoredNode) -> tuple[int, ...]:
 def _check_calls(model: Model) -> None:
     calls: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
     for node in model.nodes():
-        if called := called_subgraphs(node):
+        if called := _called_subgraphs(node):
             _check_indices(node, called, "subgraph", model.root.subgraphs)
             calls.add(node.subgraph, *called)
     try:
