@@ -49,7 +49,7 @@ def row(what: str, mine: float, unit: str, baseline: str, theirs: float) -> list
 
 
 def native_node(runtime: Runtime) -> Iterator[list[str]]:
-    case = OpCase("Neg", "float32", (1, 64))
+    case = OpCase("Neg", "float32", (1, 4, 4, 4))
     model, inputs = case.model(), [case.input]
     mine = ours(runtime, model, inputs, builtins="all")
     theirs = stock(runtime, model, inputs, "optimized")
