@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import subprocess
 import sys
 import tempfile
@@ -86,7 +87,10 @@ def custom_nodes(runtime: Runtime) -> Iterator[list[str]]:
         report = tflite_ext.bench(found[0], runtime=runtime.name, num_threads=1, runs=300)
         mine, whole = sum(node["mean_ms"] for node in report["nodes"]), report["ours"]["median_ms"]
         what = f"The {len(report['nodes'])} custom nodes of face_landmark_with_attention"
-        yield row(what, 1e3 * mine, " us", "the whole run", 1e3 * whole)
+        yield [
+            *row(what, 1e3 * mine, " us", "the whole run", 1e3 * whole)[:-1],
+            f"{mine / whole:.1%}",
+        ]
 
 
 def start_up(runtime: Runtime) -> Iterator[list[str]]:
@@ -96,16 +100,17 @@ def start_up(runtime: Runtime) -> Iterator[list[str]]:
         twin.write_bytes(tflite_ext.rewrite(EXAMPLE, "builtin", runtime=runtime.name).content)
         nnrun = ["-m", "nnrun", EXAMPLE, "--input", x, "--runtime", runtime.name]
         script = ["-c", STOCK_SCRIPT.format(module=runtime.module.__name__), twin, x]
-        runs = [[launched(nnrun), launched(script)] for _ in range(STARTS)]
+        runs = [[launched(nnrun, folder), launched(script, folder)] for _ in range(STARTS)]
     (my_time, my_memory), (their_time, their_memory) = np.median(runs, axis=0)
     yield row("`nnrun`, start to exit", 1e3 * my_time, " ms", "a stock script", 1e3 * their_time)
     yield row("`nnrun`, its largest process", my_memory, " MiB", "a stock script", their_memory)
 
 
-def launched(arguments: list[str | Path]) -> list[float]:
-    """Seconds, and peak memory in MiB."""
+def launched(arguments: list[str | Path], cache: str) -> list[float]:
+    """Seconds, and peak memory in MiB. Bytecode is cached, as after an installation."""
+    environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
     command = [sys.executable, "-c", LAUNCHER, sys.executable, *arguments]
-    return [float(figure) for figure in subprocess.check_output(command).split()]
+    return [float(figure) for figure in subprocess.check_output(command, env=environment).split()]
 
 
 def report() -> None:

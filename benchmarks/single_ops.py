@@ -16,6 +16,7 @@ from tflite_ext.bridge.runtime import Runtime
 from tflite_ext.tensor import Array
 
 STOCK_KERNELS = {"default": "XNNPACK", "optimized": "builtin"}
+COPIES = 5  # where an interpreter's pages fall in the cache moves a memory-bound op by 10%
 
 
 @dataclass(frozen=True)
@@ -53,23 +54,39 @@ def checked(interpreter: Any, expected: Array) -> Callable[[], object]:
     return interpreter.invoke
 
 
+def contenders(case: OpCase, runtime: Runtime, expected: Array) -> dict[str, Callable[[], object]]:
+    """Ours and stock's in this runtime; the first runtime brings all the others."""
+    model, inputs = case.model(), [case.input]
+    interpreters = {f"ours in {runtime.name}": ours(runtime, model, inputs, builtins="all")}
+    for kernels, name in STOCK_KERNELS.items():
+        interpreters[f"{runtime.name} {name}"] = stock(runtime, model, inputs, kernels)
+    calls = {}
+    if runtime == runtimes()[0]:
+        interpreters["again"] = stock(runtime, model, inputs, "default")
+        for isa in forced_sets():
+            interpreters[f"ours, {isa}"] = ours(runtime, model, inputs, isa=isa, builtins="all")
+        calls["memcpy"] = checked(stock(runtime, case.copy_model(), inputs, "optimized"), inputs[0])
+        if call := case.onnx_call(expected):
+            calls["ONNX Runtime"] = call
+    return calls | {name: checked(one, expected) for name, one in interpreters.items() if one}
+
+
 def measure(case: OpCase) -> Result:
-    model, inputs, first = case.model(), [case.input], runtimes()[0]
-    contenders = {}
-    for runtime in reversed(runtimes()):
+    calls = {}
+    for runtime in runtimes():
         expected = expected_output(runtime, case)
-        interpreters = {f"ours in {runtime.name}": ours(runtime, model, inputs, builtins="all")}
-        for kernels, name in STOCK_KERNELS.items():
-            interpreters[f"{runtime.name} {name}"] = stock(runtime, model, inputs, kernels)
-        if runtime == first:
-            interpreters["again"] = stock(runtime, model, inputs, "default")
-            for isa in forced_sets():
-                interpreters[f"ours, {isa}"] = ours(runtime, model, inputs, isa=isa, builtins="all")
-            if call := case.onnx_call(expected):
-                contenders["ONNX Runtime"] = call
-        contenders |= {name: checked(one, expected) for name, one in interpreters.items() if one}
-    contenders["memcpy"] = checked(stock(first, case.copy_model(), inputs, "optimized"), inputs[0])
-    return Result(case, medians(contenders))
+        for copy in range(COPIES):
+            calls |= {
+                (name, copy): call for name, call in contenders(case, runtime, expected).items()
+            }
+    seconds = medians(calls, rounds=9)
+    return Result(
+        case,
+        {
+            name: statistics.median(seconds[name, copy] for copy in range(COPIES))
+            for name, _ in seconds
+        },
+    )
 
 
 def report(title: str, cases: Sequence[OpCase], only: str) -> list[Result]:
