@@ -29,5 +29,5 @@ def save(results: Sequence[Result], path: Path) -> None:
     axes.axvline(1, color="black", linewidth=1)
     axes.grid(color="0.9")
     axes.set_xlabel(f"Speed-up over the fastest stock kernel of {host.name} {host.version}")
-    axes.legend(title="Input shape", loc="lower right")
+    figure.legend(loc="outside upper center", ncols=len(shapes), frameon=False)
     figure.savefig(path, dpi=100)

@@ -33,7 +33,8 @@ static void argmax_rows(const Call *call, Share share) {
           for (int64_t v = 0; v < columns; v++) {
             const float *cell = top + u * row_length + (left + v) * p.channels + c;
             f32v candidate = (f32v)load(readable((const char *)cell, x_end, &spare));
-            index = SELECT(candidate > best, splat_f32(corner + u * p.columns.filter + v), index);
+            index =
+                select_f32(candidate > best, splat_f32(corner + u * p.columns.filter + v), index);
             best = max_f32(candidate, best);
           }
         store_before(values + at + c, values + end, clamp_f32(best, low, high));

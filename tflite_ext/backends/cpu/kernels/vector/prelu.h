@@ -5,9 +5,9 @@
 
 INLINE void float_prelu(Run run, const void *params, Type type) {
   (void)params;
-  EACH_VECTOR(i, run.count * size_of(type), LANES_32 * size_of(type), {
+  EACH_VECTOR_UNROLLED(i, run.count * size_of(type), LANES_32 * size_of(type), {
     f32v x = load_floats(run.x + i, type), alpha = load_floats(run.streams[0] + i, type);
-    store_floats(run.y + i, SELECT(x < 0, x * alpha, x), type);
+    store_floats(run.y + i, select_f32(x < 0, x * alpha, x), type);
   });
 }
 

@@ -29,13 +29,13 @@ INLINE Vector absolute(Vector v, Type type) {
 }
 
 INLINE void plain_abs(Run run, const Elementwise *loops, Type type) {
-  EACH_VECTOR(i, run.count * loops->item_size, VECTOR_BYTES,
-              store(run.y + i, absolute(load(run.x + i), type)));
+  EACH_VECTOR_UNROLLED(i, run.count * loops->item_size, VECTOR_BYTES,
+                       store(run.y + i, absolute(load(run.x + i), type)));
 }
 
 INLINE void plain_neg(Run run, const Elementwise *loops, Type type) {
-  EACH_VECTOR(i, run.count * loops->item_size, VECTOR_BYTES,
-              store(run.y + i, negated(load(run.x + i), type)));
+  EACH_VECTOR_UNROLLED(i, run.count * loops->item_size, VECTOR_BYTES,
+                       store(run.y + i, negated(load(run.x + i), type)));
 }
 
 typedef struct {

@@ -66,12 +66,14 @@ INLINE f32v clamp_f32(f32v v, f32v low, f32v high) { return min_f32(high, max_f3
 
 /* Runs the statement for each `i` that starts a vector. The last one overlaps its neighbour, so
  * `count` must be at least `lanes`, and the statement must not read what it writes. */
-#define EACH_VECTOR(i, count, lanes, ...)                  \
-  do {                                                     \
-    int64_t i, last_start = (count) - (lanes);             \
-    for (i = 0; i < last_start; i += (lanes)) __VA_ARGS__; \
-    i = last_start;                                        \
-    __VA_ARGS__;                                           \
+#define EACH_VECTOR(...) VECTOR_LOOP(, __VA_ARGS__)
+#define EACH_VECTOR_UNROLLED(...) VECTOR_LOOP(PARTLY_UNROLLED, __VA_ARGS__) /* for short bodies */
+#define VECTOR_LOOP(hint, i, count, lanes, ...)                 \
+  do {                                                          \
+    int64_t i, last_start = (count) - (lanes);                  \
+    hint for (i = 0; i < last_start; i += (lanes)) __VA_ARGS__; \
+    i = last_start;                                             \
+    __VA_ARGS__;                                                \
   } while (0)
 
 OUTLINE void copy_short(void *to, const void *from, int64_t bytes) { memcpy(to, from, bytes); }

@@ -8,6 +8,7 @@
 INLINE f32v max_f32(f32v a, f32v b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
 INLINE f32v min_f32(f32v a, f32v b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
 INLINE f32v sqrt_f32(f32v v) { return vsqrtq_f32(v); }
+INLINE f32v select_f32(i32v mask, f32v yes, f32v no) { return SELECT(mask, yes, no); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v sum) { return vfmaq_f32(sum, a, b); }
 
 BINARY(max_i8, i8v, int8x16_t, vmaxq_s8)

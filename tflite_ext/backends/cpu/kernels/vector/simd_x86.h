@@ -25,6 +25,14 @@ INLINE f32v max_f32(f32v a, f32v b) { return X86(max_ps)(a, b); }
 INLINE f32v min_f32(f32v a, f32v b) { return X86(min_ps)(a, b); }
 INLINE f32v sqrt_f32(f32v v) { return X86(sqrt_ps)(v); }
 
+INLINE f32v select_f32(i32v mask, f32v yes, f32v no) {
+#if VECTOR_BYTES == 32
+  return _mm256_blendv_ps(no, yes, (f32v)mask);
+#else
+  return SELECT(mask, yes, no);
+#endif
+}
+
 BINARY(max_u8, u8v, max_epu8)
 BINARY(min_u8, u8v, min_epu8)
 BINARY(max_i16, i16v, max_epi16)
