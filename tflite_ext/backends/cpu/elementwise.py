@@ -18,7 +18,7 @@ from tflite_ext.ops.tensorflow.erf import ErfPlan
 from tflite_ext.tensor import Array, DType
 
 MAX_STREAMS = 4
-MAX_FITTED_ALPHAS = 2**16
+MAX_FITTED_ALPHAS, MAX_FITTED_SLOPES = 2**16, 2**11  # these bound the time that Prepare takes
 # The work of one element, in bytes copied.
 LINE_COST, RESCALE_COST, ERF_COST = 3, 12, 200
 
@@ -97,6 +97,8 @@ def _prelu_lines(plan: PReluPlan, rescale: PReluRescale, target: Target) -> Reci
     factors = alpha.astype(np.int64) - rescale.alpha_zero_point
     parts = np.broadcast_arrays(factors, rescale.negative.mantissa, rescale.negative.exponent)
     distinct, which = np.unique(np.reshape(parts, (3, -1)).T, axis=0, return_inverse=True)
+    if len(distinct) > MAX_FITTED_SLOPES:
+        return None
     slopes = [(int(factor), Multiplier(*multiplier)) for factor, *multiplier in distinct]
     return _two_lines(target, plan.loops, plan.dtype, rescale.positive, 1, slopes, which.ravel())
 
