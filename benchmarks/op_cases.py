@@ -113,7 +113,8 @@ class OpCase:
         onnx, runtime = map(importlib.import_module, ("onnx", "onnxruntime"))
         helper, element = onnx.helper, onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
         constants = [onnx.numpy_helper.from_array(self.alpha, "alpha")] * (self.op == "PRelu")
-        name, attributes = f"Global{self.op}" if self.is_global else self.op, {}
+        name = f"Global{self.op}" if self.is_global else self.op
+        attributes: dict[str, object] = {}
         if self.window and not self.is_global:
             attributes = {"kernel_shape": [self.window] * 2, "strides": [self.stride] * 2}
             attributes |= {"auto_pad": "SAME_UPPER"}

@@ -106,7 +106,7 @@ def start_up(runtime: Runtime) -> Iterator[list[str]]:
     yield row("`nnrun`, its largest process", my_memory, " MiB", "a stock script", their_memory)
 
 
-def launched(arguments: list[str | Path], cache: str) -> list[float]:
+def launched(arguments: list[Any], cache: str) -> list[float]:
     """Seconds, and peak memory in MiB. Bytecode is cached, as after an installation."""
     environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
     command = [sys.executable, "-c", LAUNCHER, sys.executable, *arguments]

@@ -51,7 +51,8 @@ def checked(interpreter: Any, expected: Array) -> Callable[[], object]:
     tolerance = {"float32": 1e-5, "float16": 5e-3}.get(expected.dtype.name, 0)
     for image in actual:
         assert np.abs(image.astype(np.float32) - expected[0]).max() <= tolerance
-    return interpreter.invoke
+    invoke: Callable[[], object] = interpreter.invoke
+    return invoke
 
 
 def contenders(case: OpCase, runtime: Runtime, expected: Array) -> dict[str, Callable[[], object]]:
@@ -72,7 +73,7 @@ def contenders(case: OpCase, runtime: Runtime, expected: Array) -> dict[str, Cal
 
 
 def measure(case: OpCase) -> Result:
-    calls = {}
+    calls: dict[tuple[str, int], Callable[[], object]] = {}
     for runtime in runtimes():
         expected = expected_output(runtime, case)
         for copy in range(COPIES):
