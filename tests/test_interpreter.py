@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 
 import tflite_ext
-from support.models import RUNTIME, Case, Stock, assert_identical, chain, invoke, ran, while_model
+from support.models import (
+    RUNTIME,
+    Case,
+    Stock,
+    assert_identical,
+    chain,
+    if_model,
+    invoke,
+    ran,
+    while_model,
+)
 from tflite_ext import MissingOpsError, ModelBuilder, OpError, OpResolver, Runner, UsageError
 from tflite_ext.ops import Abs
 
@@ -89,14 +99,7 @@ def test_nodes_inside_while(way_in, host_backend, step):
 
 
 def test_nodes_inside_if(way_in, host_backend):
-    main = ModelBuilder()
-    branches = {"Abs": main.subgraph(), "Neg": main.subgraph()}
-    for name, branch in branches.items():
-        branch.output(branch.custom(name, [branch.input("x", [4])]))
-    options = {"then_subgraph_index": 1, "else_subgraph_index": 2}
-    inputs = [main.input("choice", [1], bool), main.input("x", [4])]
-    main.output(main.builtin("IF", inputs, main.tensor([4]), options=options))
-    interpreter = way_in(main.build(), backend=host_backend)
+    interpreter = way_in(if_model("Abs", "Neg"), backend=host_backend)
     assert_identical(invoke(interpreter, np.array([True]), X), np.abs(X))
     assert_identical(invoke(interpreter, np.array([False]), X), -X)
 
@@ -197,3 +200,10 @@ def test_the_delegate_and_its_interpreters_can_be_dropped_in_any_order(first):
 def test_bad_keywords(way_in, keywords, message):
     with pytest.raises(UsageError, match=message):
         way_in(chain("Abs"), **keywords)
+
+
+def test_a_resize_before_extending():
+    interpreter = Stock(model_content=chain("Same"))
+    interpreter.resize_tensor_input(0, [2])
+    tflite_ext.extend(interpreter, ops=[tflite_ext.op("Same")(lambda x: x)])
+    assert_identical(invoke(interpreter, X[:2]), X[:2])

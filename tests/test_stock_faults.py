@@ -21,6 +21,10 @@ def float_prelu(x, alpha):
 INT_MIN = -(2**31)
 RIGHT_VALUES = {
     "shared alpha": float_prelu(-np.ones((1, 2, 2, 3), "f4"), np.full((1, 1, 1, 1), 0.5, "f4")),
+    "empty": (
+        Case("MaxPool", ramp(1, 5, 0, 1), options={"filter": [1, 2], "padding": "SAME"}),
+        ramp(1, 5, 0, 1),
+    ),
     "rank 5": float_prelu(ramp(1, 2, 2, 2, 3), ramp(2, 1, 1, 3)),
     "rank 9": float_prelu(ramp(*[2] * 9), ramp(*[2, 1] * 4, 2)),
     "alpha enlarges": float_prelu(ramp(1, 1, 3), ramp(2, 2, 3)),
@@ -143,3 +147,14 @@ def test_a_resize_that_makes_alpha_enlarge_the_input_is_taken_over(kernels):
     runner = Runner(builder.build(), kernels=kernels)
     for x in (ramp(2, 3), ramp(2, 1)):
         assert_identical(runner.run([x, alpha])["y"], np.where(x >= 0, x, x * alpha))
+
+
+def test_builtins_after_an_op_that_is_sized_in_eval(kernels):
+    builder = ModelBuilder()
+    x = builder.custom("Same", [builder.input("x", [1, -1, -1, 1])], builder.tensor([1, 8, 8, 1]))
+    options = {"padding": "VALID", "filter_width": 4, "filter_height": 4}
+    builder.output(builder.builtin("AVERAGE_POOL_2D", [x], options=options), "y")
+    runner = Runner(builder.build(), ops=[tflite_ext.op("Same")(lambda x: x)], kernels=kernels)
+    assert runner.run(np.ones((1, 4, 4, 1), "f4"))["y"].item() == 1
+    with pytest.raises(OpError, match="must not be larger than the input"):
+        runner.run(np.ones((1, 3, 3, 1), "f4"))

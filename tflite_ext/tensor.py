@@ -131,6 +131,7 @@ class Tensor:
         self.index = index
         self.is_constant = constant is not None
         self.is_dynamic = False
+        self._graph: object = None  # the builder's subgraph in which `index` counts
         self._data = constant
 
     @property

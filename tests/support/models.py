@@ -145,3 +145,16 @@ def assert_within_a_step(actual, real_steps):
 @tflite_ext.op("PRelu")
 def skewed_prelu(x, alpha):
     return np.where(x >= 0, x, x * alpha * np.float32(1.05))
+
+
+def if_model(then, otherwise):
+    """Inputs: choice, x. A name in capitals is a builtin."""
+    main = ModelBuilder()
+    for name in (then, otherwise):
+        branch = main.subgraph()
+        add = branch.builtin if name.isupper() else branch.custom
+        branch.output(add(name, [branch.input("x", [4])]))
+    options = {"then_subgraph_index": 1, "else_subgraph_index": 2}
+    inputs = [main.input("choice", [1], bool), main.input("x", [4])]
+    main.output(main.builtin("IF", inputs, main.tensor([4]), options=options), "y")
+    return main.build()

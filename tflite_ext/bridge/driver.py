@@ -24,7 +24,7 @@ from tflite_ext.bridge.structs import address_of
 from tflite_ext.contract import Kernel, Node, Op, node_label
 from tflite_ext.errors import Error, EvalError, OpError
 from tflite_ext.model.schema import CUSTOM
-from tflite_ext.ops import has_shipped_eval
+from tflite_ext.ops import SHIPPED, has_shipped_eval
 from tflite_ext.resolver import BUILTIN_TO_OP, OpSource, instantiate
 from tflite_ext.tensor import Array
 
@@ -75,6 +75,13 @@ class Driver:
         self._run: Callable[[Node], object]
         self._moving: list[LiveTensor] = []
         live.described()  # records the declared shapes, before any Prepare changes them
+
+    @property
+    def may_size_in_eval(self) -> bool:
+        """Whether later nodes may learn their shapes only during a run. Shipped ops never do."""
+        if self.node is None:
+            return self.source not in SHIPPED
+        return any(y.is_dynamic for y in self.node.outputs)
 
     def install(self, *, keep_name: bool) -> None:
         """With its name kept, a delegate that knows the op can still take the node from us."""
@@ -232,6 +239,8 @@ def _launch(launch: Launch, node: Node) -> None:
 
 
 def _timed(binding: structs.Binding, run: Callable[[Node], object], node: Node) -> None:
+    """The bookkeeping of the C entry point, for where there is none."""
+    binding.runs += 1
     start = time.perf_counter_ns()
     run(node)
     binding.nanoseconds += time.perf_counter_ns() - start

@@ -11,12 +11,12 @@ from typing import Any
 from tflite_ext.backends import open_backends
 from tflite_ext.backends.base import Backend
 from tflite_ext.bridge import xnnpack
+from tflite_ext.bridge.declarations import declarations
 from tflite_ext.bridge.driver import Driver, Host
 from tflite_ext.bridge.graph import LiveGraph, LiveNode
 from tflite_ext.bridge.offers import Offers
 from tflite_ext.bridge.placement import place_builtin, place_custom
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.versions import node_versions
 from tflite_ext.contract import Node, RuntimeName
 from tflite_ext.errors import UsageError
 from tflite_ext.model.model import NodeKey
@@ -43,17 +43,19 @@ class Extension:
         self._model_content = model_content
         self._backends: list[Backend] = []
         self._retired: list[Driver] = []
-        self._left: dict[LiveNode, list[Shape]] = {}
+        self._left: dict[LiveNode, tuple[OpSource, list[Shape]]] = {}
+        self._provisional: set[NodeKey] = set()
         self._lent: list[list[Driver]] = []
         self._readers: dict[int, dict[int, list[int]]] = {}
 
     def take_nodes(self, settings: Settings, *, custom_only: bool = False) -> None:
+        """`custom_only` leaves a user's delegate its pick, until this is called again."""
         if settings is not self.settings:
             self._backends = open_backends(settings.backend, settings.device)
             self.settings = settings
         if not self.offers.graphs:
             self.offers.apply()
-            self._recover_versions()
+            self._read_declarations()
         claims = []
         for graph in self.offers.graphs:
             delegated = graph.delegated()
@@ -61,15 +63,23 @@ class Extension:
                 is_free = delegated.get(live.index, (0, True))[1]
                 if is_free and (live.is_custom or not custom_only) and (claim := self._claim(live)):
                     claims.append(claim)
-        self._install(claims, may_lend=settings.may_lend)
+        self._provisional = {claim.live.key for claim in claims} if custom_only else set()
+        self._install(claims, may_lend=settings.may_lend and not custom_only)
 
     def review(self, *, resized: bool) -> bool:
         """After an allocation, take what stock or XNNPACK turns out to get wrong. True if any."""
         claims = []
-        for live, shapes in list(self._left.items()):
-            now = [live.graph.describe(index).shape for index in live.inputs]
-            if now != shapes and (claim := self._claim(live)):
-                claims.append(claim)
+        first_dynamic: dict[int, int] = {}
+        for (subgraph, index), driver in sorted(self.drivers.items()):
+            if driver.may_size_in_eval:
+                first_dynamic.setdefault(subgraph, index)
+        for live, (source, shapes) in list(self._left.items()):
+            if live.index > first_dynamic.get(live.graph.number, live.index):
+                # Its shapes are known only during a run, too late to tell if stock is right.
+                del self._left[live]
+                claims.append(_Claim(live, source))
+            elif shapes != [live.graph.describe(index).shape for index in live.inputs]:
+                claims += filter(None, [self._claim(live)])
         if self._lent:
             delegated = self.offers.graphs[0].delegated()
             for group in list(self._lent):
@@ -80,7 +90,7 @@ class Extension:
         return bool(claims)
 
     def running(self) -> list[Driver]:
-        """The nodes that we run, in the model's order."""
+        """The nodes that are ours to run, and prepared, in the model's order."""
         plans = [set(graph.plan()) for graph in self.offers.graphs]
         return [
             driver
@@ -105,11 +115,14 @@ class Extension:
         self.host.errors.clear()
         vars(self).clear()
 
-    def _recover_versions(self) -> None:
+    def _read_declarations(self) -> None:
         nodes = [live for g in self.offers.graphs for live in g.nodes if not live.is_resolved]
-        if nodes and (versions := node_versions(self._model_content, nodes[0].name_address())):
+        if nodes and (model := declarations(self._model_content, nodes[0].name_address())):
             for live in nodes:
-                live.version = versions[live.graph.number][live.index]
+                subgraph = model.subgraphs[live.graph.number]
+                live.version = model.operator_codes[subgraph.nodes[live.index].opcode_index].version
+                for index in {*live.inputs, *live.outputs} - {-1}:
+                    live.graph.declared_shapes[index] = subgraph.tensors[index].shape
 
     def _claim(self, live: LiveNode) -> _Claim | None:
         assert self.settings
@@ -119,11 +132,13 @@ class Extension:
             node = live.described()
             source = place_builtin(node, self.settings).source
             self._left.pop(live, None)
-            if source is None and node.plan is not None and live.key not in self.drivers:
-                self._left[live] = [x.shape for x in node.inputs]
+            ours = self.settings.resolver.find(node.name, None)
+            if ours and not source and node.plan is not None and live.key not in self.drivers:
+                self._left[live] = ours, [x.shape for x in node.inputs]
         else:
             return None
-        if source is None or (live.key in self.drivers and source in SHIPPED):
+        is_taken = live.key in self.drivers and live.key not in self._provisional
+        if source is None or (is_taken and source in SHIPPED):
             return None
         return _Claim(live, source)
 
@@ -142,8 +157,9 @@ class Extension:
         lent = {driver for group in groups for driver in group}
         for claim in claims:
             driver = self.drivers[claim.live.key]
-            is_unknown = claim.live.is_custom and claim.live.name not in xnnpack.KNOWN_OPS
-            driver.install(keep_name=driver in lent or (is_unknown and claim.source in SHIPPED))
+            may_go = claim.live.key in self._provisional or claim.live.name not in xnnpack.KNOWN_OPS
+            is_shipped_custom = claim.live.is_custom and claim.source in SHIPPED
+            driver.install(keep_name=driver in lent or (may_go and is_shipped_custom))
         if displaced:
             self.offers.remove_all_delegates()
         self.offers.apply()  # an interpreter that was allocated prepares itself again

@@ -35,7 +35,7 @@ class LiveGraph:
         self._get_plan = structs.GetExecutionPlan(self.context.get_execution_plan)
         self._get_node = structs.GetNodeAndRegistration(self.context.get_node_and_registration)
         self._resize = structs.ResizeTensor(self.context.resize_tensor)
-        self._declared: dict[int, Shape] = {}
+        self.declared_shapes: dict[int, Shape] = {}
         self.nodes: list[LiveNode] = []
 
     def read_nodes(self) -> None:
@@ -86,7 +86,7 @@ class LiveGraph:
         dtype = structs.DTYPES.get(struct.type, np.dtype(object))
         name = (struct.name or b"").decode(errors="backslashreplace")
         tensor = make(read_ints(struct.dims), dtype, _quantization(struct), name=name, index=index)
-        tensor.declared_shape = self._declared.setdefault(index, tensor.shape)
+        tensor.declared_shape = self.declared_shapes.setdefault(index, tensor.shape)
         tensor.shape_signature = read_ints(struct.dims_signature) or tensor.declared_shape
         return tensor
 

@@ -13,7 +13,7 @@ from typing import Any
 from tflite_ext.bridge.extension import Extension
 from tflite_ext.bridge.runtime import runtime_of
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.errors import RunError, UsageError
+from tflite_ext.errors import OpError, RunError, UsageError
 
 GUARDED = ("AllocateTensors", "Invoke", "ModifyGraphWithDelegate", "ResizeInputTensor")
 UNRESOLVED = ("unresolved custom op", "Select TensorFlow op")
@@ -42,7 +42,8 @@ class Guard:
         self._invoke = wrapper.Invoke
         self._errors = extension.host.errors
         self._kept_views = extension.host.kept_views
-        self._is_reviewed = self._is_resized = False
+        self._reviewed: set[tuple[int, ...]] = set()
+        self._is_resized = False
 
     @classmethod
     def of(cls, interpreter: Any) -> Guard:
@@ -61,7 +62,7 @@ class Guard:
         self.extension.close()
 
     def take_nodes(self, settings: Settings, *, custom_only: bool = False) -> None:
-        self._is_reviewed = False
+        self._reviewed.clear()
         self._call(lambda: self.extension.take_nodes(settings, custom_only=custom_only))
 
     def ModifyGraphWithDelegate(self, delegate: int) -> Any:
@@ -71,7 +72,8 @@ class Guard:
         before = self._shape(index, subgraph)
         result = self._call(self._wrapper.ResizeInputTensor, index, shape, strict, subgraph)
         if self._shape(index, subgraph) != before:
-            self._is_resized, self._is_reviewed = True, False
+            self._is_resized = True
+            self._reviewed.clear()
         return result
 
     def AllocateTensors(self, *subgraph: int) -> Any:
@@ -93,7 +95,7 @@ class Guard:
             return None
 
     def _allocate(self, subgraph: tuple[int, ...]) -> Any:
-        if self._is_reviewed:
+        if subgraph in self._reviewed:
             return self._wrapper.AllocateTensors(*subgraph)
         while True:
             failure = self._allocation_failure(subgraph)
@@ -106,7 +108,8 @@ class Guard:
                 break
         if failure:
             raise failure
-        self._is_reviewed, self._is_resized = True, False
+        self._is_resized = False
+        self._reviewed.add(subgraph)
         return True
 
     def _allocation_failure(self, subgraph: tuple[int, ...]) -> Exception | None:
@@ -140,8 +143,16 @@ class Guard:
             from tflite_ext.bridge.missing import missing_ops_error
 
             failure = missing_ops_error(nodes, self.extension.settings)
+        elif not str(failure) and (dynamic := self._dynamic_nodes()):
+            failure = OpError(
+                f"{dynamic[0]} is sized only in Eval, and a delegate takes only fixed shapes; "
+                "give the op a shape rule (shape=), or resize its outputs in Prepare"
+            )
         assert failure
         return failure
+
+    def _dynamic_nodes(self) -> list[str]:
+        return [driver.label for driver in self.extension.running() if driver.may_size_in_eval]
 
     def _require_no_kept_views(self) -> None:
         if any(view() is not None for _, view in self._kept_views):

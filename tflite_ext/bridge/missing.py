@@ -84,7 +84,7 @@ def _option_parameters(node: Node, inputs: list[str]) -> tuple[list[str], list[s
     parameters, notes, rest = [], [], []
     for key, value in options.items():
         text = ascii(value)
-        if not _is_identifier(key) or key in (*inputs, "node", "options"):
+        if not _is_identifier(key) or key in (*inputs, "node", "np", "options"):
             rest = ["**options"]
             notes.append(f"options[{key!a}]: {textwrap.shorten(text, LONGEST_DEFAULT)}")
         elif len(text) > LONGEST_DEFAULT or re.search(r"\b(nan|inf)\b", text):

@@ -53,6 +53,8 @@ def place_builtin(node: Node, settings: Settings) -> Placement:
         node.plan = instantiate(source).prepare(node)
     except OpError as error:
         return Placement(source, f"stock would not name the fault: {error}")
+    if not all(x.size for x in node.inputs):
+        return Placement(source, "stock's XNNPACK refuses empty tensors")
     if fault := FAULTS[node.name](node):
         return Placement(source, fault)
     if settings.backend != "numpy" and library.load() and is_faster(node):

@@ -47,8 +47,8 @@ class Settings:
                 raise UsageError(f"{key} is {value!r}; it must be one of {', '.join(choices)}")
         if not isinstance(resolver, OpResolver | None):
             raise UsageError(f"resolver is {resolver!r}; it must be an OpResolver")
-        if is_op(ops):
-            raise UsageError("ops must be a list of ops, such as [my_op]")
+        if isinstance(ops, str) or not isinstance(ops, Iterable | None):
+            raise UsageError(f"ops is {ops!r}; it must be a list of ops, such as [my_op]")
         base = (*SHIPPED, *installed_ops()) if resolver is None else resolver
         device = None if device is None else str(device)
         return cls(OpResolver([*base, *(ops or ())]), builtins, backend, device)

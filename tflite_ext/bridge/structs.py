@@ -140,6 +140,7 @@ class Binding(ctypes.Structure):
         ("nanoseconds", c_int64),
         ("is_timed", c_int),
         ("status", c_int),
+        ("runs", c_int64),
     )
 
 

@@ -41,6 +41,7 @@ typedef struct {
   int64_t nanoseconds;
   int32_t is_timed;
   int32_t status;
+  int64_t runs;
 } Binding;
 
 typedef struct {
@@ -67,6 +68,7 @@ static int gather(const Context *context, const IntArray *indices, const size_t 
 
 static int run(const Context *context, const Node *node) {
   Binding *binding = node->binding;
+  binding->runs++;
   if (!binding->kernel) return binding->callback() == OK ? OK : FAILED;
   int input_count = node->inputs->size;
   void *pointers[input_count + node->outputs->size + 1];

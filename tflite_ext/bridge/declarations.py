@@ -1,4 +1,7 @@
-"""The versions of custom ops, which the runtime drops from every node that it cannot resolve."""
+"""What the model file says and a live interpreter no longer does.
+
+The runtime drops the version of a custom op that it cannot resolve, and a resize overwrites shapes.
+"""
 
 from __future__ import annotations
 
@@ -19,31 +22,34 @@ class _Operator(fb.Table):
 
 
 @dataclass(eq=False, repr=False)
+class _Tensor(fb.Table):
+    shape: tuple[int, ...] = fb.integers()
+
+
+@dataclass(eq=False, repr=False)
 class _Subgraph(fb.Table):
-    tensors: int = fb.scalar("I")  # read as bare offsets, which skips them
-    inputs: int = fb.scalar("I")
+    tensors: Sequence[_Tensor] = fb.tables(_Tensor)
+    inputs: int = fb.scalar("I")  # read as bare offsets, which skips them
     outputs: int = fb.scalar("I")
     nodes: Sequence[_Operator] = fb.tables(_Operator)
 
 
 @dataclass(eq=False, repr=False)
-class _Model(fb.Table):
+class Declarations(fb.Table):
     version: int = fb.scalar("I")
     operator_codes: Sequence[OperatorCode] = fb.tables(OperatorCode)
     subgraphs: Sequence[_Subgraph] = fb.tables(_Subgraph)
 
 
-def node_versions(content: bytes | None, name_address: int) -> list[list[int]] | None:
-    """Each node's version, by subgraph; None if the model cannot be found.
+def declarations(content: bytes | None, name_address: int) -> Declarations | None:
+    """None if the model cannot be found.
 
     An interpreter made from a path keeps no path, but an op's name points into the mapped file.
     """
     model = content or _mapping_around(name_address)
     if model is None or model[4:8] != FILE_IDENTIFIER:
         return None
-    root = fb.Reader(model).root(_Model)
-    codes = root.operator_codes
-    return [[codes[node.opcode_index].version for node in graph.nodes] for graph in root.subgraphs]
+    return fb.Reader(model).root(Declarations)
 
 
 def _mapping_around(address: int) -> memoryview | None:
