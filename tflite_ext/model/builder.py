@@ -27,7 +27,7 @@ class ModelBuilder:
     b'TFL3'
 
     A node's output is like its first input, unless `output` gives a `tensor()` or a list of them.
-    A dimension of -1 is dynamic, and starts as 1.
+    A dimension of -1 or None is dynamic, and starts as 1.
     """
 
     def __init__(self) -> None:
@@ -92,6 +92,7 @@ class ModelBuilder:
         return outputs[0] if output is None else output
 
     def output(self, tensor: Tensor, name: str | None = None) -> None:
+        self._graph.require_own(tensor)
         if name is not None:
             tensor.name = self._graph.tensors[tensor.index].name = name
         self._graph.outputs.append(tensor.index)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import numbers
+import re
+import struct
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -31,6 +34,18 @@ ENUMS = {
     "fused_activation_function": ACTIVATIONS,
     "mode": ("REFLECT", "SYMMETRIC"),
 }
+# The schema's own default for these is 0, which gives nonsense.
+_UNIT_STRIDES = {"stride_w": 1, "stride_h": 1}
+DEFAULT_OPTIONS: dict[str, Options] = {
+    "SOFTMAX": {"beta": 1.0},
+    "CONV_2D": _UNIT_STRIDES,
+    "DEPTHWISE_CONV_2D": _UNIT_STRIDES,
+    "TRANSPOSE_CONV": _UNIT_STRIDES,
+    "MAX_POOL_2D": _UNIT_STRIDES,
+    "AVERAGE_POOL_2D": _UNIT_STRIDES,
+    "L2_POOL_2D": _UNIT_STRIDES,
+}
+TEXT_OPTIONS = ("container", "shared_name")
 # The op version that introduced an input type, for the ops that twins keep in that type.
 VERSIONS = {
     "ABS": {"int8": 2, "int16": 3},
@@ -101,12 +116,17 @@ def options_writer(op: str, options: Options) -> tuple[int, Callable[[Any], int]
         raise UsageError(f"{op} takes no options")
     table = candidates[0]
     module = vars(_schema_module(table))
-    adders = {_key(n[3:]): f for n, f in module.items() if n.startswith("Add") and n != table}
-    adders = {key: adder for key, adder in adders.items() if not key.startswith("options")}
-    for key in options:
-        if _key(key) not in adders:
-            raise UsageError(f"{op} has no option {key!r}; it has {', '.join(adders) or 'none'}")
-    values = {_key(key): _option_value(key, value) for key, value in options.items()}
+    fields = [n.removeprefix(f"{table}Add") for n in module if n.startswith(f"{table}Add")]
+    names = {_key(field): re.sub(r"(?<!^)(?=[A-Z])", "_", field).lower() for field in fields}
+    adders = {_key(field): module[f"{table}Add{field}"] for field in fields}
+    vectors = {_key(field) for field in fields if f"{table}Start{field}Vector" in module}
+    values = {}
+    for given, value in options.items():
+        if (key := _key(given)) not in names:
+            raise UsageError(
+                f"{op} has no option {given!r}; it has {', '.join(names.values()) or 'none'}"
+            )
+        values[key] = _option_value(names[key], value, key in vectors)
 
     def write(builder: Any) -> int:
         stored = dict(values)
@@ -117,7 +137,10 @@ def options_writer(op: str, options: Options) -> tuple[int, Callable[[Any], int]
                 stored[key] = builder.CreateNumpyVector(value)
         module["Start"](builder)
         for key, value in stored.items():
-            adders[key](builder, value)
+            try:
+                adders[key](builder, value)
+            except (struct.error, TypeError):
+                raise UsageError(f"{op}'s {names[key]} cannot hold {value!r}") from None
         return int(module["End"](builder))
 
     return types[table], write
@@ -127,13 +150,16 @@ def _key(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def _option_value(key: str, value: Any) -> Any:
-    if isinstance(value, str) and key in ENUMS:
-        if value not in ENUMS[key]:
-            raise UsageError(f"{key} is {value!r}; it must be one of {', '.join(ENUMS[key])}")
-        return ENUMS[key].index(value)
-    if key.endswith("type") and not isinstance(value, int):
+def _option_value(name: str, value: Any, is_vector: bool) -> Any:
+    if isinstance(value, str) and name in ENUMS:
+        if value not in ENUMS[name]:
+            raise UsageError(f"{name} is {value!r}; it must be one of {', '.join(ENUMS[name])}")
+        return ENUMS[name].index(value)
+    if name.endswith("type") and not isinstance(value, int):
         return TYPE_CODES[np.dtype(value)]
-    if isinstance(value, list | tuple | np.ndarray):
-        return np.array(value, np.float32 if key == "boundaries" else np.int32)
+    if is_vector:
+        return np.array(value, np.float32 if name == "boundaries" else np.int32).ravel()
+    kind = str if name in TEXT_OPTIONS else numbers.Real | np.bool_
+    if not isinstance(value, kind):
+        raise UsageError(f"{name} is {value!r}; it must be {'text' if kind is str else 'a number'}")
     return value

@@ -93,7 +93,7 @@ class GraphEditor:
         if np.dtype(dtype) not in TYPE_CODES:
             raise UsageError(f"TFLite has no tensors of type {np.dtype(dtype)}")
         index = len(self.tensors)
-        signature = tuple(map(int, shape))
+        signature = tuple(-1 if size is None else int(size) for size in shape)
         tensor = Tensor(
             [1 if size == -1 else size for size in signature],
             dtype,
@@ -101,7 +101,7 @@ class GraphEditor:
             name=f"tensor_{index}" if name is None else name,
             index=index,
         )
-        tensor.shape_signature = signature
+        tensor.shape_signature, tensor._graph = signature, self
         self.tensors.append(
             TensorDef(
                 shape=tensor.shape,
@@ -128,14 +128,8 @@ class GraphEditor:
         tensor = self.tensor(data.shape, data.dtype, quantization, name)
         self.tensors[-1].buffer = len(self._model.buffers)
         self._model.buffers.append(BufferDef(np.frombuffer(data.tobytes(), np.uint8)))
-        return Tensor(
-            data.shape,
-            data.dtype,
-            quantization,
-            name=tensor.name,
-            constant=data,
-            index=tensor.index,
-        )
+        tensor.is_constant, tensor._data = True, data
+        return tensor
 
     def declare_shape(self, index: int, shape: Shape) -> None:
         """Some stock kernels trust an output's declared shape, where a custom op sets its own."""
@@ -158,7 +152,7 @@ class GraphEditor:
     ) -> None:
         version = version or builtins.default_version(name, inputs[0] if inputs else None)
         node = self._node(builtins.builtin_code(name), "", version, inputs, outputs)
-        if options:
+        if options := {**builtins.DEFAULT_OPTIONS.get(name, {}), **(options or {})}:
             node.builtin_options_type, node.builtin_options = builtins.options_writer(name, options)
         self.nodes.append(node)
 
@@ -179,13 +173,22 @@ class GraphEditor:
     def outputs_or_default(
         self, inputs: Sequence[Tensor | None], output: Tensor | Sequence[Tensor] | None
     ) -> Sequence[Tensor]:
+        if isinstance(inputs, Tensor):
+            raise UsageError("a node's inputs must be a list, such as [x]")
         if output is not None:
             return [output] if isinstance(output, Tensor) else output
         if not inputs or inputs[0] is None:
             raise UsageError("a node with no first input needs its output given")
         first = inputs[0]
+        self.require_own(first)
         shape = first.shape_signature if first.shape == first.declared_shape else first.shape
         return [self.tensor(shape, first.dtype, first.quantization)]
+
+    def require_own(self, tensor: Tensor) -> None:
+        if not isinstance(tensor, Tensor) or tensor.index < 0:
+            raise UsageError(f"{tensor!r} is no tensor of the model; use constant() for data")
+        if tensor._graph not in (None, self):
+            raise UsageError(f"tensor {tensor.name!r} belongs to another subgraph or model")
 
     def _node(
         self,
@@ -196,9 +199,8 @@ class GraphEditor:
         outputs: Sequence[Tensor],
     ) -> OperatorDef:
         for tensor in (*inputs, *outputs):
-            known = isinstance(tensor, Tensor) and 0 <= tensor.index < len(self.tensors)
-            if tensor is not None and not known:
-                raise UsageError(f"{tensor!r} is no tensor of this graph; use constant() for data")
+            if tensor is not None:
+                self.require_own(tensor)
         return OperatorDef(
             opcode_index=self._model.code_index(code, custom_name, version),
             inputs=tuple(-1 if tensor is None else tensor.index for tensor in inputs),

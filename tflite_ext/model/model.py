@@ -15,6 +15,7 @@ from tflite_ext.model.schema import (
     CUSTOM,
     DTYPES,
     PADDINGS,
+    TYPE_NAMES,
     BufferDef,
     ModelDef,
     OperatorCode,
@@ -46,6 +47,12 @@ class Model:
 
     def node(self, key: NodeKey) -> StoredNode:
         return StoredNode(self, *key)
+
+    @functools.cached_property
+    def is_stateful(self) -> bool:
+        """Whether one run can change the next."""
+        tensors = (tensor for graph in self.root.subgraphs for tensor in graph.tensors)
+        return any(t.is_variable or TYPE_NAMES[t.type] == "resource" for t in tensors)
 
     def buffer_bytes(self, buffer: BufferDef) -> Array:
         if buffer.offset > 1:

@@ -12,6 +12,7 @@ from flatbuffers import flexbuffers
 from tflite_ext.contract import Options
 from tflite_ext.errors import OpError, UsageError
 from tflite_ext.limits import MAX_OPTION_DEPTH
+from tflite_ext.model.schema import TYPE_CODES
 
 # What the flexbuffers module raises on bytes that are something else.
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, AssertionError, struct.error)
@@ -40,7 +41,7 @@ def decode_options(raw: bytes) -> Options:
 def encode_options(options: Options) -> bytes:
     try:
         return bytes(flexbuffers.Dumps(_plain(options)))
-    except _MALFORMED as error:
+    except (*_MALFORMED, RuntimeError) as error:
         raise UsageError(f"cannot store these options in a flexbuffer: {error}") from error
 
 
@@ -57,6 +58,8 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, np.dtype | type):
+        return TYPE_CODES[np.dtype(value)]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
