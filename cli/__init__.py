@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+from pathlib import Path
 
 import click
 
@@ -27,6 +28,8 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*COMMANDS, "-h", "--help", "--version"):
+            if args[0].isalpha() and not Path(args[0]).exists():
+                ctx.fail(f"{args[0]!r} is neither a model nor one of: {', '.join(COMMANDS)}")
             args = ["run", *args]
         return super().parse_args(ctx, args)
 

@@ -47,10 +47,10 @@ def compare(flags: Flags) -> Result:
       nnrun compare model.tflite --input x.npy --repro bug/
       nnrun compare model.tflite --samples 100 --html report.html
     """
-    folders = [path for _, path in map(parse_source, flags.inputs) if path.is_dir()]
+    folders = [(name, path) for name, path in map(parse_source, flags.inputs) if path.is_dir()]
     if (flags.samples and flags.inputs) or (folders and len(flags.inputs) > 1):
         raise UsageError("give --samples, or one folder as --input, or the files of one sample")
-    files = sample_files(folders[0]) if folders else []
+    files = sample_files(folders[0][1]) if folders else []
     check_destinations(flags, flags.output, flags.html, also_read=files)
     if flags.repro and flags.repro.exists():
         check_destinations(flags, *Repro.paths(flags.repro), also_read=files)
@@ -85,7 +85,7 @@ def _samples(flags: Flags, entry: Entry, files: list[Path]) -> Iterable[Sample]:
         yield None, inputs_of(flags, entry)
     for path in files:
         try:
-            yield path.name, inputs_of(flags, entry, [(None, path)])
+            yield path.name, inputs_of(flags, entry, [(parse_source(flags.inputs[0])[0], path)])
         except InputError as error:
             raise InputError(f"sample {printable(path.name)}: {error}") from None
 

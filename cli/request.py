@@ -9,6 +9,7 @@ from nnrun.job import Flags
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.session import Setup
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.errors import UsageError
 from tflite_ext.files import check_destination
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
@@ -48,5 +49,8 @@ def check_destinations(flags: Flags, *paths: Path | None, also_read: Iterable[Pa
     read = [flags.model, *map(Path, flags.ops), *also_read]
     read += [parse_source(text)[1] for text in flags.inputs]
     read += filter(None, [getattr(flags, "expect", None)])
+    written = [path.resolve() for path in paths if path]
+    if len(set(written)) < len(written):
+        raise UsageError("two results would be written to the same file")
     for path in filter(None, paths):
         check_destination(path, read)

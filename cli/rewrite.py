@@ -26,6 +26,7 @@ from tflite_ext.tools.report import jsonable
 @shared.inputs
 @shared.tolerances
 @shared.model
+@click.option("--signature", metavar="KEY", help="The signature that --input is for.")
 @shared.kernels
 @shared.timeout
 @shared.json
@@ -44,16 +45,17 @@ def rewrite(flags: Flags) -> Result:
     result = tflite_ext.rewrite(
         entry.model,
         flags.to,
-        inputs_of(flags, entry),
+        inputs_of(flags, entry) if flags.inputs else None,
         ops=user_ops(flags),
         runtime=flags.runtime,
         kernels=flags.kernels,
+        signature=flags.signature,
         atol=flags.atol,
         rtol=flags.rtol,
     )
     status, obstacle = RAN, None
     if result.status == "mismatch":
-        status, obstacle = DIFFERENT, "the two models disagree"
+        status, obstacle = DIFFERENT, "the result does not give the original's outputs"
     elif result.remaining and not flags.partial:
         status, obstacle = (
             REFUSED,

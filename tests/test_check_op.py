@@ -68,6 +68,12 @@ class RemembersItsFirstShape(Square):
         node.outputs[0].resize(self.shape)
 
 
+class RemembersItsFirstWidth(Square):
+    def eval(self, node):
+        self.width = getattr(self, "width", node.inputs[0].shape[-1])
+        node.outputs[0].data[...] = node.inputs[0].data ** 2 * node.inputs[0].shape[-1] / self.width
+
+
 class WrongTwin(Square):
     def lower(self, node, graph):
         return graph.builtin("ABS", node.inputs)
@@ -97,6 +103,11 @@ def test_right_ops_pass(native):
     )
 
 
+def test_inputs_that_must_fit_each_other_are_no_fault():
+    square = X[:, :2]
+    assert check_op(op("MatMul")(lambda a, b: a @ b), [square, square])["resize"] == "passed"
+
+
 def test_skipped_checks_say_why():
     split = op("Split")(lambda x, absent: (x > 0, x.sum()))
     verdicts = check_op(split, [X, None], [bool, Tensor(())])
@@ -114,6 +125,7 @@ def test_skipped_checks_say_why():
         (DynamicAndSkipsARow, "3 of 6 values of output 0 are left unwritten"),
         (AddsToOldOutput, "dependent on old memory"),
         (RemembersItsFirstShape, "resize: "),
+        (RemembersItsFirstWidth, "after a resize it differs from a fresh op"),
         (WrongTwin, "differs from its twin"),
         (with_kernel(1, 2), "writes outside output 0"),
         (with_kernel(0, 3), "its kernel differs from its eval"),

@@ -106,6 +106,8 @@ def test_an_image(corpus):
         ([FLOAT, "--signature", "serve"], "has no signature 'serve'"),
         ([FLOAT, "--ops", "absent.py"], "cannot load ops from absent.py"),
         ([FLOAT, "--ops", "json"], "json holds no op"),
+        ([FLOAT, "-i", FLOAT_INPUT, "--image-range", "-1", "1"], "only to PNG and JPEG"),
+        (["compare", FLOAT, "--output", "same", "--html", "same"], "the same file"),
         ([FLOAT, "--atol", "-1"], "not negative"),
         ([FLOAT, "--max-tensor-bytes", "100"], "the limit is 100"),
         ([FLOAT, "--output", "absent/y.npz"], "its folder does not exist"),

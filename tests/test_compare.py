@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tflite_ext
-from support.models import RUNTIME, Case, chain, skewed_prelu, while_model
+from support.models import RUNTIME, Case, chain, if_model, skewed_prelu, while_model
 from support.paths import EXAMPLES
 from tflite_ext import InputError, ModelBuilder, Quantization, UsageError, compare, op
 from tflite_ext.tools.difference import Tolerance, difference
@@ -142,7 +142,7 @@ def test_the_worst_sample_is_named():
 def test_stored_answers_and_tolerances_by_name():
     near = {"y": np.abs(X) + np.float32(0.01)}
     assert compare(chain("Abs"), X, expect={"y": np.abs(X)})
-    assert compare(chain("TANH"), X, expect={"y": np.tanh(X)})
+    assert compare(chain("TANH"), X, expect=np.tanh(X))
     assert compare(chain("Abs"), X, expect=near).status == "mismatch"
     assert compare(chain("Abs"), X, expect=near, atol={"y": 0.02})
     assert compare(chain("Abs"), X, expect=near, rtol=0.02)
@@ -207,3 +207,35 @@ def test_the_page_is_whole_and_names_stay_text():
     png = base64.b64decode(re.search(r'base64,([^"]+)', page)[1])
     pixels = np.asarray(pytest.importorskip("PIL.Image").open(io.BytesIO(png)))
     assert np.argwhere(pixels[..., 0] > 200).tolist() == [[5, 2]]
+
+
+def test_a_large_drift_is_not_excused():
+    builder = ModelBuilder()
+    x = builder.input("x", [256], np.int8, Quantization(0.1))
+    y = builder.custom("Neg", [x], builder.tensor([256], np.int8, Quantization(0.4)))
+    real = builder.builtin("DEQUANTIZE", [y], builder.tensor([256]))
+    builder.output(builder.builtin("SIN", [builder.builtin("MUL", [real, builder.constant(9.0)])]))
+    assert compare(builder.build()).status == "mismatch"
+
+
+def test_a_node_in_a_branch_that_was_not_taken_did_not_run():
+    model, inputs, wrong = if_model("Neg", "TANH"), [np.array([False]), X], op("Neg")(np.abs)
+    report = compare(model, inputs, ops=[wrong], by_node=False)
+    assert (report.status, report.nodes) == ("skipped", [])
+    assert compare(model, inputs, ops=[wrong]).first_divergence.subgraph == 1
+
+
+def test_each_sample_starts_from_the_models_own_state():
+    builder = ModelBuilder()
+    weights = builder.constant(np.eye(4, dtype="f4"))
+    state = builder.tensor([1, 4])
+    builder._graph.tensors[state.index].is_variable = True
+    inputs = [
+        builder.input("x", [1, 4]),
+        weights,
+        weights,
+        builder.constant(np.ones(4, "f4")),
+        state,
+    ]
+    builder.output(builder.builtin("ABS", [builder.builtin("RNN", inputs)]))
+    assert compare(builder.build(), samples=3)

@@ -107,6 +107,8 @@ def test_floats_are_quantised_and_clipping_is_reported():
         assert runner.run(x)["x"].tolist() == [10, 13, 7, 127]
         assert runner.run(x, dequantize=True)["x"].tolist() == [0, 1.5, -1.5, 58.5]
     assert "25% of the values were clipped" in str(notes[1].message)
+    with pytest.raises(InputError, match="128 apart"):
+        runner.run(np.uint8([0, 1, 2, 3]))
     with pytest.raises(InputError, match="NaN"):
         runner.run(x * np.nan)
 
@@ -126,9 +128,17 @@ def test_raw_files(tmp_path):
     path = tmp_path / "x.bin"
     X.tofile(path)
     assert_identical(read(identity(), path)[0], X)
-    assert read(identity([-1, 3]), path)[0].shape == (8, 3)
+    with pytest.warns(Notice, match=r"read as float32\[8, 3\]"):
+        assert read(identity([-1, 3]), path)[0].shape == (8, 3)
     with pytest.raises(InputError, match=r"has 96 bytes.*float32\[25\], which takes 100"):
         read(identity([25]), path)
+
+
+def test_a_npy_file_under_a_raw_name(tmp_path):
+    with (tmp_path / "x.bin").open("wb") as file:
+        np.save(file, X)
+    with pytest.raises(InputError, match="no raw file"):
+        read(identity([-1]), tmp_path / "x.bin")
 
 
 class Trap:
@@ -184,6 +194,8 @@ def test_image_sizes_layouts_and_types(tmp_path, image):
     assert read(identity(dtype=np.int8), path)[0][0, 0, 0].tolist() == [127, -128, -77]
     assert read(identity([1, 3, -1, -1]), path)[0][0, 0, 0].tolist() == [1, 1, 0, 0]
     assert read(identity([1, -1, -1, 3]), path)[0].shape == (1, 2, 4, 3)
+    assert read(identity([3, -1, -1]), path)[0][:, 0, 0].tolist() == pytest.approx([1, 0, 0.2])
+    assert read(identity([2, 4]), path)[0].shape == (2, 4)
     square = identity([1, 4, 4, 3])
     assert read(square, path)[0][0, :, 0, 0].tolist() == [1, 1, 1, 1]
     assert read(square, path, resize="pad")[0][0, :, 0, 0].tolist() == [0, 1, 1, 0]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from support.command import python
-from support.models import RUNTIME, Stock, assert_identical, chain, invoke, while_model
+from support.models import RUNTIME, Stock, assert_identical, chain, if_model, invoke, while_model
 from support.paths import EXAMPLES
-from tflite_ext import ModelBuilder, Runner, inspect, op, rewrite
+from tflite_ext import ModelBuilder, Runner, UsageError, inspect, op, rewrite
 from tflite_ext.model.load import load_model
 from tflite_ext.model.schema import BufferDef, NamedIndex
 from tflite_ext.model.write import write_model
@@ -102,3 +102,38 @@ print(np.abs(y - golden["output_0"]).max())
     assert float(python(program, path, golden)) < 5e-4
     assert not custom_ops(path)
     assert zipfile.ZipFile(path).read("labels.txt") == zipfile.ZipFile(original).read("labels.txt")
+
+
+def pools(shape):
+    """The declared shape between the two pools is wrong, as ModelBuilder leaves it by default."""
+    builder = ModelBuilder()
+    x = builder.custom("MaxPool", [builder.input("x", shape)], options={"filter": 2, "strides": 2})
+    builder.output(builder.custom("MaxPool", [x], options={"global": True}), "y")
+    return builder.build()
+
+
+def test_nodes_are_lowered_at_the_shapes_that_they_really_have():
+    x = np.arange(64, dtype=np.float32).reshape(1, 8, 8, 1)
+    content = rewrite(pools(x.shape), "builtin").content
+    assert Runner(content, kernels="reference", builtins="none").run(x)["y"].tolist() == [[[[63]]]]
+
+
+def test_a_twin_for_one_shape_has_no_dynamic_dimensions():
+    model, x = pools([-1, -1, -1, 1]), np.ones((2, 4, 6, 1), np.float32)
+    assert Runner(rewrite(model, "builtin", x).content).inputs[0].shape_signature == x.shape
+    with pytest.raises(UsageError, match="give an input of the shape that you need"):
+        rewrite(chain("MaxPool", shape=[1, -1, -1, 1], options={"global": True}), "builtin")
+
+
+def test_a_result_that_stock_refuses_fails_the_verification():
+    def lower(node, graph):
+        return graph.builtin("RESHAPE", [node.inputs[0], graph.constant([5])])
+
+    result = rewrite(chain("Same"), "builtin", ops=[op("Same", lower=lower)(lambda x: x)])
+    assert result.status == "mismatch" and "stock refused it" in result.reason
+
+
+def test_a_lowering_in_a_branch_that_was_not_taken_is_verified_too():
+    wrong = op("Twice", lower=lambda node, graph: node.inputs[0])(lambda x: 2 * x)
+    result = rewrite(if_model("Twice", "TANH"), "builtin", [np.array([False]), X], ops=[wrong])
+    assert result.status == "mismatch"

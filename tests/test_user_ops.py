@@ -301,3 +301,8 @@ def test_a_ctypes_kernel_with_params():
             return Kernel(shift, np.float32([node.options["by"]]))
 
     assert_identical(run(chain("Shift", options={"by": 5}), Shift), X + 5)
+
+
+def test_a_mistyped_option_name_is_pointed_out():
+    with pytest.warns(tflite_ext.Notice, match="'facter' keeps its default; the node has 'factor'"):
+        run(chain("Scale", options={"factor": 3}), op("Scale")(lambda x, *, facter=1: x * facter))

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tflite_ext.contract import Graph, Node, Op
-from tflite_ext.errors import OpError, UsageError
+from tflite_ext.errors import Notice, OpError, UsageError
 from tflite_ext.tensor import Tensor
 
 Function = Callable[..., Any]
+BY_RULE = "its shape rule says {}"
+BY_MODEL = "the model declares {}; if the model is wrong, give the op a shape rule (shape=)"
 
 
 def op(
@@ -61,7 +64,7 @@ class FunctionOp(Op):
 
     def prepare(self, node: Node) -> None:
         self._bound = _bind(self._function, node)
-        self._expectation = "its shape rule says" if self._shape_rule else "the model declares"
+        self._expectation = BY_RULE if self._shape_rule else BY_MODEL
         if self._shape_rule:
             self._apply_shape_rule(self._shape_rule, node)
             return
@@ -119,7 +122,7 @@ class FunctionOp(Op):
                 if not y.is_dynamic:
                     raise OpError(
                         f"returned shape {list(value.shape)} for output {position}, "
-                        f"but {self._expectation} {list(y.shape)}"
+                        f"but {self._expectation.format(list(y.shape))}"
                     )
                 y.resize(value.shape)
             y.data[...] = value
@@ -132,7 +135,10 @@ def _bind(function: Function, node: Node) -> Function:
         if function.nin != len(node.inputs):
             raise OpError(f"has {len(node.inputs)} input(s); {function!r} takes {function.nin}")
         return function
-    signature = inspect.signature(function)
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # native code, which then takes no options
+        return function
     keywords: dict[str, Any] = {}
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
@@ -144,6 +150,8 @@ def _bind(function: Function, node: Node) -> Function:
                 keywords[name] = _option_for(parameter, node.options[name])
             elif parameter.default is parameter.empty:
                 raise OpError(f"needs the option {name!r}; the node has {sorted(node.options)}")
+            else:
+                _warn_of_a_typo(node, name, node.options.keys() - signature.parameters.keys())
         elif name in _option_names(node, parameter, signature):
             raise OpError(f"{name!r} is an option of the node; make it keyword-only, after a *")
     try:
@@ -151,6 +159,13 @@ def _bind(function: Function, node: Node) -> Function:
     except TypeError as error:
         raise OpError(f"its {len(node.inputs)} input(s) do not fit {signature}: {error}") from None
     return functools.partial(function, **keywords) if keywords else function
+
+
+def _warn_of_a_typo(node: Node, name: str, unused: Collection[str]) -> None:
+    import difflib
+
+    for close in difflib.get_close_matches(name, unused, n=1, cutoff=0.8):
+        warnings.warn(f"{node}: {name!r} keeps its default; the node has {close!r}", Notice, 1)
 
 
 def _option_names(

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from tflite_ext.errors import InputError, printable
+from tflite_ext.errors import InputError, UsageError, printable
 from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.tensor import Array
 
@@ -22,6 +22,12 @@ def save_arrays(path: StrPath, arrays: Mapping[str, Array]) -> None:
     """np.savez would take an output called `file` for its own argument, and trust the names."""
     import zipfile
 
+    if Path(path).suffix.lower() == ".npy":
+        if len(arrays) != 1:
+            raise UsageError(f"there are {len(arrays)} outputs, so save them as .npz, not .npy")
+        with write_atomically(path) as file:
+            np.lib.format.write_array(file, next(iter(arrays.values())), allow_pickle=False)
+        return
     with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{_key(name)}.npy", "w", force_zip64=True) as member:
@@ -54,12 +60,15 @@ def load_arrays(path: StrPath) -> Array | dict[str, Array]:
 
 
 def by_position(arrays: dict[str, Array], role: str) -> list[Array]:
-    """The arrays called arr_0, arr_1, ... by np.savez, or input_0, input_1, ..."""
-    for prefix in ("arr", role):
-        keys = [f"{prefix}_{n}" for n in range(len(arrays))]
-        if found := [arrays[key] for key in keys if key in arrays]:
-            return found
-    return []
+    """The arrays called arr_0, arr_1, ... by np.savez, or input_0, input_1, ..., in order."""
+    matches = (re.fullmatch(rf"(?:arr|{role})_(\d+)", key) for key in arrays)
+    numbered = sorted((int(match[1]), match[0]) for match in matches if match)
+    first = numbered[0][0] if numbered else 0
+    if first > 1 or [number - first for number, _ in numbered] != list(range(len(numbered))):
+        raise InputError(
+            f"the arrays {', '.join(key for _, key in numbered)} are not numbered in a row"
+        )
+    return [arrays[key] for _, key in numbered]
 
 
 def _key(name: str) -> str:

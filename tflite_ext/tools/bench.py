@@ -130,5 +130,5 @@ def _node_times(session: Session, runs: int) -> list[dict[str, Any]]:
         session.invoke()
     return [
         vars(node) | {"mean_ms": driver.binding.nanoseconds / runs / 1e6}
-        for node, driver in zip(ran_nodes(session), session.drivers, strict=True)
+        for node, driver in zip(ran_nodes(session.drivers), session.drivers, strict=True)
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -34,13 +34,13 @@ class NodeComparison:
         twin: Entry | None,
         stock: StockProcess,
         tolerances: Tolerances,
-        steps: int,
+        inexact: Collection[int],
     ) -> None:
         entry = self._entry = session.entry
         self._setup = session.setup
         self._stock = stock
         self._tolerances = tolerances
-        self._steps = steps
+        self._inexact = inexact
         self._drivers = {driver.live.key: driver for driver in session.drivers}
         self._output_names = {port.index: port.name for port in entry.outputs}
         self._weights = constant_results(entry.model, entry.subgraph)
@@ -128,7 +128,10 @@ class NodeComparison:
                 theirs[i] if i in theirs and theirs[i].shape == ours[i].shape else ours[i]
                 for i in node.fed
             ]
-            return node.check(self._stock, inputs)
+            is_stocks = all(x is theirs.get(i, x) for i, x in zip(node.fed, inputs, strict=True))
+            outputs = self._drivers[key].live.outputs
+            in_place = [theirs[i] for i in outputs if i in theirs] if is_stocks else None
+            return node.check(self._stock, inputs, in_place)
         generator = np.random.default_rng(key)
         inputs = self._fed[key] = [random_like(port, generator) for port in node.entry.inputs]
         remark = "fed random data, since its own inputs cannot be observed"
@@ -146,7 +149,7 @@ class NodeComparison:
             if index in theirs:
                 tensor = self._entry.model.tensor(self._entry.subgraph, index)
                 name, is_float = self._output_names.get(index), tensor.dtype.kind in "fc"
-                tolerance = self._tolerances.for_tensor(name, is_float, self._steps)
+                tolerance = self._tolerances.for_tensor(name, is_float, int(index in self._inexact))
                 differences.append(
                     difference(
                         tensor.name, ours[index], theirs[index], tolerance, tensor.quantization

@@ -11,7 +11,8 @@ import numpy.typing as npt
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.contract import Options
-from tflite_ext.errors import Error, OpError, RunError
+from tflite_ext.errors import Error, OpError, RunError, UsageError
+from tflite_ext.function_op import FunctionOp
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
@@ -45,6 +46,10 @@ def check_op(
     """
     listed = [inputs] if isinstance(inputs, np.ndarray) else inputs
     given = [None if x is None else np.asarray(x, order="C") for x in listed]
+    if not isinstance(outputs, list | tuple | None) or not isinstance(
+        quantization, list | tuple | None
+    ):
+        raise UsageError("outputs and quantization must be lists, with an entry for each tensor")
     settings = Settings.of([op])
     builder = ModelBuilder()
     sources = [
@@ -52,8 +57,9 @@ def check_op(
         for n, (x, q) in enumerate(zip(given, quantization or [None] * len(given), strict=True))
     ]
     first = next((x for x in sources if x), Tensor(()))
-    wanted = [Tensor((), first.dtype, first.quantization)] if outputs is None else outputs
-    described = [y if isinstance(y, Tensor) else Tensor((), y) for y in wanted]
+    shape = () if isinstance(op, FunctionOp) else first.shape  # a function sets its own
+    wanted = [Tensor(shape, first.dtype, first.quantization)] if outputs is None else outputs
+    described = [y if isinstance(y, Tensor) else Tensor(shape, y) for y in wanted]
     results = [builder.tensor(y.shape, y.dtype, y.quantization) for y in described]
     version = version or min(op.versions or [1])
     builder.custom(op.name, sources, results, options=options, version=version)
@@ -130,15 +136,14 @@ class _Trial:
         return None
 
     def _check_resize(self) -> str | None:
-        tried = False
+        tried, failure = False, None
         for larger in self._larger_inputs():
             try:
                 expected = self._probed().run(larger)
-            except RunError as error:
+            except RunError as error:  # the inputs may no longer fit each other, so try the rest
                 shapes = [list(x.shape) for x in larger]
-                raise OpError(
-                    f"Prepare accepts shapes {shapes}, but Eval fails: {error}"
-                ) from error
+                failure = failure or f"Prepare accepts shapes {shapes}, but Eval fails: {error}"
+                continue
             except OpError:  # refusing a shape in Prepare is its right
                 continue
             session = self._probed()
@@ -148,17 +153,22 @@ class _Trial:
                 self._require_same(resized, expected, "after a resize it differs from a fresh op")
                 self._require_same(session.run(self.inputs), first, "it changes on a resize back")
             tried = True
-        return None if tried else "skipped: Prepare accepts no larger input"
+        # A function has no Prepare of its own to refuse in.
+        if failure and not tried and not isinstance(self.op, FunctionOp):
+            raise OpError(failure)
+        return None if tried else "skipped: it accepts no larger input"
 
     def _larger_inputs(self) -> Iterator[list[Array]]:
-        """The first axis doubled, in every input that has the first input's rank and size there."""
-        if self.inputs and (first := self.inputs[0]).ndim:
-            yield [
-                np.concatenate([x, x[::-1]])
-                if (x.ndim, x.shape[:1]) == (first.ndim, first.shape[:1])
-                else x
-                for x in self.inputs
-            ]
+        """The first or the last axis doubled: in the first input, and in all that share it."""
+        if not self.inputs or not (first := self.inputs[0]).ndim:
+            return
+        for axis in (0, -1):
+            sharing = [x.ndim and x.shape[axis] == first.shape[axis] for x in self.inputs]
+            for count in {1, len(self.inputs)}:
+                yield [
+                    np.concatenate([x, np.flip(x, axis)], axis) if shares and n < count else x
+                    for n, (x, shares) in enumerate(zip(self.inputs, sharing, strict=True))
+                ]
 
     def _check_twin(self) -> str | None:
         samples = [(None, self.inputs)]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from tflite_ext.bridge.session import Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import UsageError
@@ -58,8 +60,8 @@ def compare(
         if samples != 1:
             raise UsageError("give either inputs or samples")
         stream = [(None, fitted_inputs(entry, inputs))]
-    elif isinstance(samples, int):
-        stream = random_samples(entry, samples, seed)
+    elif isinstance(samples, int | np.integer):
+        stream = random_samples(entry, int(samples), seed)
     else:
         stream = ((f"sample {n}", fitted_inputs(entry, given)) for n, given in enumerate(samples))
     return compare_samples(entry, setup, stream, Tolerances.of(atol, rtol), expect, by_node=by_node)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TypeAlias
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,15 +14,24 @@ from tflite_ext.files import StrPath
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.tensor import Array
 from tflite_ext.tools.array_files import by_position, load_arrays
+from tflite_ext.tools.input_files import RAW, read_raw
 
-Expected: TypeAlias = StrPath | Mapping[str, Array]
+Expected: TypeAlias = StrPath | Mapping[str, Array] | Sequence[Array] | Array
 
 
 def expected_outputs(entry: Entry, source: Expected) -> list[Array]:
     """One array for each output. A missing one is refused, or it would pass unchecked."""
-    loaded = dict(source) if isinstance(source, Mapping) else load_arrays(source)
-    label = "the expected outputs" if isinstance(source, Mapping) else printable(str(source))
-    arrays = loaded if isinstance(loaded, dict) else {"arr_0": loaded}
+    label = "the expected outputs"
+    loaded: Any = source
+    if isinstance(source, str | os.PathLike):
+        label, path = printable(str(source)), Path(source)
+        is_raw = path.suffix.lower() in RAW and entry.outputs
+        loaded = read_raw(path, entry.outputs[0]) if is_raw else load_arrays(path)
+    if isinstance(loaded, Mapping):
+        arrays = dict(loaded)
+    else:
+        listed = loaded if isinstance(loaded, list | tuple) else [loaded]
+        arrays = {f"arr_{position}": array for position, array in enumerate(listed)}
     named = {entry.find(key, entry.outputs): array for key, array in arrays.items()}
     found = [named[position] for position in range(len(entry.outputs)) if position in named]
     found = found or by_position(arrays, "output")

@@ -47,10 +47,9 @@ def read_image(path: Path, port: Tensor, options: ImageOptions) -> Array:
         image = _resized(image, size, options.resize)
         steps.append(f"resized to {size[0]}x{size[1]} (--image-resize {options.resize}, bilinear)")
     pixels = np.asarray(image).reshape(1, size[1], size[0], -1)
-    pixels = pixels.transpose(0, 3, 1, 2) if layout == "NCHW" else pixels
-    pixels = pixels.reshape(
-        [pixels.shape[("NCHW" if layout == "NCHW" else "NHWC").index(a)] for a in layout]
-    )
+    absent = tuple(n for n, axis in enumerate("NHWC") if axis not in layout)
+    order = [axis for axis in "NHWC" if axis in layout]
+    pixels = pixels.squeeze(absent).transpose([order.index(axis) for axis in layout])
     values, (low, high) = _values(pixels, port, options.value_range)
     steps.append(f"black is {low:.4g} and white is {high:.4g} (--image-range)")
     note(f"{label}: {'; '.join(steps)}")
@@ -67,6 +66,10 @@ def _layout(port: Tensor, label: str) -> str:
         return "HWC"
     if len(shape) == 3 and shape[0] in (1, -1):
         return "NHW"
+    if len(shape) == 3 and shape[0] in CHANNEL_MODES:
+        return "CHW"
+    if len(shape) == 2 and shape[0] != 1:
+        return "HW"
     raise InputError(f"{label} is an image, but input {port.name!r} has shape {list(shape)}")
 
 

@@ -14,9 +14,10 @@ from tflite_ext.model.entry import Entry
 from tflite_ext.tensor import Array, Tensor
 from tflite_ext.tools.array_files import by_position, load_arrays
 from tflite_ext.tools.images import ImageOptions, read_image
-from tflite_ext.tools.inputs import assigned, fitted
+from tflite_ext.tools.inputs import assigned, fitted, note
 
 NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg")
+OTHER_FORMATS = (b"\x93NUMPY", b"\x89PNG\r\n", b"PK\x03\x04\x14\x00", b"PK\x03\x04-\x00")
 SUFFIXES = (*NUMPY, *RAW, *IMAGES)
 
 Source = tuple[str | None, Path]
@@ -44,11 +45,13 @@ def read_inputs(entry: Entry, sources: Sequence[Source], images: ImageOptions) -
         else:
             kind = "is a folder" if path.is_dir() else "is in a format that is not read"
             raise InputError(printable(f"{path} {kind}; inputs are {', '.join(SUFFIXES)} files"))
+    if images != ImageOptions() and not any(p.suffix.lower() in IMAGES for _, p in sources):
+        raise InputError("--image-range and --image-resize apply only to PNG and JPEG inputs")
     arrays = []
     for value, port in zip(assigned(entry, pairs), entry.inputs, strict=True):
         if isinstance(value, Path):
             is_raw = value.suffix.lower() in RAW
-            value = _read_raw(value, port) if is_raw else read_image(value, port, images)
+            value = read_raw(value, port) if is_raw else read_image(value, port, images)
         arrays.append(fitted(value, port))
     return arrays
 
@@ -87,12 +90,14 @@ def _arrays(entry: Entry, name: str | None, path: Path) -> list[tuple[str | None
     return list(loaded.items())
 
 
-def _read_raw(path: Path, port: Tensor) -> Array:
+def read_raw(path: Path, port: Tensor) -> Array:
     """Little-endian values of the input's own type. One dynamic dimension is fitted to the file."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
+    if data.startswith(OTHER_FORMATS):
+        raise InputError(printable(f"{path} is no raw file, but NumPy's or an image; rename it"))
     signature, item_size = port.shape_signature, port.dtype.itemsize
     step = math.prod(size for size in signature if size != -1) * item_size
     if not port.dtype.hasobject:
@@ -100,11 +105,13 @@ def _read_raw(path: Path, port: Tensor) -> Array:
         if len(data) == port.size * item_size:
             return values.reshape(port.shape)
         if signature.count(-1) == 1 and data and step and len(data) % step == 0:
-            return values.reshape(signature)
+            values = values.reshape(signature)
+            note(printable(f"{path}: read as {port.dtype}{list(values.shape)}"))
+            return values
     needs = f"a multiple of {step:,}" if signature.count(-1) == 1 else f"{port.size * item_size:,}"
     raise InputError(
         printable(
-            f"{path} has {len(data):,} bytes, but input {port.name!r} is "
+            f"{path} has {len(data):,} bytes, but {port.name!r} is "
             f"{port.dtype}{list(signature)}, which takes {needs}"
         )
     )

@@ -28,7 +28,9 @@ def fitted_inputs(entry: Entry, given: Inputs) -> list[Array]:
     pairs: Iterable[tuple[str | None, Any]]
     if isinstance(given, Mapping):
         pairs = given.items()
-    elif isinstance(given, list | tuple):
+    elif isinstance(given, list | tuple) and (
+        len(entry.inputs) != 1 or any(isinstance(value, np.ndarray) for value in given)
+    ):
         pairs = [(None, value) for value in given]
     else:
         pairs = [(None, given)]
@@ -114,6 +116,11 @@ def _with_type(array: Array, port: Tensor, label: str) -> Array:
         )
     if given.kind == "f" and is_quantized(port):
         return _quantized(array, port, label)
+    if is_quantized(port) and {given.name, wanted.name} == {"int8", "uint8"}:
+        raise InputError(
+            f"{label} is quantised {wanted}, but is given as {given}, whose values may be meant "
+            f"128 apart; give {wanted} values, or floats to be quantised"
+        )
     with np.errstate(all="ignore"):
         converted = array.astype(wanted)
         if given.kind in "fc" and wanted.kind in "fc":

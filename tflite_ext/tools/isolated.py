@@ -55,7 +55,10 @@ class IsolatedNode:
         self._twin = twin_of(self.entry.model, self._session.claimed)
         self.twin_entry = None if self._twin.missing else self.entry.within(self._twin.model)
 
-    def check(self, stock: StockProcess, inputs: Sequence[Array]) -> Finding:
+    def check(
+        self, stock: StockProcess, inputs: Sequence[Array], in_place: Sequence[Array] | None = None
+    ) -> Finding:
+        """`in_place` is what the whole twin made of these inputs. It must agree as well."""
         ours = self._session.run(inputs)
         if self.twin_entry is None:
             obstacle = f"no twin: {next(iter(self._twin.missing.values()))}"
@@ -66,7 +69,10 @@ class IsolatedNode:
                 obstacle = str(failure)
             else:
                 note = "its twin goes through float: within one step" if self._steps else None
-                return Finding(self._worst(ours, theirs, self._steps), "stock", note)
+                found = [
+                    self._worst(ours, other, self._steps) for other in (theirs, in_place) if other
+                ]
+                return Finding(max(found, key=lambda each: each.excess), "stock", note)
         if self._original.backend == "numpy" or type(self._original.op).eval is Op.eval:  # type: ignore[union-attr]
             return Finding(None, None, f"not compared: {obstacle}")
         note = f"checked against its own NumPy eval; {obstacle}"
@@ -76,6 +82,8 @@ class IsolatedNode:
         if reference == "numpy" or self.twin_entry is None:
             return f"our {self._original.backend} kernel disagrees with the op's own NumPy eval"
         results = self._session.run(inputs), stock.run(self.twin_entry, self.stock_setup, inputs)
+        if self._worst(*results, self._steps).matches:
+            return "stock agrees with us on this node alone, but not within the whole twin"
         return blame(
             stock,
             self.twin_entry,

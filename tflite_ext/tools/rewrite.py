@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.contract import RuntimeName
 from tflite_ext.errors import MissingOpsError, OpError, UsageError
 from tflite_ext.model.editor import ModelEditor
-from tflite_ext.model.entry import Entry
+from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.ops import SHIPPED
@@ -23,6 +25,8 @@ from tflite_ext.tools.inspect import STOCK_CUSTOM_OPS
 from tflite_ext.tools.report import Report, Status
 from tflite_ext.tools.stock import StockProcess
 from tflite_ext.tools.twin import Twin, twin_of
+
+Cases = Sequence[tuple[Entry, list[Array]]]
 
 
 @dataclass(frozen=True)
@@ -55,31 +59,31 @@ def rewrite(
     resolver: OpResolver | None = None,
     runtime: str | None = None,
     kernels: str = "default",
+    signature: str | None = None,
     member: str | None = None,
     atol: Bound = None,
     rtol: Bound = None,
 ) -> Rewrite:
     """`to` is "builtin", for a model that needs no plugin, or "custom", for the reverse.
 
-    Both models are run through every signature, on random data or on `inputs`, whose shapes are
-    also the ones that nodes are lowered for.
+    Both models are run through every signature, on random data. `inputs` replace that for the
+    main one, or for `signature`, and their shapes are the ones that nodes are lowered for.
     """
     if to not in ("builtin", "custom"):
         raise UsageError(f"to is {to!r}; it must be builtin or custom")
     settings = Settings.of(ops, resolver, builtins="none" if to == "builtin" else "auto")
     setup = Setup(settings, runtime, kernels)
     original = load_model(model, member)
-    main = Entry.of(original)
-    arrays = random_inputs(main, 0) if inputs is None else fitted_inputs(main, inputs)
-    session = Session(main, setup)
-    if inputs is not None:
-        session.allocate([array.shape for array in arrays])
-    twin = (
-        _lowered(original, session) if to == "builtin" else _raised(original, session.runtime.name)
-    )
-
-    others = [Entry.of(original, s.key) for s in original.root.signatures if s.subgraph]
-    cases = [(main, arrays), *((entry, random_inputs(entry, 0)) for entry in others)]
+    chosen = Entry.of(original, signature)
+    entries = {s.subgraph: Entry.of(original, s.key) for s in original.root.signatures}
+    entries |= {0: Entry.of(original)} | {chosen.subgraph: chosen}
+    given = {} if inputs is None else {chosen: fitted_inputs(chosen, inputs)}
+    cases = [(entry, given.get(entry) or random_inputs(entry, 0)) for entry in entries.values()]
+    if to == "builtin":
+        twin = _lowered(original, cases, setup)
+        _freeze_shapes(twin, cases, given)
+    else:
+        twin = _raised(original, find_runtime(runtime).name)
     on_stock = to == "builtin" and not twin.missing
     status, reason = _verdict(cases, setup, twin, Tolerances.of(atol, rtol), on_stock=on_stock)
 
@@ -91,19 +95,47 @@ def rewrite(
     )
 
 
-def _lowered(model: Model, session: Session) -> Twin:
-    twin = twin_of(model, session.claimed)
-    claimed = {driver.live.key for driver in session.claimed}
+def _lowered(model: Model, cases: Cases, setup: Setup) -> Twin:
+    """Each entry runs first, since only that shows the shapes that its nodes really have."""
+    sessions = [Session(entry, setup) for entry, _ in cases]
+    for session, (_, inputs) in zip(sessions, cases, strict=True):
+        with contextlib.suppress(MissingOpsError):  # they are listed below
+            session.run(inputs)
+    drivers = [driver for session in sessions for driver in session.claimed]
+    drivers.sort(key=lambda driver: (driver.binding.runs > 0, driver.node is not None))
+    twin = twin_of(model, drivers)  # the last driver of a node counts
+    claimed = {driver.live.key for driver in drivers}
     for node in model.nodes():
         if node.is_custom and node.key not in claimed and node.name not in STOCK_CUSTOM_OPS:
             twin.missing[node.key] = "nothing implements it"
-    if twin.fixed_shapes:
-        first = model.node(min(twin.fixed_shapes))
-        note(f"the builtins for {first} hold only at this input shape; do not resize the result")
     if twin.approximate:
         first = model.node(min(twin.approximate))
         note(f"the builtins for {first} go through float, so results can be one step apart")
     return twin
+
+
+def _freeze_shapes(twin: Twin, cases: Cases, given: Container[Entry]) -> None:
+    """A twin that holds for one shape only must not claim dynamic dimensions."""
+    if not twin.fixed_shapes:
+        return
+    editor = ModelEditor(twin.model)
+    called = {subgraph for subgraph, _ in twin.fixed_shapes} - {e.subgraph for e, _ in cases}
+    for entry, inputs in cases:
+        if not (keys := [key for key in twin.fixed_shapes if key[0] in {entry.subgraph, *called}]):
+            continue
+        node = entry.model.node(min(keys))
+        if entry not in given and any(-1 in port.shape_signature[1:] for port in entry.inputs):
+            raise UsageError(
+                f"the builtins for {node} hold for one input shape only, and the model leaves "
+                f"it open ({listing(entry.inputs)}); give an input of the shape that you need"
+            )
+        graph = editor.graphs[entry.subgraph]
+        for port, x in zip(entry.inputs, inputs, strict=True):
+            stored = graph.tensors[port.index]
+            graph.tensors[port.index] = replace(stored, shape=x.shape, shape_signature=())
+        shapes = ", ".join(str(list(x.shape)) for x in inputs)
+        note(f"the builtins for {node} hold only for inputs of {shapes}; do not resize the result")
+    twin.model = load_model(editor.write(), label=twin.model.label)
 
 
 def _raised(model: Model, runtime: RuntimeName) -> Twin:
@@ -131,7 +163,7 @@ def _raised(model: Model, runtime: RuntimeName) -> Twin:
 
 
 def _verdict(
-    cases: Sequence[tuple[Entry, list[Array]]],
+    cases: Cases,
     setup: Setup,
     twin: Twin,
     tolerances: Tolerances,
@@ -149,13 +181,15 @@ def _verdict(
             for entry, inputs in cases:
                 if on_stock:
                     comparison = Comparison(entry, strict, stock, tolerances, twin)
-                    reports.append(comparison.check(inputs, None, by_node=False))
+                    reports.append(comparison.check(inputs, None, by_node=True))
+                    if comparison.stock_failure:
+                        return "mismatch", comparison.stock_failure
                 else:
                     expected = Session(entry, setup).run(inputs)
                     comparison = Comparison(entry.within(twin.model), strict, stock, tolerances)
                     reports.append(comparison.check(inputs, expected, by_node=False))
     except MissingOpsError as error:
         return "skipped", f"the model cannot run without {', '.join(map(repr, error.names))}"
-    reports = [report for report in reports if report.nodes] or reports
+    reports = [r for r in reports if r.nodes or r.status == "mismatch"] or reports
     worst = max(reports, key=lambda report: ("match", "skipped", "mismatch").index(report.status))
     return worst.status, worst.reason.replace("the expected outputs", "the original's")

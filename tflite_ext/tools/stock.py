@@ -21,7 +21,7 @@ class StockFailure(Error):
 
 
 class StockProcess:
-    """One child at a time, which keeps its interpreters between calls."""
+    """One child at a time. It keeps its interpreters, except those of models with state."""
 
     def __init__(self) -> None:
         self._jobs: dict[tuple[Entry, Setup], int] = {}
@@ -76,7 +76,8 @@ class StockProcess:
             job, inputs = pickle.load(requests)
             reply: list[Array] | str
             try:
-                sessions[job] = sessions.get(job) or Session(*jobs[job])
+                if job not in sessions or jobs[job][0].model.is_stateful:
+                    sessions[job] = Session(*jobs[job])
                 reply = sessions[job].run(inputs)
             except Error as error:
                 reply = str(error)

@@ -29,6 +29,18 @@ class Twin:
     approximate: set[NodeKey] = field(default_factory=set)
     fixed_shapes: set[NodeKey] = field(default_factory=set)
 
+    def inexact_tensors(self, original: Model, subgraph: int) -> set[int]:
+        """The tensors that an approximate node's rounding can reach."""
+        in_a_callee = any(number != subgraph for number, _ in self.approximate)
+        reached: set[int] = set()
+        for node in original.nodes(subgraph) if self.approximate else ():
+            is_source = node.key in self.approximate or (
+                in_a_callee and node.name in ("IF", "WHILE")
+            )
+            if is_source or reached.intersection(node.operator.inputs):
+                reached.update(node.operator.outputs)
+        return reached
+
 
 def twin_of(model: Model, drivers: Iterable[Driver]) -> Twin:
     """Nodes are lowered at the shapes that they last ran with, or else at the declared ones."""
