@@ -115,10 +115,14 @@ class Comparison:
         total = len(report.differences)
         if wrong := sum(not found.matches for found in report.differences):
             report.status = "mismatch"
-            report.reason = f"{wrong} of {total} output(s) differ from {source}"
+            report.reason = (
+                f"{wrong} of {total} outputs differ" if total > 1 else "the output differs"
+            )
+            report.reason += f" from {source}"
         elif any(found.count for found in report.differences):
             report.status = "match"
-            report.reason = f"{total} output(s) agree with {source}"
+            report.reason = f"all {total} outputs agree" if total > 1 else "the output agrees"
+            report.reason += f" with {source}"
         else:
             report.reason = "the outputs hold no values to compare"
 
@@ -147,12 +151,12 @@ class Comparison:
         compared = [check for check in report.node_checks if check.isolated]
         if failed := [check for check in compared if check.isolated and not check.isolated.matches]:
             report.status, report.first_divergence = "mismatch", failed[0]
-            report.reason += f"; on their own, {len(failed)} of our {total} node(s) differ"
+            report.reason += f"; nodes that differ on their own: {len(failed)} of {total}"
             report.blame, report.repro = self._by_node.explain(failed[0])
         elif compared:
-            report.reason += f"; on their own, {len(compared)} of our {total} node(s) agree"
+            report.reason += f"; nodes that agree on their own: {len(compared)} of {total}"
         if len(compared) < total:
-            report.reason += f"; {total - len(compared)} node(s) are not compared"
+            report.reason += f"; not compared: {total - len(compared)}"
 
     def _explain_drift(self, report: Report, inputs: Sequence[Array]) -> None:
         """The outputs differ though no node of ours does, as when a model amplifies rounding."""
