@@ -39,6 +39,15 @@ def native():
         unavailable("the native kernels are not built")
 
 
+@pytest.fixture
+def no_compiler(monkeypatch, tmp_path):
+    """As after an install that could not build the kernels."""
+    monkeypatch.setattr(library, "LIBRARY_PATH", tmp_path / "absent.so")
+    library.load.cache_clear()
+    yield
+    library.load.cache_clear()
+
+
 @pytest.fixture(scope="session", params=["numpy", "cpu"])
 def host_backend(request):
     if request.param == "cpu":

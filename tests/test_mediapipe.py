@@ -66,15 +66,19 @@ def test_whole_models(corpus, name, tolerance, keywords):
 
 
 @pytest.mark.parametrize("keywords", PLACEMENTS, ids=str)
-def test_hair_segmentation(corpus, keywords):
+@pytest.mark.parametrize("install", ["native", "no_compiler"])
+def test_hair_segmentation(corpus, request, install, keywords):
+    request.getfixturevalue(install)
     ((y, wanted),) = whole_model(corpus, "hair_segmentation", "camera", keywords)
     assert (y.argmax(-1) == wanted.argmax(-1)).mean() >= 0.999
     assert (np.abs(y - wanted) <= 1e-3).mean() >= 0.99
 
 
 @pytest.mark.parametrize("name", ["selfie_segmentation", "hair_segmentation"])
-def test_auto_leaves_whole_graphs_to_xnnpack(corpus, name):
-    assert Runner(corpus / "models" / f"{name}.tflite").nodes == []
+def test_without_native_kernels_auto_leaves_whole_graphs_to_xnnpack(corpus, no_compiler, name):
+    path = corpus / "models" / f"{name}.tflite"
+    assert Runner(path).nodes == []
+    assert {kind["runs_on"] for kind in tflite_ext.inspect(path)["ops"]} == {"stock"}
 
 
 def pool_and_unpool(activation=0, indices_are_output=False):
@@ -93,7 +97,7 @@ def pool_and_unpool(activation=0, indices_are_output=False):
 @pytest.mark.parametrize(
     ("keywords", "ours"), [({}, 0), ({"activation": 3}, 2), ({"indices_are_output": True}, 2)]
 )
-def test_xnnpack_gets_only_the_nodes_that_it_computes_rightly(keywords, ours):
+def test_xnnpack_gets_only_the_nodes_that_it_computes_rightly(no_compiler, keywords, ours):
     interpreter = tflite_ext.Interpreter(model_content=pool_and_unpool(**keywords))
     plain = tflite_ext.Interpreter(model_content=pool_and_unpool(**keywords), backend="numpy")
     generator = np.random.default_rng(0)

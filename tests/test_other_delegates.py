@@ -26,7 +26,7 @@ class Sevens:
     def __init__(self, name):
         self._name = name.encode()
         self._functions = NodeFunction(lambda *_: 0), NodeFunction(self._invoke)
-        self._struct = structs.TfLiteDelegate(prepare=structs.DelegatePrepare(self._take))
+        self._struct = structs.TfLiteDelegate(prepare=structs.Callback(self._take))
 
     def _get_native_delegate_pointer(self):
         return ctypes.addressof(self._struct)

@@ -285,7 +285,9 @@ def test_a_numba_kernel():
         runner.run(0 * X)
 
 
-def test_a_ctypes_kernel_with_params():
+@pytest.mark.parametrize("install", ["native", "no_compiler"])
+def test_a_ctypes_kernel_with_params(request, install):
+    request.getfixturevalue(install)
     floats = ctypes.POINTER(ctypes.c_float)
 
     @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(floats), ctypes.POINTER(floats), floats)

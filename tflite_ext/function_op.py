@@ -64,6 +64,8 @@ class FunctionOp(Op):
 
     def prepare(self, node: Node) -> None:
         self._bound = _bind(self._function, node)
+        is_pair = len(node.inputs) == len(node.outputs) == 1 and node.inputs[0] is not None
+        self._pair: Any = (*node.inputs, *node.outputs) if is_pair else None
         self._expectation = BY_RULE if self._shape_rule else BY_MODEL
         if self._shape_rule:
             self._apply_shape_rule(self._shape_rule, node)
@@ -77,18 +79,16 @@ class FunctionOp(Op):
                 y.mark_dynamic()
 
     def eval(self, node: Node) -> None:
-        inputs, outputs = node.inputs, node.outputs
-        if len(inputs) == 1 and inputs[0] is not None:
-            results = self._bound(inputs[0].data)
+        if self._pair is None:
+            self._store(self._bound(*[x and x.data for x in node.inputs]), node.outputs)
+            return
+        # One input and one output is the common case, and on small arrays each lookup shows.
+        x, y = self._pair
+        result = self._bound(x._data)
+        if type(result) is np.ndarray and result.dtype is y.dtype and result.shape == y.shape:
+            y._data[...] = result
         else:
-            results = self._bound(*[x and x.data for x in inputs])
-        if type(results) is np.ndarray and len(outputs) == 1:
-            target = outputs[0].data
-            if results.shape == target.shape and results.dtype is target.dtype:
-                target[...] = results
-                return
-            del target  # a dynamic output is about to move
-        self._store(results, outputs)
+            self._store(result, node.outputs)
 
     def lower(self, node: Node, graph: Graph) -> Tensor | Sequence[Tensor]:
         lowered: Tensor | Sequence[Tensor] = (self._lowering or super().lower)(node, graph)

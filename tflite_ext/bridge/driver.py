@@ -8,10 +8,12 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable
-from ctypes import addressof, c_void_p
+from ctypes import addressof
 from dataclasses import dataclass, field
 from sys import getrefcount
 from typing import Any
+
+import numpy as np
 
 from tflite_ext.backends.base import Backend, Launch, Site
 from tflite_ext.backends.cpu import library
@@ -27,6 +29,8 @@ from tflite_ext.model.schema import CUSTOM
 from tflite_ext.ops import SHIPPED, has_shipped_eval
 from tflite_ext.resolver import BUILTIN_TO_OP, OpSource, instantiate
 from tflite_ext.tensor import Array
+
+UNMAPPED = -1
 
 
 @dataclass
@@ -66,14 +70,13 @@ class Driver:
             guarded(self._prepare, functools.partial(self._keep, "Prepare")),
             guarded(self._evaluate, functools.partial(self._keep, "Eval")),
         ]
-        self._callbacks = [structs.Callback(loop.__next__) for loop in self._loops]
-        self._tensor_table = c_void_p.from_buffer(
-            live.graph.context, structs.TfLiteContext.tensors.offset
-        )
+        self._callbacks = [structs.Callback(loop.send) for loop in self._loops]
         self._names: list[bytes] = []
         self._native: NativeCall | None = None
         self._run: Callable[[Node], object]
         self._moving: list[LiveTensor] = []
+        self._addresses = np.full(len(live.inputs) + len(live.outputs), UNMAPPED, np.intp)
+        self.binding.addresses = self._addresses.ctypes.data
         live.described()  # records the declared shapes, before any Prepare changes them
 
     @property
@@ -113,10 +116,10 @@ class Driver:
         elif status:
             if self.op and has_shipped_eval(self.op):
                 self._run = self.op.eval  # which finds the same bad data, and names it
-                next(self._loops[1])
+                self._loops[1].send(True)
             self._keep("Eval", OpError(f"its kernel returned {status}"))
 
-    def _prepare(self, _: None) -> None:
+    def _prepare(self, _: object) -> None:
         self.binding.kernel = self.backend = self.provider = None
         self.op = op = self.op or instantiate(self.source)
         node = self.live.described(LiveTensor)
@@ -134,7 +137,7 @@ class Driver:
             self._scope.phase = IDLE
         self.node = node
         self._moving = [t for t in tensors if t and not t.is_constant]
-        self._table_address: int | None = None
+        self._addresses.fill(UNMAPPED)
         self._bind(op, node)
 
     def _bind(self, op: Op, node: Node) -> None:
@@ -172,23 +175,25 @@ class Driver:
                     return backend.name, kernel
         return "numpy", None
 
-    def _evaluate(self, _: None) -> None:
-        tensors, scope = self._moving, self._scope
-        if self._tensor_table.value != self._table_address:
-            self._table_address = self._tensor_table.value
-            for tensor in tensors:
-                tensor.locate()
-        for tensor in tensors:
-            if tensor.pointer.value != tensor.address:
-                tensor.map()
+    def _evaluate(self, has_moved: int | None) -> None:
+        """Views are kept from run to run. With no C entry point the argument is never null."""
+        if has_moved:
+            self._map_views()
+        scope = self._scope
         scope.phase = EVAL
         try:
             self._run(self.node)  # type: ignore[arg-type]
         finally:
             scope.phase = IDLE
-        for tensor in tensors:
+        for tensor in self._moving:
             if getrefcount(tensor._data) > 2:
                 self._refuse_kept_views()
+
+    def _map_views(self) -> None:
+        for tensor in self._moving:
+            tensor.map()
+        if self.may_size_in_eval:  # a resize in Eval moves data behind the entry point's back
+            self._addresses.fill(UNMAPPED)
 
     def _refuse_kept_views(self) -> None:
         gc.collect()
@@ -203,13 +208,14 @@ class Driver:
         for tensor in kept:
             assert tensor._data is not None
             self._host.kept_views.append((self.label, weakref.ref(tensor._data)))
-            tensor._data, tensor.address = None, -1
+            tensor._data = None
         return [tensor.name for tensor in kept]
 
     def _keep(self, step: str, error: BaseException) -> None:
         """Keep an exception for the call that the user made."""
         _clear_locals(error)
         self._give_up_kept_views()
+        self._addresses.fill(UNMAPPED)
         if isinstance(error, Exception):
             kind = EvalError if step == "Eval" else OpError
             what = f"{type(error).__name__} in {step}: " if not isinstance(error, Error) else ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import enum
 import sys
 from collections.abc import Iterable
@@ -59,20 +58,12 @@ class LiveTensor(Tensor):
         self._is_output = is_output
         self.is_constant = struct.allocation_type == structs.READ_ONLY
         self.is_resized = False
-        self.locate()
         if self.is_constant:
             self.map()
-
-    def locate(self) -> None:
-        """Find the struct's data pointer, so that a move can be noticed cheaply."""
-        struct = self._scope.graph.tensor_struct(self.index)
-        self.pointer = ctypes.c_void_p.from_buffer(struct, structs.TfLiteTensor.data.offset)
-        self.address: int | None = -1
 
     def map(self) -> None:
         """Point the view at the memory as it is now."""
         struct = self._scope.graph.tensor_struct(self.index)
-        self.address = struct.data
         if not self.size:
             self._data = np.empty(self.shape, self.dtype)
             return

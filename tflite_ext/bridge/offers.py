@@ -30,7 +30,7 @@ class Offers:
         self._is_declining = False
         self._loop = guarded(self._offered, self._keep)
         self._delegate = structs.TfLiteDelegate(
-            prepare=structs.DelegatePrepare(self._loop.send), flags=structs.ALLOW_DYNAMIC_TENSORS
+            prepare=structs.Callback(self._loop.send), flags=structs.ALLOW_DYNAMIC_TENSORS
         )
         self.address = ctypes.addressof(self._delegate)
 

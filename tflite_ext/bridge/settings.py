@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from tflite_ext.backends import BACKEND_NAMES
+from tflite_ext.backends.cpu import library
 from tflite_ext.errors import Notice, UsageError
 from tflite_ext.ops import SHIPPED
 from tflite_ext.resolver import OpResolver, OpSource, is_op
@@ -27,8 +28,8 @@ class Settings:
 
     @property
     def may_lend(self) -> bool:
-        """Whether XNNPACK may run the custom nodes that it is faster on."""
-        return self.builtins == "auto" and self.backend == "cpu"
+        """Whether XNNPACK may run custom nodes: it beats NumPy, but not our native kernels."""
+        return self.builtins == "auto" and self.backend == "cpu" and library.load() is None
 
     @classmethod
     def of(

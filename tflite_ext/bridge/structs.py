@@ -37,8 +37,7 @@ DTYPES: dict[int, DType] = {
     }.items()
 }
 
-Callback = CFUNCTYPE(c_int)
-DelegatePrepare = CFUNCTYPE(c_int, c_void_p)
+Callback = CFUNCTYPE(c_int, c_void_p)  # TFLite passes more arguments, which are not needed
 GetExecutionPlan = CFUNCTYPE(c_int, c_void_p, c_void_p)
 GetNodeAndRegistration = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_void_p)
 ResizeTensor = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
@@ -118,7 +117,7 @@ class TfLiteContext(ctypes.Structure):
 class TfLiteDelegate(ctypes.Structure):
     _fields_ = (
         ("data", c_void_p),
-        ("prepare", DelegatePrepare),
+        ("prepare", Callback),
         ("buffer_handle_functions", c_void_p * 3),
         ("flags", c_int64),
         ("opaque_builder", c_void_p),
@@ -141,6 +140,7 @@ class Binding(ctypes.Structure):
         ("is_timed", c_int),
         ("status", c_int),
         ("runs", c_int64),
+        ("addresses", c_void_p),
     )
 
 

@@ -1,7 +1,7 @@
-"""The MediaPipe nodes that XNNPACK may take from us.
+"""The MediaPipe nodes that XNNPACK may take from us, where the native kernels are not built.
 
-XNNPACK knows three of MediaPipe's ops by name, and a model is fastest when its graph stays whole.
-But it ignores their activations, trusts declared shapes, and has an index format of its own.
+XNNPACK knows three of MediaPipe's ops by name, and is then far faster than their NumPy forms. But
+it ignores their activations, trusts declared shapes, and has an index format of its own.
 """
 
 from __future__ import annotations

@@ -37,11 +37,12 @@ typedef struct {
   tfx_kernel kernel; /* NULL where `callback` runs the node, in Python */
   const void *params;
   const size_t *bytes; /* of each input and output, as Prepare saw them */
-  int (*callback)(void);
+  int (*callback)(intptr_t has_moved);
   int64_t nanoseconds;
   int32_t is_timed;
   int32_t status;
   int64_t runs;
+  void **addresses; /* of each input and output, as `callback` last had them */
 } Binding;
 
 typedef struct {
@@ -66,11 +67,26 @@ static int gather(const Context *context, const IntArray *indices, const size_t 
   return 1;
 }
 
+/* Python keeps its views of the tensors for as long as they stay where they are. */
+static int note_moves(const Context *context, const IntArray *indices, void **addresses) {
+  int has_moved = 0;
+  for (int i = 0; i < indices->size; i++) {
+    void *data = indices->items[i] < 0 ? NULL : context->tensors[indices->items[i]].data;
+    has_moved |= data != addresses[i];
+    addresses[i] = data;
+  }
+  return has_moved;
+}
+
 static int run(const Context *context, const Node *node) {
   Binding *binding = node->binding;
   binding->runs++;
-  if (!binding->kernel) return binding->callback() == OK ? OK : FAILED;
   int input_count = node->inputs->size;
+  if (!binding->kernel) {
+    int has_moved = note_moves(context, node->inputs, binding->addresses);
+    has_moved |= note_moves(context, node->outputs, binding->addresses + input_count);
+    return binding->callback(has_moved) == OK ? OK : FAILED;
+  }
   void *pointers[input_count + node->outputs->size + 1];
   int status = SIZE_CHANGED;
   if (gather(context, node->inputs, binding->bytes, pointers) &&
