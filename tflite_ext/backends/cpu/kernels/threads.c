@@ -9,13 +9,16 @@
 
 enum { SPINS = 2000 }; /* some tens of microseconds: the cost of sleeping and being woken */
 
+/* A long job is cut finer than its threads, so that a slowed core does not hold up the rest. */
+enum { MAX_PIECES = 8, MIN_PIECE_UNITS = 28 };
+
 static struct {
   pthread_mutex_t owner; /* held while a job runs; guards the job and `workers` */
   int64_t workers;
   Task task;
   const Call *call;
-  int64_t units, shares;
-  atomic_long unclaimed, unfinished, sleepers;
+  int64_t units, shares, pieces;
+  atomic_long next_piece, unclaimed, unfinished, sleepers;
   pthread_mutex_t bedroom;
   pthread_cond_t alarm;
 } pool = {
@@ -37,9 +40,10 @@ static void take_shares(void) {
   long left = atomic_load(&pool.unclaimed);
   while (left > 0) {
     if (!atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) continue;
-    int64_t i = pool.shares - left;
-    Share share = {i, pool.units * i / pool.shares, pool.units * (i + 1) / pool.shares};
-    pool.task(pool.call, share);
+    for (int64_t i; (i = atomic_fetch_add(&pool.next_piece, 1)) < pool.pieces;) {
+      int64_t begin = pool.units * i / pool.pieces, end = pool.units * (i + 1) / pool.pieces;
+      pool.task(pool.call, (Share){pool.shares - left, begin, end});
+    }
     atomic_fetch_sub(&pool.unfinished, 1);
     left = atomic_load(&pool.unclaimed);
   }
@@ -117,6 +121,8 @@ void run_shared(Task task, const Call *call, int64_t units, int64_t threads) {
   pool.call = call;
   pool.units = units;
   pool.shares = shares;
+  pool.pieces = shares * max(1, min(MAX_PIECES, units / shares / MIN_PIECE_UNITS));
+  atomic_store(&pool.next_piece, 0);
   atomic_store(&pool.unfinished, shares);
   atomic_store(&pool.unclaimed, shares);
   wake(shares - 1);
