@@ -239,3 +239,26 @@ def test_each_sample_starts_from_the_models_own_state():
     ]
     builder.output(builder.builtin("ABS", [builder.builtin("RNN", inputs)]))
     assert compare(builder.build(), samples=3)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(
+            "PRelu",
+            -np.ones([2] * 7, "i1"),
+            np.ones([2] * 7, "i1"),
+            {},
+            (1, 0),
+            ([2, 3], [0, 1], 3),
+            (1, 0),
+        ),
+        Case("Neg", np.ones([2] * 7, "i2"), x_q=(0.5, 3), y_q=(0.25, 1)),
+        Case(
+            "AveragePool", np.int8([[[[1], [8]]]]), options={"filter": [1, 2], "activation": "RELU"}
+        ),
+    ],
+    ids=["high rank, per axis", "high rank, int16", "plain integers"],
+)
+def test_twins_avoid_what_old_reference_kernels_lack(case):
+    assert compare(case.model(), case.inputs, kernels="reference")

@@ -66,9 +66,10 @@ def lower_pool(node: Node, graph: Graph) -> Tensor:
         pooled = graph.builtin("MUL", [pooled, graph.constant(factors)], options=activation)
     if options.channels_first:
         pooled = twins.transpose(graph, pooled, (0, 3, 1, 2))
-    if through_float and y.dtype.kind != "f" and y.quantization is None:
+    if through_float and y.dtype.kind != "f" and y.quantization is None and plan.kind != "max":
         graph.approximate()
-        pooled = graph.builtin("ROUND", [pooled])
+        # tflite-runtime's reference kernels lack ROUND.
+        pooled = graph.builtin("FLOOR", [graph.builtin("ADD", [pooled, graph.constant(0.5)])])
     return twins.from_float(graph, pooled, y) if through_float else pooled
 
 

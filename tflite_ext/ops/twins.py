@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy.typing as npt
 
 from tflite_ext.contract import Graph
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Tensor
+from tflite_ext.tensor import Shape, Tensor
+
+MAX_BROADCAST_RANK = 4  # beyond it, the arithmetic of older runtimes can abort
 
 
 def like(graph: Graph, tensor: Tensor, shape: Sequence[int] | None = None) -> Tensor:
@@ -34,9 +37,14 @@ def to_float(graph: Graph, x: Tensor, *, is_exact: bool = False) -> Tensor:
         return graph.builtin("DEQUANTIZE", [x], graph.tensor(x.shape))
     # Stock's DEQUANTIZE has no int16 zero point, and few per-axis forms.
     scales, zero_points = x.quantization.broadcastable(x.ndim)
+    real = cast(graph, x, np.float32)
+    if x.ndim > MAX_BROADCAST_RANK:
+        before = math.prod(x.shape[: x.quantization.axis]) if scales.ndim else x.size
+        real = _folded(graph, real, (before, scales.size, x.size // (before * scales.size or 1)))
+        scales, zero_points = scales.reshape(-1, 1), zero_points.reshape(-1, 1)
     offsets = graph.constant(zero_points.astype(np.float32))
-    centred = graph.builtin("SUB", [cast(graph, x, np.float32), offsets])
-    return graph.builtin("MUL", [centred, graph.constant(scales)])
+    centred = graph.builtin("SUB", [real, offsets])
+    return _folded(graph, graph.builtin("MUL", [centred, graph.constant(scales)]), x.shape)
 
 
 def from_float(graph: Graph, real: Tensor, y: Tensor) -> Tensor:
@@ -46,8 +54,10 @@ def from_float(graph: Graph, real: Tensor, y: Tensor) -> Tensor:
     # Stock's QUANTIZE overflows int32 before it saturates.
     bounds = np.iinfo(y.dtype)
     low, high = y.quantization.dequantize(np.array([bounds.min, bounds.max]))
+    shape = real.shape
+    real = _folded(graph, real, (real.size,) if real.ndim > MAX_BROADCAST_RANK else shape)
     real = graph.builtin("MAXIMUM", [real, graph.constant(low)])
-    real = graph.builtin("MINIMUM", [real, graph.constant(high)])
+    real = _folded(graph, graph.builtin("MINIMUM", [real, graph.constant(high)]), shape)
     return graph.builtin("QUANTIZE", [real], like(graph, y, real.shape))
 
 
@@ -58,3 +68,10 @@ def transpose(graph: Graph, x: Tensor, order: Sequence[int]) -> Tensor:
 
 def reshape(graph: Graph, x: Tensor, shape: Sequence[int]) -> Tensor:
     return graph.builtin("RESHAPE", [x, integers(graph, shape)], like(graph, x, shape))
+
+
+def _folded(graph: Graph, x: Tensor, shape: Shape) -> Tensor:
+    if x.shape == shape:
+        return x
+    graph.fix_shapes()
+    return reshape(graph, x, shape)
