@@ -20,7 +20,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in COMMANDS:
             return None
-        gc.disable()  # imports make no garbage, and searching them for it is a tenth of a run
+        gc.disable()  # imports make no garbage, so searching them for it only delays the start
         command: click.Command = getattr(importlib.import_module(f"nnrun.{name}"), name)
         gc.freeze()
         gc.enable()

@@ -16,7 +16,6 @@ from tflite_ext.tools.inputs import note
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-RESIZE_MODES = ("stretch", "crop", "pad", "none")
 CHANNEL_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
