@@ -143,5 +143,8 @@ class Op:
         """Write this prepared node as builtins, and return the tensors with its results."""
         raise NoTwinError("the op does not say how builtins express it")
 
+    def _has_eval(self) -> bool:
+        return type(self).eval is not Op.eval
+
     def _has_lowering(self) -> bool:
         return type(self).lower is not Op.lower

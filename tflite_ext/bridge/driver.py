@@ -71,8 +71,7 @@ class Driver:
             guarded(self._evaluate, functools.partial(self._keep, "Eval")),
         ]
         self._callbacks = [structs.Callback(loop.send) for loop in self._loops]
-        self._names: list[bytes] = []
-        self._native: NativeCall | None = None
+        self._native: NativeCall | None = None  # owns what the binding points to
         self._run: Callable[[Node], object]
         self._moving: list[LiveTensor] = []
         self._addresses = np.full(len(live.inputs) + len(live.outputs), UNMAPPED, np.intp)
@@ -93,8 +92,9 @@ class Driver:
             structs.Free(registration.free)(self.live.graph.address, node.user_data)
         prepare, evaluate = map(address_of, self._callbacks)
         entry = library.load()
-        self._names.append(("" if keep_name else "tflite_ext:").encode() + self.name.encode())
-        registration.custom_name = self._names[-1]
+        # Kept here, because the registration holds only the address.
+        self._registered_name = (self.name if keep_name else f"tflite_ext:{self.name}").encode()
+        registration.custom_name = self._registered_name
         registration.builtin_code = CUSTOM
         registration.free = registration.profiling_string = registration.external = None
         registration.prepare = prepare
@@ -157,8 +157,7 @@ class Driver:
 
     def _choose_kernel(self, op: Op, node: Node) -> tuple[str, Kernel | Launch | None]:
         if own := as_kernel(node.plan):
-            has_eval = type(op).eval is not Op.eval
-            return ("numpy", None) if has_eval and not self._backends else ("cpu", own)
+            return ("numpy", None) if op._has_eval() and not self._backends else ("cpu", own)
         # A subclass that changes `eval` must not get the kernel of the op that it changed.
         if has_shipped_eval(op):
             graph = self.live.graph

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +18,7 @@ from tflite_ext.bridge.placement import place_builtin, place_custom
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.contract import Node, RuntimeName
 from tflite_ext.errors import UsageError
-from tflite_ext.model.model import NodeKey
+from tflite_ext.model.model import NodeKey, tensor_readers
 from tflite_ext.ops import SHIPPED
 from tflite_ext.resolver import BUILTIN_TO_OP, OpSource
 from tflite_ext.tensor import Shape
@@ -198,10 +197,7 @@ class Extension:
 
     def _readers_in(self, graph: LiveGraph) -> dict[int, list[int]]:
         if graph.number not in self._readers:
-            readers = self._readers[graph.number] = defaultdict(list)
-            for node in graph.nodes:
-                for index in node.inputs:
-                    readers[index].append(node.index)
+            self._readers[graph.number] = tensor_readers(node.inputs for node in graph.nodes)
         return self._readers[graph.number]
 
     def _is_private(self, live: LiveNode) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,6 +84,15 @@ class Model:
         if len(stored.shape_signature) == tensor.ndim:
             tensor.shape_signature = stored.shape_signature
         return tensor
+
+
+def tensor_readers(inputs_by_node: Iterable[Iterable[int]]) -> dict[int, list[int]]:
+    """For each tensor of a subgraph, the nodes that read it. Any other tensor has none."""
+    readers = defaultdict(list)
+    for node, inputs in enumerate(inputs_by_node):
+        for index in inputs:
+            readers[index].append(node)
+    return readers
 
 
 def quantization_of(tensor: TensorDef) -> Quantization | None:

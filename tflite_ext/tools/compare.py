@@ -18,7 +18,7 @@ from tflite_ext.tools.comparison import Comparison
 from tflite_ext.tools.difference import Bound, Tolerances
 from tflite_ext.tools.expected import Expected, expected_outputs
 from tflite_ext.tools.inputs import Inputs, fitted_inputs, random_inputs
-from tflite_ext.tools.report import Report
+from tflite_ext.tools.report import BEST_TO_WORST, Report
 from tflite_ext.tools.stock import StockProcess
 
 Sample = tuple[str | None, Sequence[Array]]
@@ -111,5 +111,5 @@ def compare_samples(
 
 def _severity(report: Report) -> tuple[int, float]:
     found = [*report.differences, *(c.isolated for c in report.node_checks if c.isolated)]
-    rank = ("match", "skipped", "mismatch").index(report.status)
+    rank = BEST_TO_WORST.index(report.status)
     return rank, max((difference.excess for difference in found), default=-math.inf)

@@ -65,11 +65,17 @@ class Comparison:
         return Report("skipped", "", runtime.name, runtime.version, nodes, outputs)
 
     def check(
-        self, inputs: Sequence[Array], expected: Sequence[Array] | None, *, by_node: bool
+        self,
+        inputs: Sequence[Array],
+        expected: Sequence[Array] | None,
+        *,
+        by_node: bool,
+        source: str = "the expected outputs",
     ) -> Report:
+        """`expected` stands in for stock's outputs, and `source` names it in the verdict."""
         report = self.run(inputs)
         if expected is not None:
-            self._judge(report, expected, "the expected outputs", inexact=())
+            self._judge(report, expected, source, inexact=())
         elif report.nodes:
             self._refresh_twin()
             self._against_stock(report, inputs)

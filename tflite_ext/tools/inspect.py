@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +14,7 @@ from tflite_ext.contract import RuntimeName
 from tflite_ext.errors import OpError
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
-from tflite_ext.model.model import Model, NodeKey, StoredNode
+from tflite_ext.model.model import Model, NodeKey, StoredNode, tensor_readers
 from tflite_ext.model.schema import TYPE_NAMES
 from tflite_ext.ops.mediapipe.options import STRUCT_FIELDS, unpack
 from tflite_ext.resolver import BUILTIN_TO_OP, OpResolver, OpSource
@@ -102,17 +102,18 @@ def _runner(
 
 
 def _lent_to_xnnpack(model: Model, settings: Settings, runtime: RuntimeName) -> set[NodeKey]:
-    readers = defaultdict(list)
-    known = []
-    for node in model.nodes(0):
-        for index in node.operator.inputs:
-            readers[index].append(node.index)
-        if node.is_custom and xnnpack.knows(
-            node.name, settings.resolver.find(node.name, node.code.version)
-        ):
-            known.append(node.described(runtime))
-    groups = xnnpack.lendable_groups(known, readers, model.root.subgraphs[0].outputs)
-    return {(0, index) for group in groups for index in group} if settings.may_lend else set()
+    if not settings.may_lend:
+        return set()
+    known = [
+        node.described(runtime)
+        for node in model.nodes(0)
+        if node.is_custom
+        and xnnpack.knows(node.name, settings.resolver.find(node.name, node.code.version))
+    ]
+    main = model.root.subgraphs[0]
+    readers = tensor_readers(node.inputs for node in main.nodes)
+    groups = xnnpack.lendable_groups(known, readers, main.outputs)
+    return {(0, index) for group in groups for index in group}
 
 
 def _custom_node(node: StoredNode) -> dict[str, Any]:

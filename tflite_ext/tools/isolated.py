@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from tflite_ext.bridge.driver import Driver
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.contract import Op
 from tflite_ext.model.extract import one_node_model
 from tflite_ext.model.model import Model
 from tflite_ext.tensor import Array
@@ -46,10 +45,10 @@ class IsolatedNode:
         self._names = [output_names.get(y.index) for y in node.outputs]
         self._tolerances = tolerances
         self._settings = replace(setup.settings, builtins="all")
-        self._setup = replace(setup, settings=self._settings)
         self.stock_setup = replace(setup.stock(), threads=None)
         # Our node is all that runs, so XNNPACK and its threads would only cost time.
-        self._session = Session(self.entry, replace(self._setup, kernels="optimized"))
+        self._setup = replace(setup, settings=self._settings, kernels="optimized")
+        self._session = Session(self.entry, self._setup)
         self._numpy_session: Session | None = None
         self._session.allocate([port.shape for port in self.entry.inputs])
         self._twin = twin_of(self.entry.model, self._session.claimed)
@@ -73,7 +72,8 @@ class IsolatedNode:
                     self._worst(ours, other, self._steps) for other in (theirs, in_place) if other
                 ]
                 return Finding(max(found, key=lambda each: each.excess), "stock", note)
-        if self._original.backend == "numpy" or type(self._original.op).eval is Op.eval:  # type: ignore[union-attr]
+        assert self._original.op
+        if self._original.backend == "numpy" or not self._original.op._has_eval():
             return Finding(None, None, f"not compared: {obstacle}")
         note = f"checked against its own NumPy eval; {obstacle}"
         return Finding(self._worst(ours, self._numpy_results(inputs), 0), "numpy", note)
@@ -105,8 +105,7 @@ class IsolatedNode:
     def _numpy_results(self, inputs: Sequence[Array]) -> list[Array]:
         if self._numpy_session is None:
             settings = replace(self._settings, backend="numpy", device=None)
-            setup = replace(self._setup, settings=settings, kernels="optimized")
-            self._numpy_session = Session(self.entry, setup)
+            self._numpy_session = Session(self.entry, replace(self._setup, settings=settings))
         return self._numpy_session.run(inputs)
 
     def _worst(self, ours: Sequence[Array], theirs: Sequence[Array], steps: int) -> Difference:

@@ -20,6 +20,7 @@ from tflite_ext.tools.difference import Difference
 from tflite_ext.tools.runner import RanNode
 
 Status: TypeAlias = Literal["match", "mismatch", "skipped"]
+BEST_TO_WORST: tuple[Status, ...] = ("match", "skipped", "mismatch")
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from tflite_ext.tools.comparison import Comparison
 from tflite_ext.tools.difference import Bound, Tolerances
 from tflite_ext.tools.inputs import Inputs, fitted_inputs, note, random_inputs
 from tflite_ext.tools.inspect import STOCK_CUSTOM_OPS
-from tflite_ext.tools.report import Report, Status
+from tflite_ext.tools.report import BEST_TO_WORST, Report, Status
 from tflite_ext.tools.stock import StockProcess
 from tflite_ext.tools.twin import Twin, twin_of
 
@@ -187,9 +187,11 @@ def _verdict(
                 else:
                     expected = Session(entry, setup).run(inputs)
                     comparison = Comparison(entry.within(twin.model), strict, stock, tolerances)
-                    reports.append(comparison.check(inputs, expected, by_node=False))
+                    reports.append(
+                        comparison.check(inputs, expected, by_node=False, source="the original's")
+                    )
     except MissingOpsError as error:
         return "skipped", f"the model cannot run without {', '.join(map(repr, error.names))}"
     reports = [r for r in reports if r.nodes or r.status == "mismatch"] or reports
-    worst = max(reports, key=lambda report: ("match", "skipped", "mismatch").index(report.status))
-    return worst.status, worst.reason.replace("the expected outputs", "the original's")
+    worst = max(reports, key=lambda report: BEST_TO_WORST.index(report.status))
+    return worst.status, worst.reason
