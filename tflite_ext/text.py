@@ -33,6 +33,15 @@ def fixed_width(text: npt.NDArray[Any]) -> npt.NDArray[Any]:
     return text if any(item.endswith(b"\0") for item in text.flat) else text.astype(bytes)
 
 
+def for_stock(values: Any) -> npt.NDArray[Any]:
+    """The text in the form that stock's `set_tensor` reads without loss.
+
+    Stock takes the raw memory of an array with no axes as the string, whatever its type.
+    """
+    text = as_text(values)
+    return text if text.ndim else np.ndarray((), f"S{len(text.item())}", text.item())
+
+
 def pack_text(values: Any) -> bytes:
     """A tensor's buffer: the number of strings, where each starts and the last ends, the bytes."""
     strings = [_bytes(item) for item in np.asarray(values, object).flat]
