@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
@@ -49,6 +49,8 @@ kernels = Extension(
 )
 
 setup(
+    packages=["nnrun", *find_packages(include=["tflite_ext*"])],
+    package_dir={"nnrun": "cli", "tflite_ext": "tflite_ext"},
     ext_modules=[kernels],
     cmdclass={"build_ext": BuildPlainLibrary, "bdist_wheel": WheelForAnyPython},
 )

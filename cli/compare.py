@@ -12,14 +12,14 @@ from nnrun.job import Flags, Result, job
 from nnrun.request import check_destinations, entry_of, inputs_of, setup_of
 from nnrun.text import field, table
 from nnrun.verdict import deliver, show_run, show_verdict
+from tflite_ext.comparing.difference import Difference, Tolerances
+from tflite_ext.comparing.report import NodeCheck, Report, Repro
 from tflite_ext.errors import InputError, UsageError, printable
 from tflite_ext.files import write_atomically
+from tflite_ext.io.input_files import parse_source, sample_files
+from tflite_ext.io.inputs import note
 from tflite_ext.model.entry import Entry
 from tflite_ext.tools.compare import Sample, compare_samples, random_samples
-from tflite_ext.tools.difference import Difference, Tolerances
-from tflite_ext.tools.input_files import parse_source, sample_files
-from tflite_ext.tools.inputs import note
-from tflite_ext.tools.report import NodeCheck, Report, Repro
 
 AGAINST = {"stock": "stock", "numpy": "NumPy eval", None: "not compared"}
 

@@ -11,14 +11,14 @@ from tflite_ext.bridge.session import Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import UsageError
 from tflite_ext.files import check_destination
+from tflite_ext.io.images import ImageOptions
+from tflite_ext.io.input_files import Source, parse_source, read_inputs
+from tflite_ext.io.inputs import note, random_inputs
+from tflite_ext.io.op_files import load_ops
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.resolver import OpSource
 from tflite_ext.tensor import Array
-from tflite_ext.tools.images import ImageOptions
-from tflite_ext.tools.input_files import Source, parse_source, read_inputs
-from tflite_ext.tools.inputs import note, random_inputs
-from tflite_ext.tools.op_files import load_ops
 
 
 def user_ops(flags: Flags) -> list[OpSource]:

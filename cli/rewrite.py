@@ -9,9 +9,9 @@ from nnrun import flags as shared
 from nnrun.job import DIFFERENT, RAN, REFUSED, Flags, Result, job
 from nnrun.request import check_destinations, entry_of, inputs_of, user_ops
 from nnrun.text import field
+from tflite_ext.comparing.report import jsonable
 from tflite_ext.contract import node_label
 from tflite_ext.files import write_atomically
-from tflite_ext.tools.report import jsonable
 
 
 @click.command()

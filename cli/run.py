@@ -6,8 +6,8 @@ from nnrun import flags as shared
 from nnrun.job import Flags, Result, job
 from nnrun.request import check_destinations, entry_of, inputs_of, setup_of
 from nnrun.verdict import deliver, show_run, show_verdict
+from tflite_ext.comparing.difference import Tolerances
 from tflite_ext.tools.compare import compare_samples, run_alone
-from tflite_ext.tools.difference import Tolerances
 
 
 @click.command()

@@ -7,10 +7,10 @@ from collections import Counter
 from nnrun.job import DIFFERENT, RAN, Flags
 from nnrun.text import field
 from tflite_ext.backends.cpu import instruction_set
+from tflite_ext.comparing.difference import Difference
+from tflite_ext.comparing.report import Report, summary
+from tflite_ext.io.array_files import save_arrays
 from tflite_ext.model.entry import Entry
-from tflite_ext.tools.array_files import save_arrays
-from tflite_ext.tools.difference import Difference
-from tflite_ext.tools.report import Report, summary
 from tflite_ext.tools.runner import named_outputs
 
 

@@ -12,7 +12,7 @@ import tflite_ext
 from support.models import RUNTIME, Case, chain, if_model, skewed_prelu, while_model
 from support.paths import EXAMPLES
 from tflite_ext import InputError, ModelBuilder, Quantization, UsageError, compare, op
-from tflite_ext.tools.difference import Tolerance, difference
+from tflite_ext.comparing.difference import Tolerance, difference
 
 X = np.float32([1, -2, 3, -4])
 EDGES = EXAMPLES / "edges_float.tflite"

@@ -8,10 +8,10 @@ import pytest
 
 from support.models import assert_identical, chain
 from tflite_ext import InputError, ModelBuilder, Notice, Quantization, Runner
+from tflite_ext.io.images import ImageOptions
+from tflite_ext.io.input_files import parse_source, read_inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
-from tflite_ext.tools.images import ImageOptions
-from tflite_ext.tools.input_files import parse_source, read_inputs
 
 X = np.arange(24, dtype=np.float32).reshape(1, 2, 4, 3) - 9
 

@@ -9,8 +9,8 @@ import pytest
 import tflite_ext
 from support.models import chain, invoke, ran
 from tflite_ext import ModelBuilder, OpError
-from tflite_ext.bridge import structs
-from tflite_ext.bridge.graph import LiveGraph
+from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.graph import LiveGraph
 
 X = np.float32([1, -2, 3, -4])
 NodeFunction = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)

@@ -11,8 +11,6 @@ from support.models import RUNTIME, assert_identical, assert_within_a_step
 from support.strategies import pool_cases, prelu_cases, sign_cases
 from tflite_ext import OpError, Runner
 from tflite_ext.model.load import load_model
-from tflite_ext.ops import SHIPPED
-from tflite_ext.ops.stock_faults import FAULTS
 
 builtin_cases = sign_cases() | prelu_cases() | pool_cases(builtin=True)
 
@@ -92,16 +90,17 @@ def test_pools(backend, op, data):
         assert_close_sums(y, expected, case.x)
 
 
-def prepared(case):
-    node = load_model(case.model(builtin=True)).node((0, 0)).described(RUNTIME.name)
-    node.plan = tflite_ext.OpResolver(SHIPPED).find(case.op)().prepare(node)
-    return node
+def stock_fault(case):
+    node = load_model(case.model(builtin=True)).node((0, 0)).described(RUNTIME.profile)
+    op = getattr(tflite_ext.ops, case.op)()
+    node.plan = op.prepare(node)
+    return op.stock_fault(node)
 
 
 @given(builtin_cases)
 def test_we_equal_stocks_reference_wherever_it_has_no_known_fault(host_backend, case):
     assume(case.x.size and ("Pool" not in case.op or expected_pool(case) is not None))
-    assume(FAULTS[case.op](prepared(case)) is None)
+    assume(stock_fault(case) is None)
     y = case.run(builtin=True, builtins="all", backend=host_backend)
     theirs = case.run_stock(shape=y.shape)
     if case.op in ("AveragePool", "L2Pool") and y.dtype.kind == "f":

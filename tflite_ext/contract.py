@@ -5,22 +5,23 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy.typing as npt
 
 from tflite_ext.errors import NoTwinError, printable
+from tflite_ext.hosts import Profile, RuntimeName, latest_profile
 from tflite_ext.tensor import Quantization, Tensor
 
 Options: TypeAlias = Mapping[str, Any]
-RuntimeName: TypeAlias = Literal["tflite-runtime", "litert"]
 
 
 class Node:
     """One use of an op in a model.
 
     `index` is the node's position in subgraph `subgraph` of the model file. An optional input
-    that the model leaves out is None. `plan` is what `Op.prepare` last returned.
+    that the model leaves out is None. `plan` is what `Op.prepare` last returned, and `host` is the
+    profile of the runtime that runs the model.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Node:
         index: int = 0,
         subgraph: int = 0,
         runtime: RuntimeName = "litert",
+        host: Profile | None = None,
     ) -> None:
         self.name = name
         self.inputs: tuple[Any, ...] = tuple(inputs)
@@ -43,7 +45,8 @@ class Node:
         self.version = version
         self.index = index
         self.subgraph = subgraph
-        self.runtime = runtime
+        self.host = host or latest_profile(runtime)
+        self.runtime = self.host.name
         self.plan: Any = None
         self._options = options
 
@@ -148,3 +151,7 @@ class Op:
 
     def _has_lowering(self) -> bool:
         return type(self).lower is not Op.lower
+
+    def _accepts_kernels(self) -> bool:
+        """Whether a backend's kernel for the plan computes what `eval` does."""
+        return False

@@ -1,25 +1,17 @@
-"""Finding an op by name and version."""
+"""Finding the op that answers a node."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TypeAlias
 
 from tflite_ext.contract import Op
 from tflite_ext.errors import UsageError
+from tflite_ext.ops.base import ShippedOp
+from tflite_ext.ops.registry import all_shipped, shipped_builtin, shipped_op
 
 OpSource: TypeAlias = Op | type[Op]
-
-BUILTIN_TO_OP = {
-    "ABS": "Abs",
-    "NEG": "Neg",
-    "PRELU": "PRelu",
-    "MAX_POOL_2D": "MaxPool",
-    "AVERAGE_POOL_2D": "AveragePool",
-    "L2_POOL_2D": "L2Pool",
-}
-ALIASES = {"PReLU": "PRelu", "AvgPool": "AveragePool"}
 
 
 class OpResolver:
@@ -32,6 +24,7 @@ class OpResolver:
 
     def __init__(self, ops: Iterable[OpSource] = ()) -> None:
         self._ops: list[OpSource] = []
+        self._has_shipped = False
         for source in ops:
             self.add(source)
 
@@ -46,17 +39,36 @@ class OpResolver:
         self._ops.append(op)
 
     def find(self, name: str, version: int | None = 1) -> OpSource | None:
-        """The op for a node, or None. An op named X also answers FlexX; None is any version."""
-        names = {_canonical(name), _canonical(name.removeprefix("Flex"))}
-        for source in reversed(self._ops):
-            if _canonical(source.name) in names and (
+        """The op for a custom node, or None. X also answers FlexX, and None is any version."""
+        plain = name.removeprefix("Flex")
+        ours = shipped_op(plain)
+        return self._latest({name, plain, *_names_of(ours)}, ours, version)
+
+    def find_builtin(self, builtin: str) -> OpSource | None:
+        """The op that can take over a builtin, such as "ABS", or None."""
+        ours = shipped_builtin(builtin)
+        return self._latest({builtin, *_names_of(ours)}, ours, None)
+
+    def __iter__(self) -> Iterator[OpSource]:
+        return iter([*(all_shipped() if self._has_shipped else ()), *self._ops])
+
+    def _latest(
+        self, names: Collection[str], ours: OpSource | None, version: int | None
+    ) -> OpSource | None:
+        shipped = [ours] if ours and self._has_shipped else []
+        for source in reversed([*shipped, *self._ops]):
+            if source.name in names and (
                 version is None or source.versions is None or version in source.versions
             ):
                 return source
         return None
 
-    def __iter__(self) -> Iterator[OpSource]:
-        return iter(self._ops)
+
+def resolver_over(base: OpResolver | None, ops: Iterable[OpSource]) -> OpResolver:
+    """A new resolver with `ops` on top of `base`, or on top of the shipped ops if that is None."""
+    resolver = OpResolver([*(base._ops if base is not None else ()), *ops])
+    resolver._has_shipped = base is None or base._has_shipped
+    return resolver
 
 
 def is_op(value: object) -> bool:
@@ -68,5 +80,5 @@ def instantiate(source: OpSource) -> Op:
     return source() if isinstance(source, type) else copy.copy(source)
 
 
-def _canonical(name: str) -> str:
-    return ALIASES.get(name, name)
+def _names_of(op: type[ShippedOp] | None) -> tuple[str, ...]:
+    return () if op is None else (op.name, op.alias or op.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
@@ -17,6 +18,12 @@ from tflite_ext.limits import shape_problem
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+
+OBJECT_TYPES = (
+    *("string", "resource", "variant"),
+    *("bfloat16", "int4", "uint4", "int2", "float8_e4m3fn", "float8_e5m2", "unknown"),
+)
+"""The tensor types that NumPy lacks."""
 
 
 def round_half_away(values: npt.ArrayLike) -> Array:
@@ -102,11 +109,26 @@ def saturate(values: Array, dtype: DType) -> Array:
     return np.asarray(np.clip(values, bounds.min, bounds.max)).astype(dtype)
 
 
+def _name_and_dtype(given: npt.DTypeLike) -> tuple[str, DType]:
+    if isinstance(given, str) and given in OBJECT_TYPES:
+        return given, np.dtype(object)
+    dtype = np.dtype(given)
+    return ("string", np.dtype(object)) if dtype.kind in "OSU" else (_type_name(dtype), dtype)
+
+
+@functools.cache
+def _type_name(dtype: DType) -> str:
+    return dtype.name  # NumPy works it out anew each time, slowly
+
+
 class Tensor:
     """One input or output of a node.
 
     Inside an interpreter `data` is a view of the interpreter's own memory. Made directly, a
     tensor owns its data, which lets an op run with no interpreter at all.
+
+    `type_name` is the model's name for the type, such as "int8" or "string". `dtype` is NumPy's
+    form of it, which is `object` for each type that NumPy lacks.
 
     `declared_shape` is the shape in the model file, and `shape_signature` is the same with -1 for
     each dimension that the file calls dynamic.
@@ -125,7 +147,7 @@ class Tensor:
         self.shape: Shape = tuple(shape)
         self.declared_shape = self.shape
         self.shape_signature = self.shape
-        self.dtype: DType = np.dtype(dtype)
+        self.type_name, self.dtype = _name_and_dtype(dtype)
         self.quantization = quantization
         self.name = name
         self.index = index
@@ -166,4 +188,4 @@ class Tensor:
 
     def __repr__(self) -> str:
         quantization = f" ({self.quantization})" if self.quantization else ""
-        return f"{self.dtype}{list(self.shape)}{quantization}"
+        return f"{self.type_name}{list(self.shape)}{quantization}"

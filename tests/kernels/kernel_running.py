@@ -7,7 +7,8 @@ import subprocess
 
 import numpy as np
 
-from tflite_ext.backends.cpu import RECIPES, library
+from tflite_ext.backends.base import kernel_maker
+from tflite_ext.backends.cpu import library
 from tflite_ext.backends.cpu.recipe import Target, word_of
 
 UNWRITTEN = 0xA5
@@ -16,7 +17,7 @@ UNWRITTEN = 0xA5
 def recipe_for(case, isa):
     """Even the smallest case is shared among its threads."""
     plan = case.node.plan
-    return RECIPES[type(plan)](plan, Target(isa, case.threads, work_per_thread=1))
+    return kernel_maker(plan, "cpu")(plan, Target(isa, case.threads, work_per_thread=1))
 
 
 def call(function, params, node):

@@ -10,7 +10,6 @@ from kernel_running import call
 from tflite_ext import ops
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.cpu import (
-    PLAN_TYPES,
     CpuBackend,
     instruction_set,
     instruction_sets,
@@ -63,7 +62,8 @@ def test_float64_and_unknown_plans_are_left_to_numpy():
 
 def test_the_cases_cover_every_plan_type():
     families = ("sign", "prelu", "pool", "mediapipe", "erf")
-    assert {type(case.node.plan) for name in families for case in cases(name)} == set(PLAN_TYPES)
+    plans = {op.plan_type for op in ops.SHIPPED if "cpu" in getattr(op.plan_type, "kernels", ())}
+    assert {type(case.node.plan) for name in families for case in cases(name)} == plans
 
 
 def test_a_kernel_outlives_its_backend_and_plan():

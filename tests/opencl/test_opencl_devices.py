@@ -19,9 +19,9 @@ import numpy as np
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.opencl import OpenClBackend, list_devices
 from tflite_ext.errors import Error
-from tflite_ext.ops.sign import SignPlan
+from tflite_ext.ops.abs_neg import AbsNegPlan
 
-plan = SignPlan("neg", np.dtype("float32"), 1, None)
+plan = AbsNegPlan("neg", np.dtype("float32"), 1, None)
 
 def negate(launch):
     y = np.float32([0])

@@ -6,9 +6,9 @@ from opencl_nodes import assert_same_bits, check, evaluated, poisoned, random_va
 
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.opencl import OpenClBackend
-from tflite_ext.backends.opencl.sign import sign_job
+from tflite_ext.backends.opencl.abs_neg import abs_neg_job
 from tflite_ext.ops import Abs, Erf, MaxPool, Neg, PRelu
-from tflite_ext.ops.sign import SignPlan
+from tflite_ext.ops.abs_neg import AbsNegPlan
 
 NO_SCALES = (None, None, None)
 
@@ -112,7 +112,7 @@ def test_a_tensor_whose_node_leaves_the_device_is_read_from_the_host(opencl):
     x, y = np.float32([1]), np.float32([0])
     neg, absolute = neg_then_abs(opencl, x, is_private=lambda: True)
     neg([x], [np.float32([0])])
-    too_large = SignPlan("neg", x.dtype, 2**31, None)
+    too_large = AbsNegPlan("neg", x.dtype, 2**31, None)
     assert opencl.kernel(too_large, Site(input_keys=("x",), output_keys=("t",))) is None
     absolute([np.float32([-7])], [y])
     assert y.item() == 7
@@ -163,7 +163,7 @@ def test_another_op_has_no_kernel(opencl):
 
 def test_small_nodes_of_a_type_share_one_program():
     def source(kind, count):
-        return sign_job(SignPlan(kind, np.dtype("float32"), count, None)).program.source()
+        return abs_neg_job(AbsNegPlan(kind, np.dtype("float32"), count, None)).program.source()
 
     assert source("abs", 10) == source("neg", 5000) != source("neg", 2**20)
 

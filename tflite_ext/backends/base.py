@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from tflite_ext.contract import Kernel
 from tflite_ext.tensor import Array
@@ -36,3 +37,12 @@ class Backend(Protocol):
 
     def kernel(self, plan: object, site: Site) -> Kernel | Launch | None:
         """None where this backend has no kernel for the plan."""
+
+
+def kernel_maker(plan: object, backend: str) -> Callable[..., Any] | None:
+    """The function of a backend that a plan names in its `kernels`, imported on first use."""
+    if (declared := vars(type(plan)).get("kernels", {}).get(backend)) is None:
+        return None
+    module, _, function = f"{__package__}.{backend}.{declared}".rpartition(".")
+    maker: Callable[..., Any] = getattr(importlib.import_module(module), function)
+    return maker

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from typing import Any
 
-from tflite_ext.bridge.structs import FAILED, OK
+from tflite_ext.bridge.abi.structs import FAILED, OK
 
 
 def guarded(

@@ -17,17 +17,17 @@ import numpy as np
 
 from tflite_ext.backends.base import Backend, Launch, Site
 from tflite_ext.backends.cpu import library
-from tflite_ext.bridge import structs
+from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.graph import LiveNode
+from tflite_ext.bridge.abi.live_tensor import EVAL, IDLE, PREPARE, LiveTensor, Scope
+from tflite_ext.bridge.abi.structs import address_of
 from tflite_ext.bridge.callbacks import guarded
-from tflite_ext.bridge.graph import LiveNode
-from tflite_ext.bridge.live_tensor import EVAL, IDLE, PREPARE, LiveTensor, Scope
 from tflite_ext.bridge.native import NativeCall, as_kernel
-from tflite_ext.bridge.structs import address_of
 from tflite_ext.contract import Kernel, Node, Op, node_label
 from tflite_ext.errors import Error, EvalError, OpError
 from tflite_ext.model.schema import CUSTOM
-from tflite_ext.ops import SHIPPED, has_shipped_eval
-from tflite_ext.resolver import BUILTIN_TO_OP, OpSource, instantiate
+from tflite_ext.ops.registry import is_shipped, op_name_of
+from tflite_ext.resolver import OpSource, instantiate
 from tflite_ext.tensor import Array
 
 UNMAPPED = -1
@@ -55,7 +55,7 @@ class Driver:
     ) -> None:
         self.live = live
         self.source = source
-        self.name = live.name if live.is_custom else BUILTIN_TO_OP[live.name]
+        self.name = live.name if live.is_custom else op_name_of(live.name)
         self.label = node_label(self.name, live.index, live.graph.number)
         self.backend: str | None = None
         self.provider: Backend | None = None
@@ -80,9 +80,9 @@ class Driver:
 
     @property
     def may_size_in_eval(self) -> bool:
-        """Whether later nodes may learn their shapes only during a run. Shipped ops never do."""
+        """Whether later nodes may learn their shapes only during a run."""
         if self.node is None:
-            return self.source not in SHIPPED
+            return not (is_shipped(self.source) and getattr(self.source, "sizes_in_prepare", False))
         return any(y.is_dynamic for y in self.node.outputs)
 
     def install(self, *, keep_name: bool) -> None:
@@ -114,7 +114,7 @@ class Driver:
         if status == structs.SIZE_CHANGED:
             self._keep("Eval", OpError("a tensor is not as large as it was in Prepare"))
         elif status:
-            if self.op and has_shipped_eval(self.op):
+            if self.op and self.op._accepts_kernels():
                 self._run = self.op.eval  # which finds the same bad data, and names it
                 self._loops[1].send(True)
             self._keep("Eval", OpError(f"its kernel returned {status}"))
@@ -159,7 +159,7 @@ class Driver:
         if own := as_kernel(node.plan):
             return ("numpy", None) if op._has_eval() and not self._backends else ("cpu", own)
         # A subclass that changes `eval` must not get the kernel of the op that it changed.
-        if has_shipped_eval(op):
+        if op._accepts_kernels():
             graph = self.live.graph
             site = Site(
                 threads=max(1, graph.context.threads),

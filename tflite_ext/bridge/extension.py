@@ -10,17 +10,18 @@ from typing import Any
 from tflite_ext.backends import open_backends
 from tflite_ext.backends.base import Backend
 from tflite_ext.bridge import xnnpack
+from tflite_ext.bridge.abi.graph import LiveGraph, LiveNode
 from tflite_ext.bridge.declarations import declarations
 from tflite_ext.bridge.driver import Driver, Host
-from tflite_ext.bridge.graph import LiveGraph, LiveNode
 from tflite_ext.bridge.offers import Offers
 from tflite_ext.bridge.placement import place_builtin, place_custom
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.contract import Node, RuntimeName
+from tflite_ext.contract import Node
 from tflite_ext.errors import UsageError
+from tflite_ext.hosts import Profile
 from tflite_ext.model.model import NodeKey, tensor_readers
-from tflite_ext.ops import SHIPPED
-from tflite_ext.resolver import BUILTIN_TO_OP, OpSource
+from tflite_ext.ops.registry import is_shipped
+from tflite_ext.resolver import OpSource
 from tflite_ext.tensor import Shape
 
 
@@ -31,9 +32,9 @@ class _Claim:
 
 
 class Extension:
-    def __init__(self, wrapper: Any, runtime: RuntimeName, model_content: bytes | None) -> None:
+    def __init__(self, wrapper: Any, profile: Profile, model_content: bytes | None) -> None:
         self.host = Host(owner=(wrapper, model_content))
-        self.offers = Offers(wrapper, runtime, self.host.errors)
+        self.offers = Offers(wrapper, profile, self.host.errors)
         self.drivers: dict[NodeKey, Driver] = {}
         self.settings: Settings | None = None
         self.graph_outputs: list[tuple[int, ...]] | None = None
@@ -127,17 +128,16 @@ class Extension:
         assert self.settings
         if live.is_custom:
             source = place_custom(live.name, live.version, live.is_resolved, self.settings).source
-        elif live.name in BUILTIN_TO_OP:
+        elif ours := self.settings.resolver.find_builtin(live.name):
             node = live.described()
-            source = place_builtin(node, self.settings).source
+            source = place_builtin(live.name, node, self.settings).source
             self._left.pop(live, None)
-            ours = self.settings.resolver.find(node.name, None)
-            if ours and not source and node.plan is not None and live.key not in self.drivers:
+            if not source and node.plan is not None and live.key not in self.drivers:
                 self._left[live] = ours, [x.shape for x in node.inputs]
         else:
             return None
         is_taken = live.key in self.drivers and live.key not in self._provisional
-        if source is None or (is_taken and source in SHIPPED):
+        if source is None or (is_taken and is_shipped(source)):
             return None
         return _Claim(live, source)
 
@@ -157,7 +157,7 @@ class Extension:
         for claim in claims:
             driver = self.drivers[claim.live.key]
             may_go = claim.live.key in self._provisional or claim.live.name not in xnnpack.KNOWN_OPS
-            is_shipped_custom = claim.live.is_custom and claim.source in SHIPPED
+            is_shipped_custom = claim.live.is_custom and is_shipped(claim.source)
             driver.install(keep_name=driver in lent or (may_go and is_shipped_custom))
         if displaced:
             self.offers.remove_all_delegates()

@@ -54,7 +54,7 @@ class Guard:
         if not hasattr(wrapper, "ModifyGraphWithDelegate"):
             raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
         content = getattr(interpreter, "_model_content", None)
-        guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter), content))
+        guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter).profile, content))
         interpreter._interpreter = GuardedWrapper(wrapper, guard)
         return guard
 

@@ -126,7 +126,7 @@ def _construct(
 
 
 def _refusal(error: Exception, interpreter: object) -> str:
-    runtime = runtime_of(interpreter)
+    runtime = runtime_of(interpreter).name
     remedy = (
         "upgrade ai-edge-litert"
         if runtime == "litert"

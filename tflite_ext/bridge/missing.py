@@ -111,4 +111,4 @@ def _is_identifier(text: str) -> bool:
 def _described(tensor: Tensor | None) -> str:
     if tensor is None:
         return "left out, so None"
-    return repr(tensor) if tensor.shape else f"{tensor.dtype}, a scalar or of undeclared shape"
+    return repr(tensor) if tensor.shape else f"{tensor.type_name}, a scalar or of undeclared shape"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.bridge.structs import KernelFunction, address_of
+from tflite_ext.bridge.abi.structs import KernelFunction, address_of
 from tflite_ext.contract import Kernel, Node
 from tflite_ext.errors import OpError
 

@@ -6,12 +6,12 @@ import contextlib
 import ctypes
 from typing import Any
 
-from tflite_ext.bridge import structs
+from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.graph import LiveGraph
+from tflite_ext.bridge.abi.structs import read_ints
 from tflite_ext.bridge.callbacks import guarded
-from tflite_ext.bridge.graph import LiveGraph
-from tflite_ext.bridge.structs import read_ints
-from tflite_ext.contract import RuntimeName
 from tflite_ext.errors import UsageError
+from tflite_ext.hosts import Profile
 
 
 class _Declined(Exception):
@@ -21,9 +21,9 @@ class _Declined(Exception):
 class Offers:
     """A TfLiteDelegate that replaces no node. The runtime offers it each subgraph in turn."""
 
-    def __init__(self, wrapper: Any, runtime: RuntimeName, errors: list[BaseException]) -> None:
+    def __init__(self, wrapper: Any, profile: Profile, errors: list[BaseException]) -> None:
         self._wrapper = wrapper
-        self._runtime = runtime
+        self._profile = profile
         self._errors = errors
         self._graphs: dict[int, LiveGraph] = {}
         self._float16_readers: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
@@ -66,7 +66,7 @@ class Offers:
         if address not in self._graphs:
             if not self._graphs:
                 self._check_layout(address)
-            graph = self._graphs[address] = LiveGraph(address, len(self._graphs), self._runtime)
+            graph = self._graphs[address] = LiveGraph(address, len(self._graphs), self._profile)
             graph.read_nodes()
             self._float16_readers[address] = [
                 (node.index, node.inputs)

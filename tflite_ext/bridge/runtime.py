@@ -5,17 +5,22 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
+import sys
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from tflite_ext.contract import RuntimeName
 from tflite_ext.errors import UsageError
+from tflite_ext.hosts import Profile, RuntimeName, profile_for
 
 RUNTIME_VARIABLE = "TFLITE_EXT_RUNTIME"
 PACKAGES: dict[RuntimeName, str] = {"litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime"}
+HOSTS: dict[str, RuntimeName] = {
+    **{package: name for name, package in PACKAGES.items()},
+    "tensorflow": "tensorflow",
+}
 KERNEL_SETS = {
     "default": "AUTO",
     "optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
@@ -28,6 +33,10 @@ class Runtime:
     name: RuntimeName
     version: str
     module: ModuleType
+
+    @property
+    def profile(self) -> Profile:
+        return profile_for(self.name, self.version)
 
     def kernel_set(self, kernels: str) -> Any:
         if kernels not in KERNEL_SETS:
@@ -47,10 +56,14 @@ def find_runtime(name: str | None = None) -> Runtime:
     raise UsageError(f"{name or 'a TFLite runtime'} is not installed; run: pip install {wanted}")
 
 
-def runtime_of(interpreter: object) -> RuntimeName:
-    modules = [cls.__module__ for cls in type(interpreter).__mro__]
-    is_litert = any(module.startswith(PACKAGES["litert"]) for module in modules)
-    return "litert" if is_litert else "tflite-runtime"
+def runtime_of(interpreter: object) -> Runtime:
+    """The runtime that an interpreter, or a subclass of its class, comes from."""
+    for cls in type(interpreter).__mro__:
+        package = cls.__module__.partition(".")[0]
+        if package in HOSTS:
+            version = getattr(sys.modules[package], "__version__", "unknown")
+            return Runtime(HOSTS[package], version, sys.modules[cls.__module__])
+    raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
 
 
 def _imported(name: RuntimeName) -> Runtime:

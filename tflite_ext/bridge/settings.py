@@ -12,8 +12,8 @@ from typing import Any
 from tflite_ext.backends import BACKEND_NAMES
 from tflite_ext.backends.cpu import library
 from tflite_ext.errors import Notice, UsageError
-from tflite_ext.ops import SHIPPED
-from tflite_ext.resolver import OpResolver, OpSource, is_op
+from tflite_ext.ops.registry import is_shipped
+from tflite_ext.resolver import OpResolver, OpSource, is_op, resolver_over
 
 BUILTINS_CHOICES = ("auto", "all", "none")
 ENTRY_POINT_GROUP = "tflite_ext.ops"
@@ -50,15 +50,15 @@ class Settings:
             raise UsageError(f"resolver is {resolver!r}; it must be an OpResolver")
         if isinstance(ops, str) or not isinstance(ops, Iterable | None):
             raise UsageError(f"ops is {ops!r}; it must be a list of ops, such as [my_op]")
-        base = (*SHIPPED, *installed_ops()) if resolver is None else resolver
+        added = [*(installed_ops() if resolver is None else ()), *(ops or ())]
         device = None if device is None else str(device)
-        return cls(OpResolver([*base, *(ops or ())]), builtins, backend, device)
+        return cls(resolver_over(resolver, added), builtins, backend, device)
 
 
 def ops_in(module: ModuleType) -> list[OpSource]:
     """The named ops among a module's public globals. Shipped ones that it imports do not count."""
     values = (value for name, value in vars(module).items() if not name.startswith("_"))
-    return [value for value in values if is_op(value) and value.name and value not in SHIPPED]
+    return [value for value in values if is_op(value) and value.name and not is_shipped(value)]
 
 
 @functools.cache

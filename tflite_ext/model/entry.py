@@ -69,7 +69,7 @@ class Entry:
 
 
 def listing(ports: Iterable[Tensor]) -> str:
-    return ", ".join(f"'{printable(p.name)}' {p.dtype}{list(p.shape_signature)}" for p in ports)
+    return ", ".join(f"'{printable(p.name)}' {p.type_name}{list(p.shape_signature)}" for p in ports)
 
 
 def _ports(model: Model, subgraph: int, named: list[NamedIndex], role: str) -> tuple[Tensor, ...]:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_ext.contract import Node, Options, RuntimeName, node_label
+from tflite_ext.contract import Node, Options, node_label
+from tflite_ext.hosts import Profile
 from tflite_ext.model.builtins import builtin_name, pool_options
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import (
@@ -25,7 +26,7 @@ from tflite_ext.model.schema import (
     SubgraphDef,
     TensorDef,
 )
-from tflite_ext.resolver import BUILTIN_TO_OP
+from tflite_ext.ops.registry import op_name_of
 from tflite_ext.tensor import Array, Quantization, Tensor
 
 NodeKey = tuple[int, int]
@@ -65,17 +66,17 @@ class Model:
         return bool(stored or tensor.external_buffer)
 
     def tensor(self, subgraph: int, index: int) -> Tensor:
-        """A tensor as the file declares it. A type that NumPy lacks becomes `object`."""
+        """A tensor as the file declares it."""
         stored = self.root.subgraphs[subgraph].tensors[index]
-        dtype = DTYPES.get(stored.type, np.dtype(object))
         constant = None
         if self.is_constant(stored) and stored.type in DTYPES and not stored.sparsity:
+            dtype = DTYPES[stored.type]
             data = self.buffer_bytes(self.root.buffers[stored.buffer])
             size = int(np.prod(stored.shape)) * dtype.itemsize
             constant = data[:size].view(dtype).reshape(stored.shape) if data.size else None
         tensor = Tensor(
             stored.shape,
-            dtype,
+            TYPE_NAMES[stored.type],
             quantization_of(stored),
             name=stored.name,
             constant=constant,
@@ -156,11 +157,11 @@ class StoredNode:
             pool.fused_activation_function,
         )
 
-    def described(self, runtime: RuntimeName) -> Node:
+    def described(self, host: Profile) -> Node:
         """The node as an op sees it, with the shapes that the file declares."""
         tensor = functools.partial(self.model.tensor, self.subgraph)
         return Node(
-            self.name if self.is_custom else BUILTIN_TO_OP.get(self.name, self.name),
+            self.name if self.is_custom else op_name_of(self.name),
             [tensor(index) if index >= 0 else None for index in self.operator.inputs],
             [tensor(index) for index in self.operator.outputs],
             self.options,
@@ -168,7 +169,7 @@ class StoredNode:
             version=self.code.version,
             index=self.index,
             subgraph=self.subgraph,
-            runtime=runtime,
+            host=host,
         )
 
     def __str__(self) -> str:

@@ -16,12 +16,42 @@ QUANTIZABLE = ("int8", "uint8", "int16")
 
 
 class ShippedOp(Op):
-    """An op of this package. `nnrun ops` and the op reference are made from these fields."""
+    """An op of this package, with all that placement, the backends and `nnrun ops` ask about it.
 
+    A plan names its own kernels, as in `kernels = {"cpu": "pool.pool_recipe"}`.
+    """
+
+    alias: ClassVar[str | None] = None
+    """Another custom op name that it answers to."""
+    builtin: ClassVar[str | None] = None
+    """The builtin that it can take over. An op that answers no custom node has this as its name."""
     types: ClassVar[tuple[str, ...]] = ()
     quantized_types: ClassVar[tuple[str, ...]] = ()
     option_help: ClassVar[Mapping[str, str]] = {}
     plan_type: ClassVar[type | None] = None
+    sizes_in_prepare: ClassVar[bool] = True
+    """False if an output's shape can depend on the inputs' values."""
+    eval_steps: ClassVar[tuple[str, ...]] = ("eval",)
+    """The methods that a kernel stands in for. A subclass that changes one gets no kernel."""
+
+    def stock_fault(self, node: Node) -> str | None:
+        """How the host's builtin fails on this prepared node, or None if every kernel set is right.
+
+        "auto" takes a node with a fault, and a twin avoids it.
+        """
+        return None
+
+    def is_faster(self, node: Node) -> bool:
+        """Whether a whole model gains when our native kernel takes this prepared node from stock.
+
+        Taking a node from XNNPACK cuts its graph in two, so a small gain on the node is a loss.
+        """
+        return False
+
+    def _accepts_kernels(self) -> bool:
+        cls = type(self)
+        ours = next(base for base in cls.__mro__ if base.__module__.startswith(f"{__package__}."))
+        return all(getattr(cls, step) is getattr(ours, step) for step in self.eval_steps)
 
     def operands(self, node: Node, inputs: int, outputs: int = 1) -> tuple[Tensor, ...]:
         """The node's inputs and then its outputs, once their number and main type are checked."""
@@ -33,12 +63,14 @@ class ShippedOp(Op):
         if None in node.inputs:
             raise OpError(f"input {node.inputs.index(None)} is left out, but is not optional")
         x, y = node.inputs[0], node.outputs[0]
-        if x.dtype != y.dtype:
-            raise OpError(f"input is {x.dtype} but output is {y.dtype}; the types must agree")
+        if x.type_name != y.type_name:
+            raise OpError(
+                f"input is {x.type_name} but output is {y.type_name}; the types must agree"
+            )
         quantized = is_quantized(x)
-        if x.dtype.name not in (self.quantized_types if quantized else self.types):
+        if x.type_name not in (self.quantized_types if quantized else self.types):
             kind = "quantised " if quantized else "plain " if x.dtype.kind in "iu" else ""
-            raise OpError(f"input is {kind}{x.dtype}; the types are {self.describe_types()}")
+            raise OpError(f"input is {kind}{x.type_name}; the types are {self.describe_types()}")
         if quantized != is_quantized(y):
             raise OpError(f"input is {x!r} but output is {y!r}; quantise both or neither")
         return (*node.inputs, *node.outputs)
@@ -51,7 +83,7 @@ class ShippedOp(Op):
 
 def is_quantized(tensor: Tensor) -> bool:
     """Converters leave scales on float tensors too, where they mean nothing."""
-    return tensor.quantization is not None and tensor.dtype.name in QUANTIZABLE
+    return tensor.quantization is not None and tensor.type_name in QUANTIZABLE
 
 
 def quantization_of(tensor: Tensor, role: str, *, per_axis: bool = False) -> Quantization:
@@ -86,8 +118,8 @@ def require_shape(tensor: Tensor, role: str, *pattern: int | str) -> None:
 
 
 def require_dtype(tensor: Tensor, role: str, *names: str) -> None:
-    if tensor.dtype.name not in names:
-        raise OpError(f"{role} is {tensor.dtype}; it must be {' or '.join(names)}")
+    if tensor.type_name not in names:
+        raise OpError(f"{role} is {tensor.type_name}; it must be {' or '.join(names)}")
 
 
 def integer_option(key: str, value: Any, minimum: int) -> int:

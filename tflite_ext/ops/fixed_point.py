@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.contract import RuntimeName
+from tflite_ext.hosts import Profile
 from tflite_ext.ops.base import quantization_of
 from tflite_ext.tensor import Array, DType, Tensor, round_half_away, saturate
 
@@ -39,14 +39,11 @@ class Multiplier:
         return np.asarray(np.sign(high) * ((np.abs(high) + ((1 << right) >> 1)) >> right))
 
 
-def scale_ratio(
-    runtime: RuntimeName, output: float, input: float, factor: npt.ArrayLike = 1.0
-) -> Array:
+def scale_ratio(host: Profile, output: float, input: float, factor: npt.ArrayLike = 1.0) -> Array:
     """input * factor / output, at the precision of the host's own kernels."""
-    precision = np.float32 if runtime == "tflite-runtime" else np.float64
     with np.errstate(over="ignore", under="ignore"):
-        product = np.multiply(input, factor, dtype=precision)
-        return np.asarray(np.divide(product, output, dtype=precision), np.float64)
+        product = np.multiply(input, factor, dtype=host.ratio_type)
+        return np.asarray(np.divide(product, output, dtype=host.ratio_type), np.float64)
 
 
 @dataclass(frozen=True)
@@ -59,9 +56,9 @@ class Rescale:
     multiplier: Multiplier
 
     @classmethod
-    def between(cls, x: Tensor, y: Tensor, runtime: RuntimeName) -> Rescale:
+    def between(cls, x: Tensor, y: Tensor, host: Profile) -> Rescale:
         source, target = quantization_of(x, "input"), quantization_of(y, "output")
-        ratio = float(scale_ratio(runtime, target.scale, source.scale))
+        ratio = float(scale_ratio(host, target.scale, source.scale))
         return cls(source.zero_point, target.zero_point, ratio, Multiplier.from_ratio(ratio))
 
     def centred(self, stored: Array) -> Array:

@@ -1,11 +1,15 @@
+"""PRelu, with both operands broadcast."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Graph, Node, RuntimeName
+from tflite_ext.contract import Graph, Node
 from tflite_ext.errors import NoTwinError, OpError
+from tflite_ext.hosts import Profile
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import (
     QUANTIZABLE,
@@ -15,8 +19,8 @@ from tflite_ext.ops.base import (
     require_dtype,
 )
 from tflite_ext.ops.broadcast import Broadcast
+from tflite_ext.ops.faults import OVERFLOW, overflows, refusal_of, value_range
 from tflite_ext.ops.fixed_point import Multiplier, Rescale, scale_ratio
-from tflite_ext.ops.stock_faults import prelu_fault
 from tflite_ext.tensor import Array, DType, Shape, Tensor, saturate
 
 
@@ -29,16 +33,18 @@ class PReluRescale:
     alpha_zero_point: Array
 
     @classmethod
-    def of(cls, x: Tensor, alpha: Tensor, y: Tensor, runtime: RuntimeName) -> PReluRescale:
+    def of(cls, x: Tensor, alpha: Tensor, y: Tensor, host: Profile) -> PReluRescale:
         source, target = quantization_of(x, "input"), quantization_of(y, "output")
         slopes = quantization_of(alpha, "alpha", per_axis=True)
         scales, zero_points = slopes.broadcastable(alpha.ndim)
-        negative = Multiplier.from_ratio(scale_ratio(runtime, target.scale, source.scale, scales))
-        return cls(Rescale.between(x, y, runtime), negative, zero_points)
+        negative = Multiplier.from_ratio(scale_ratio(host, target.scale, source.scale, scales))
+        return cls(Rescale.between(x, y, host), negative, zero_points)
 
 
 @dataclass(frozen=True, eq=False)
 class PReluPlan:
+    kernels: ClassVar = {"cpu": "elementwise.prelu_recipe", "opencl": "prelu.prelu_job"}
+
     dtype: DType
     alpha_dtype: DType
     alpha_shape: Shape
@@ -65,6 +71,8 @@ class PRelu(ShippedOp):
     """x where x >= 0, else x * alpha. Both operands broadcast as in NumPy."""
 
     name = "PRelu"
+    alias = "PReLU"
+    builtin = "PRELU"
     types = ("float16", "float32", "float64")
     quantized_types = QUANTIZABLE
     plan_type = PReluPlan
@@ -85,7 +93,7 @@ class PRelu(ShippedOp):
             alpha_dtype=alpha.dtype,
             alpha_shape=alpha.shape,
             loops=Broadcast.of(x.shape, alpha.shape, shape),
-            rescale=PReluRescale.of(x, alpha, y, node.runtime) if is_quantized(x) else None,
+            rescale=PReluRescale.of(x, alpha, y, node.host) if is_quantized(x) else None,
             constant_alpha=alpha.data if alpha.is_constant else None,
         )
 
@@ -97,18 +105,53 @@ class PRelu(ShippedOp):
         (x, alpha), (y,) = node.inputs, node.outputs
         if x.dtype == np.float64:
             raise NoTwinError("stock has no float64 kernel for it")
-        if prelu_fault(node) is None:
+        if self.stock_fault(node) is None:
             return graph.builtin("PRELU", [x, alpha], twins.like(graph, y))
-        if (is_quantized(x) and prelu_fault(node, shapes=False) is not None) or x.dtype.kind == "f":
+        if (is_quantized(x) and _type_fault(node) is not None) or x.dtype.kind == "f":
             x, alpha = twins.to_float(graph, x), twins.to_float(graph, alpha)
             result = graph.tensor(y.shape)
         else:
             result = twins.like(graph, y)
-        if prelu_fault(node, types=False) is None:
+        if _shape_fault(node) is None:
             result = graph.builtin("PRELU", [x, alpha], result)
         else:
             result = _without_broadcasting(graph, x, alpha, result)
         return result if result.dtype == y.dtype else twins.from_float(graph, result, y)
+
+    def stock_fault(self, node: Node) -> str | None:
+        return _type_fault(node) or _shape_fault(node)
+
+    def is_faster(self, node: Node) -> bool:
+        return node.inputs[0].type_name in QUANTIZABLE
+
+
+def _type_fault(node: Node) -> str | None:
+    (x, alpha), rescale = node.inputs, node.plan.rescale
+    if rescale is None:
+        return None if x.dtype == np.float32 else refusal_of(x)
+    if alpha.quantization.is_per_axis:
+        return "stock gives zeros when alpha has a scale for each channel"
+    if x.dtype == np.int16 and not node.host.has_int16_prelu:
+        return refusal_of(x)
+    if alpha.dtype == np.int16:
+        return "stock reads int16 alpha as int8"
+    if overflows(rescale.positive.multiplier, value_range(x)) or overflows(
+        rescale.negative, value_range(x) * value_range(alpha)
+    ):
+        return OVERFLOW
+    return None
+
+
+def _shape_fault(node: Node) -> str | None:
+    (x, alpha), (y,) = node.inputs, node.outputs
+    if x.shape != y.shape:
+        return "stock refuses an alpha that enlarges the input"
+    if x.ndim > node.host.max_prelu_broadcast_rank and x.shape != alpha.shape:
+        return f"stock can abort when it broadcasts at rank {x.ndim}"
+    shared = alpha.size == 1 and x.size > 1 and x.shape[-1] > 1
+    if shared and x.dtype.kind == "f" and node.host.misapplies_shared_alpha:
+        return "stock's XNNPACK applies a shared alpha to the first channel only"
+    return None
 
 
 def _without_broadcasting(graph: Graph, x: Tensor, alpha: Tensor, y: Tensor) -> Tensor:

@@ -15,14 +15,14 @@ from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error, UsageError
+from tflite_ext.io.inputs import Inputs, fitted_inputs, random_inputs
+from tflite_ext.lowering.twin import twin_of
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.processes import call_in_child
 from tflite_ext.resolver import OpResolver, OpSource
 from tflite_ext.tensor import Array
-from tflite_ext.tools.inputs import Inputs, fitted_inputs, random_inputs
 from tflite_ext.tools.runner import ran_nodes
-from tflite_ext.tools.twin import twin_of
 
 ROUNDS = 10
 

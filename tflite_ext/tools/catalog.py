@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tflite_ext.backends import cpu, opencl
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.ops import SHIPPED, has_shipped_eval
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.resolver import ALIASES, BUILTIN_TO_OP, OpSource, instantiate
+from tflite_ext.ops.registry import is_shipped, shipped_builtin, shipped_op
+from tflite_ext.resolver import OpSource, instantiate
 
 
 def catalog(ops: Iterable[OpSource] = ()) -> list[dict[str, Any]]:
@@ -17,20 +16,21 @@ def catalog(ops: Iterable[OpSource] = ()) -> list[dict[str, Any]]:
     return [
         _entry(source)
         for source in dict.fromkeys(resolver)
-        if resolver.find(source.name, next(iter(source.versions or ()), None)) is source
+        if source is resolver.find(source.name, next(iter(source.versions or ()), None))
+        or source is resolver.find_builtin(source.name)
     ]
 
 
 def _entry(source: OpSource) -> dict[str, Any]:
     op = instantiate(source)
-    builtins = {name: builtin for builtin, name in BUILTIN_TO_OP.items()}
+    ours = shipped_op(op.name) or shipped_builtin(op.name)
     entry: dict[str, Any] = {
         "name": op.name,
-        "aliases": [alias for alias, name in ALIASES.items() if name == op.name],
-        "builtin": builtins.get(op.name),
+        "aliases": [ours.alias] if ours and ours.alias else [],
+        "builtin": ours and ours.builtin,
         "versions": None if op.versions is None else sorted(op.versions),
         "summary": (op.__doc__ or "").strip().partition("\n")[0],
-        "shipped": source in SHIPPED,
+        "shipped": is_shipped(source),
         "types": None,
         "options": {},
         "backends": ["numpy"],
@@ -38,7 +38,6 @@ def _entry(source: OpSource) -> dict[str, Any]:
     }
     if isinstance(op, ShippedOp):
         entry |= {"types": op.describe_types(), "options": dict(op.option_help)}
-        if has_shipped_eval(op):
-            kernels = {"cpu": cpu.PLAN_TYPES, "opencl": opencl.PLAN_TYPES}
-            entry["backends"] += [name for name, plans in kernels.items() if op.plan_type in plans]
+        if op._accepts_kernels():
+            entry["backends"] += getattr(op.plan_type, "kernels", ())
     return entry

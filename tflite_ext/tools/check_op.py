@@ -10,6 +10,8 @@ import numpy.typing as npt
 
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.comparing.difference import Tolerances, difference
+from tflite_ext.comparing.probe import Probe
 from tflite_ext.contract import Options
 from tflite_ext.errors import Error, OpError, RunError, UsageError
 from tflite_ext.function_op import FunctionOp
@@ -19,8 +21,6 @@ from tflite_ext.model.load import load_model
 from tflite_ext.resolver import OpSource
 from tflite_ext.tensor import Array, Quantization, Tensor
 from tflite_ext.tools.compare import compare_samples
-from tflite_ext.tools.difference import Tolerances, difference
-from tflite_ext.tools.probe import Probe
 
 POISONS = (0x55, 0xAA)
 

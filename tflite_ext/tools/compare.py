@@ -9,17 +9,17 @@ import numpy as np
 
 from tflite_ext.bridge.session import Setup
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.comparing.comparison import Comparison
+from tflite_ext.comparing.difference import Bound, Tolerances
+from tflite_ext.comparing.report import BEST_TO_WORST, Report
+from tflite_ext.comparing.stock import StockProcess
 from tflite_ext.errors import UsageError
+from tflite_ext.io.expected import Expected, expected_outputs
+from tflite_ext.io.inputs import Inputs, fitted_inputs, random_inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.resolver import OpResolver, OpSource
 from tflite_ext.tensor import Array
-from tflite_ext.tools.comparison import Comparison
-from tflite_ext.tools.difference import Bound, Tolerances
-from tflite_ext.tools.expected import Expected, expected_outputs
-from tflite_ext.tools.inputs import Inputs, fitted_inputs, random_inputs
-from tflite_ext.tools.report import BEST_TO_WORST, Report
-from tflite_ext.tools.stock import StockProcess
 
 Sample = tuple[str | None, Sequence[Array]]
 

@@ -10,16 +10,15 @@ from tflite_ext.bridge import xnnpack
 from tflite_ext.bridge.placement import place_builtin, place_custom
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.contract import RuntimeName
+from tflite_ext.comparing.report import jsonable
 from tflite_ext.errors import OpError
+from tflite_ext.hosts import Profile
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.model.model import Model, NodeKey, StoredNode, tensor_readers
-from tflite_ext.model.schema import TYPE_NAMES
 from tflite_ext.ops.mediapipe.options import STRUCT_FIELDS, unpack
-from tflite_ext.resolver import BUILTIN_TO_OP, OpResolver, OpSource
+from tflite_ext.resolver import OpResolver, OpSource
 from tflite_ext.tensor import Tensor
-from tflite_ext.tools.report import jsonable
 
 STOCK_CUSTOM_OPS = ("AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess")
 
@@ -39,9 +38,9 @@ def inspect(
     host = find_runtime(runtime)
     loaded = load_model(model, member)
     root = loaded.root
-    lent = _lent_to_xnnpack(loaded, settings, host.name)
+    lent = _lent_to_xnnpack(loaded, settings, host.profile)
     kinds = Counter(
-        (node.name, node.code.version, node.is_custom, *_runner(node, settings, host.name, lent))
+        (node.name, node.code.version, node.is_custom, *_runner(node, settings, host.profile, lent))
         for node in loaded.nodes()
     )
     facts = {
@@ -69,14 +68,12 @@ def inspect(
 
 
 def _ports(entry: Entry) -> dict[str, Any]:
-    tensors = entry.model.root.subgraphs[entry.subgraph].tensors
-
     def described(port: Tensor) -> dict[str, Any]:
         return {
             "name": port.name,
             "shape": port.shape,
             "shape_signature": port.shape_signature,
-            "dtype": TYPE_NAMES[tensors[port.index].type],
+            "dtype": port.type_name,
             "quantization": port.quantization,
         }
 
@@ -84,7 +81,7 @@ def _ports(entry: Entry) -> dict[str, Any]:
 
 
 def _runner(
-    node: StoredNode, settings: Settings, runtime: RuntimeName, lent: set[NodeKey]
+    node: StoredNode, settings: Settings, host: Profile, lent: set[NodeKey]
 ) -> tuple[str, str]:
     """Who runs it ("tflite_ext", "stock" or "nobody"), and why."""
     if node.key in lent:
@@ -94,18 +91,18 @@ def _runner(
         placement = place_custom(node.name, node.code.version, stock_has_it, settings)
         if placement.source is None and not stock_has_it:
             return "nobody", placement.reason
-    elif node.name in BUILTIN_TO_OP:
-        placement = place_builtin(node.described(runtime), settings)
+    elif settings.resolver.find_builtin(node.name):
+        placement = place_builtin(node.name, node.described(host), settings)
     else:
         return "stock", "a builtin"
     return "stock" if placement.source is None else "tflite_ext", placement.reason
 
 
-def _lent_to_xnnpack(model: Model, settings: Settings, runtime: RuntimeName) -> set[NodeKey]:
+def _lent_to_xnnpack(model: Model, settings: Settings, host: Profile) -> set[NodeKey]:
     if not settings.may_lend:
         return set()
     known = [
-        node.described(runtime)
+        node.described(host)
         for node in model.nodes(0)
         if node.is_custom
         and xnnpack.knows(node.name, settings.resolver.find(node.name, node.code.version))

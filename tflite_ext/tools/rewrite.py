@@ -9,22 +9,22 @@ from dataclasses import dataclass, field, replace
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.contract import RuntimeName
+from tflite_ext.comparing.comparison import Comparison
+from tflite_ext.comparing.difference import Bound, Tolerances
+from tflite_ext.comparing.report import BEST_TO_WORST, Report, Status
+from tflite_ext.comparing.stock import StockProcess
 from tflite_ext.errors import MissingOpsError, OpError, UsageError
+from tflite_ext.hosts import Profile
+from tflite_ext.io.inputs import Inputs, fitted_inputs, note, random_inputs
+from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.model.model import Model, NodeKey
-from tflite_ext.ops import SHIPPED
-from tflite_ext.resolver import BUILTIN_TO_OP, OpResolver, OpSource, instantiate
+from tflite_ext.ops.registry import shipped_builtin
+from tflite_ext.resolver import OpResolver, OpSource, instantiate
 from tflite_ext.tensor import Array
-from tflite_ext.tools.comparison import Comparison
-from tflite_ext.tools.difference import Bound, Tolerances
-from tflite_ext.tools.inputs import Inputs, fitted_inputs, note, random_inputs
 from tflite_ext.tools.inspect import STOCK_CUSTOM_OPS
-from tflite_ext.tools.report import BEST_TO_WORST, Report, Status
-from tflite_ext.tools.stock import StockProcess
-from tflite_ext.tools.twin import Twin, twin_of
 
 Cases = Sequence[tuple[Entry, list[Array]]]
 
@@ -83,7 +83,7 @@ def rewrite(
         twin = _lowered(original, cases, setup)
         _freeze_shapes(twin, cases, given)
     else:
-        twin = _raised(original, find_runtime(runtime).name)
+        twin = _raised(original, find_runtime(runtime).profile)
     on_stock = to == "builtin" and not twin.missing
     status, reason = _verdict(cases, setup, twin, Tolerances.of(atol, rtol), on_stock=on_stock)
 
@@ -138,15 +138,14 @@ def _freeze_shapes(twin: Twin, cases: Cases, given: Container[Entry]) -> None:
     twin.model = load_model(editor.write(), label=twin.model.label)
 
 
-def _raised(model: Model, runtime: RuntimeName) -> Twin:
+def _raised(model: Model, host: Profile) -> Twin:
     result = Twin(model)
     editor = ModelEditor(model)
     for stored in model.nodes():
-        if stored.is_custom or stored.name not in BUILTIN_TO_OP:
+        source = None if stored.is_custom else shipped_builtin(stored.name)
+        if source is None or source.name == source.builtin:  # no custom node has such a name
             continue
-        node, graph = stored.described(runtime), editor.graphs[stored.subgraph]
-        source = OpResolver(SHIPPED).find(node.name)
-        assert source
+        node, graph = stored.described(host), editor.graphs[stored.subgraph]
         try:
             # With dynamic dimensions, the declared shapes say nothing about the real ones.
             if all(x and (-1 not in x.shape_signature or x.dtype.hasobject) for x in node.inputs):

@@ -13,12 +13,12 @@ from typing import Any
 from tflite_ext.bridge.driver import Driver
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.io.inputs import Inputs, fitted_inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.resolver import OpResolver, OpSource
 from tflite_ext.tensor import Array, Tensor
-from tflite_ext.tools.inputs import Inputs, fitted_inputs
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ import numpy as np
 
 from tflite_ext.backends.cpu.lines import Line, fit_rescaling
 from tflite_ext.backends.cpu.recipe import NOTHING, Field, Recipe, Target, rescale_fields, table
+from tflite_ext.ops.abs_neg import AbsNegPlan
 from tflite_ext.ops.broadcast import Broadcast
 from tflite_ext.ops.fixed_point import Multiplier, Rescale
 from tflite_ext.ops.prelu import PReluPlan, PReluRescale
-from tflite_ext.ops.sign import SignPlan
 from tflite_ext.ops.tensorflow.erf import ErfPlan
 from tflite_ext.tensor import Array, DType
 
@@ -30,7 +30,7 @@ class Stream(NamedTuple):
     item_size: int
 
 
-def sign_recipe(plan: SignPlan, target: Target) -> Recipe | None:
+def abs_neg_recipe(plan: AbsNegPlan, target: Target) -> Recipe | None:
     dtype, rescale = plan.dtype, plan.rescale
     if dtype == np.float64:
         return None

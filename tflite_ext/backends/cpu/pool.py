@@ -20,7 +20,7 @@ from tflite_ext.backends.cpu.recipe import (
     scratch,
     table,
 )
-from tflite_ext.ops.pool_plan import PoolPlan
+from tflite_ext.ops.pool.plan import PoolPlan
 from tflite_ext.ops.window import Axis
 
 MAX_DIRECT_CELLS = 9

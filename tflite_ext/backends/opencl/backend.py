@@ -2,26 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
-from tflite_ext.backends.base import Launch, Site
+from tflite_ext.backends.base import Launch, Site, kernel_maker
 from tflite_ext.backends.opencl.devices import choose_device, list_devices
 from tflite_ext.backends.opencl.fork import refuse_if_forked
-from tflite_ext.backends.opencl.job import Job
-from tflite_ext.backends.opencl.pool import pool_job
-from tflite_ext.backends.opencl.prelu import prelu_job
-from tflite_ext.backends.opencl.sign import sign_job
-from tflite_ext.ops.pool_plan import PoolPlan
-from tflite_ext.ops.prelu import PReluPlan
-from tflite_ext.ops.sign import SignPlan
-
-JOB_MAKERS: Mapping[type, Callable[[Any], Job]] = {
-    SignPlan: sign_job,
-    PReluPlan: prelu_job,
-    PoolPlan: pool_job,
-}
-PLAN_TYPES: tuple[type, ...] = tuple(JOB_MAKERS)
 
 
 class OpenClBackend:
@@ -41,7 +24,7 @@ class OpenClBackend:
         refuse_if_forked()
         # The node may now go to another backend, and its readers must then look in host memory.
         self.launcher.memory.forget(site.output_keys)
-        make_job = JOB_MAKERS.get(type(plan))
+        make_job = kernel_maker(plan, self.name)
         if make_job is None:
             return None
         job = make_job(plan)

@@ -17,8 +17,8 @@ from tflite_ext.backends.opencl.job import (
     rescale_settings,
     widest_lanes,
 )
-from tflite_ext.ops.average_pool import MAX_DIVISOR
-from tflite_ext.ops.pool_plan import PoolPlan
+from tflite_ext.ops.pool.average import MAX_DIVISOR
+from tflite_ext.ops.pool.plan import PoolPlan
 from tflite_ext.tensor import Array
 
 KINDS = ("max", "average", "l2")  # in the order of the enum in pool_arithmetic.cl

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ INDEX_OFFSET = np.float32(0.1)  # MediaPipe adds it, so that truncation never fa
 
 @dataclass(frozen=True)
 class ArgmaxPoolPlan:
+    kernels: ClassVar = {"cpu": "mediapipe.argmax_pool_recipe"}
+
     batches: int
     rows: Axis
     columns: Axis

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from tflite_ext.tensor import Array
 @dataclass(frozen=True)
 class LandmarksToMatrixPlan:
     """Every index is known to lie among the landmarks."""
+
+    kernels: ClassVar = {"cpu": "mediapipe.landmarks_to_matrix_recipe"}
 
     subset: tuple[int, ...]
     left: int

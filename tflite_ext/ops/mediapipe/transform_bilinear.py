@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from tflite_ext.tensor import Array
 
 @dataclass(frozen=True)
 class BilinearPlan:
+    kernels: ClassVar = {"cpu": "mediapipe.bilinear_recipe"}
+
     height: int
     width: int
     channels: int

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 
 @dataclass(frozen=True)
 class TransformLandmarksPlan:
+    kernels: ClassVar = {"cpu": "mediapipe.transform_landmarks_recipe"}
+
     count: int
     dimensions: int
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from tflite_ext.tensor import Tensor
 @dataclass(frozen=True)
 class TransposeConvolutionPlan:
     """The axes are those of the convolution that this undoes: `size` is our output's."""
+
+    kernels: ClassVar = {"cpu": "mediapipe.transpose_convolution_recipe"}
 
     batches: int
     rows: Axis

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from tflite_ext.tensor import Array
 @dataclass(frozen=True)
 class UnpoolPlan:
     """The axes are those of the pool that this undoes: `size` is our output's."""
+
+    kernels: ClassVar = {"cpu": "mediapipe.unpool_recipe"}
 
     batches: int
     rows: Axis

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from tflite_ext.tensor import DType
 
 @dataclass(frozen=True)
 class ErfPlan:
+    kernels: ClassVar = {"cpu": "elementwise.erf_recipe"}
+
     dtype: DType
     count: int
 

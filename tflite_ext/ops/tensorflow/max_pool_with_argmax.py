@@ -5,7 +5,7 @@ import numpy as np
 from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
 from tflite_ext.ops.base import ShippedOp, flag_option, require_dtype
-from tflite_ext.ops.pool_options import PoolOptions
+from tflite_ext.ops.pool.options import PoolOptions
 from tflite_ext.ops.tensorflow.pool_3d import WINDOW_HELP
 from tflite_ext.ops.window import Axis, window_argmax
 

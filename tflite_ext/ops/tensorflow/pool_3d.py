@@ -9,7 +9,7 @@ import numpy as np
 from tflite_ext.contract import Node
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.ops.pool_options import PoolOptions
+from tflite_ext.ops.pool.options import PoolOptions
 from tflite_ext.ops.window import Axis, greater_of, reduce_windows
 from tflite_ext.tensor import Array
 

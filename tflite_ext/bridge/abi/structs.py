@@ -1,0 +1,169 @@
+"""TFLite's C structs, as far as they are used. Both runtimes lay them out alike."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from ctypes import CFUNCTYPE, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
+
+import numpy as np
+
+from tflite_ext.tensor import OBJECT_TYPES, DType
+
+OK, FAILED = 0, 1
+SIZE_CHANGED = -(2**31)
+READ_ONLY, DYNAMIC = 1, 4
+AFFINE = 1
+ALLOW_DYNAMIC_TENSORS = 1
+FLOAT16 = 10
+# The C enum numbers its types differently from the file's schema.
+TYPE_NAMES = dict(
+    enumerate(
+        (
+            *("float32", "int32", "uint8", "int64", "string", "bool", "int16", "complex64", "int8"),
+            *("float16", "float64", "complex128", "uint64", "resource", "variant", "uint32"),
+            *("uint16", "int4", "bfloat16", "int2", "uint4", "float8_e4m3fn", "float8_e5m2"),
+        ),
+        start=1,
+    )
+)
+DTYPES: dict[int, DType] = {
+    code: np.dtype(name) for code, name in TYPE_NAMES.items() if name not in OBJECT_TYPES
+}
+
+Callback = CFUNCTYPE(c_int, c_void_p)  # TFLite passes more arguments, which are not needed
+GetExecutionPlan = CFUNCTYPE(c_int, c_void_p, c_void_p)
+GetNodeAndRegistration = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_void_p)
+ResizeTensor = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
+Free = CFUNCTYPE(None, c_void_p, c_void_p)
+KernelFunction = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
+
+
+class TfLiteTensor(ctypes.Structure):
+    _fields_ = (
+        ("type", c_int),
+        ("data", c_void_p),
+        ("dims", c_void_p),
+        ("scale", c_float),
+        ("zero_point", c_int),
+        ("allocation_type", c_int),
+        ("bytes", c_size_t),
+        ("allocation", c_void_p),
+        ("name", c_char_p),
+        ("delegate", c_void_p),
+        ("buffer_handle", c_int),
+        ("data_is_stale", ctypes.c_bool),
+        ("is_variable", ctypes.c_bool),
+        ("quantization_type", c_int),
+        ("quantization", c_void_p),
+        ("sparsity", c_void_p),
+        ("dims_signature", c_void_p),
+    )
+
+
+class TfLiteAffineQuantization(ctypes.Structure):
+    _fields_ = (("scales", c_void_p), ("zero_points", c_void_p), ("axis", c_int))
+
+
+class TfLiteNode(ctypes.Structure):
+    _fields_ = (
+        ("inputs", c_void_p),
+        ("outputs", c_void_p),
+        ("intermediates", c_void_p),
+        ("temporaries", c_void_p),
+        ("user_data", c_void_p),
+        ("builtin_data", c_void_p),
+        ("custom_data", c_void_p),
+        ("custom_data_size", c_int),
+        ("delegate", c_void_p),
+    )
+
+
+class TfLiteRegistration(ctypes.Structure):
+    _fields_ = (
+        ("init", c_void_p),
+        ("free", c_void_p),
+        ("prepare", c_void_p),
+        ("invoke", c_void_p),
+        ("profiling_string", c_void_p),
+        ("builtin_code", c_int),
+        ("custom_name", c_char_p),
+        ("version", c_int),
+        ("external", c_void_p),
+    )
+
+
+class TfLiteContext(ctypes.Structure):
+    _fields_ = (
+        ("tensor_count", c_size_t),
+        ("get_execution_plan", c_void_p),
+        ("tensors", c_void_p),
+        ("impl", c_void_p),
+        ("resize_tensor", c_void_p),
+        ("report_error", c_void_p),
+        ("add_tensors", c_void_p),
+        ("get_node_and_registration", c_void_p),
+        ("replace_nodes", c_void_p),
+        ("threads", c_int),
+    )
+
+
+class TfLiteDelegate(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("prepare", Callback),
+        ("buffer_handle_functions", c_void_p * 3),
+        ("flags", c_int64),
+        ("opaque_builder", c_void_p),
+    )
+
+
+class TfLiteDelegateParams(ctypes.Structure):
+    _fields_ = (("delegate", c_void_p), ("replaced_nodes", c_void_p))
+
+
+class Binding(ctypes.Structure):
+    """Ours, in a node's `user_data`. Mirrors the struct in the kernels' entry.c."""
+
+    _fields_ = (
+        ("kernel", c_void_p),
+        ("params", c_void_p),
+        ("bytes", c_void_p),
+        ("callback", c_void_p),
+        ("nanoseconds", c_int64),
+        ("is_timed", c_int),
+        ("status", c_int),
+        ("runs", c_int64),
+        ("addresses", c_void_p),
+    )
+
+
+def int_array(address: int) -> ctypes.Array[c_int]:
+    """The items of a TfLiteIntArray, in place."""
+    return (c_int * c_int.from_address(address).value).from_address(address + 4)
+
+
+def read_ints(address: int | None) -> tuple[int, ...]:
+    return tuple(int_array(address)[:]) if address else ()
+
+
+def read_floats(address: int | None) -> np.typing.NDArray[np.float32]:
+    return np.array(read_ints(address), np.int32).view(np.float32)
+
+
+_malloc = ctypes.CDLL(None).malloc
+_malloc.restype, _malloc.argtypes = c_void_p, (c_size_t,)
+
+
+def new_int_array(values: Sequence[int]) -> int:
+    """A TfLiteIntArray that the runtime will own, and free."""
+    address: int | None = _malloc(4 * (len(values) + 1))
+    if not address:
+        raise MemoryError
+    (c_int * (len(values) + 1)).from_address(address)[:] = [len(values), *values]
+    return address
+
+
+def address_of(function: object) -> int:
+    """The address of a ctypes function. Unlike `ctypes.cast` this makes no reference cycle."""
+    return c_void_p.from_address(ctypes.addressof(function)).value or 0  # type: ignore[arg-type]

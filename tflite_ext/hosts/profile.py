@@ -1,0 +1,29 @@
+"""The traits in which stock runtimes differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+RuntimeName: TypeAlias = Literal["tflite-runtime", "litert", "tensorflow"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """How a range of releases of one runtime computes, and where it is wrong.
+
+    Ops read it as `node.host`. Each default assumes the worst, which is safe: it only makes us
+    take a node that stock might have run.
+    """
+
+    name: RuntimeName
+    ratio_type: Literal["float32", "float64"]
+    """The precision in which kernels divide one scale by another."""
+
+    neg_types: tuple[str, ...] = ("float32", "int32", "int64")
+    max_prelu_broadcast_rank: int = 4
+    has_int16_prelu: bool = False
+    misapplies_shared_alpha: bool = True
+    """Whether XNNPACK gives a float PRELU's single alpha to the first channel only."""
+
+    dies_on_smallest_int32_abs: bool = True

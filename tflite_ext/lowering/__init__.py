@@ -1,0 +1,1 @@
+"""Twins: models that have builtins in place of our custom nodes."""

@@ -1,0 +1,163 @@
+"""The twin of a model: the same model, with builtins in place of our custom nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import numpy.typing as npt
+
+from tflite_ext.bridge.driver import Driver
+from tflite_ext.contract import Node, Op, Options
+from tflite_ext.errors import Error, NoTwinError, OpError
+from tflite_ext.model.editor import GraphEditor, ModelEditor
+from tflite_ext.model.load import load_model
+from tflite_ext.model.model import Model, NodeKey
+from tflite_ext.ops import twins
+from tflite_ext.ops.registry import is_shipped
+from tflite_ext.resolver import instantiate, resolver_over
+from tflite_ext.tensor import Quantization, Tensor
+
+
+@dataclass
+class Twin:
+    """`missing` has the reason for each node that stayed custom."""
+
+    model: Model
+    lowered: list[NodeKey] = field(default_factory=list)
+    missing: dict[NodeKey, str] = field(default_factory=dict)
+    approximate: set[NodeKey] = field(default_factory=set)
+    fixed_shapes: set[NodeKey] = field(default_factory=set)
+
+    def inexact_tensors(self, original: Model, subgraph: int) -> set[int]:
+        """The tensors that an approximate node's rounding can reach."""
+        in_a_callee = any(number != subgraph for number, _ in self.approximate)
+        reached: set[int] = set()
+        for node in original.nodes(subgraph) if self.approximate else ():
+            is_source = node.key in self.approximate or (
+                in_a_callee and node.name in ("IF", "WHILE")
+            )
+            if is_source or reached.intersection(node.operator.inputs):
+                reached.update(node.operator.outputs)
+        return reached
+
+
+def twin_of(model: Model, drivers: Iterable[Driver]) -> Twin:
+    """Nodes are lowered at the shapes that they last ran with, or else at the declared ones."""
+    custom = {driver.live.key: driver for driver in drivers if driver.live.is_custom}
+    twin = Twin(model)
+    editor = ModelEditor(model)
+    for number, graph in enumerate(editor.graphs):
+        stored, graph.nodes = graph.nodes, []
+        for index, operator in enumerate(stored):
+            key, start = (number, index), len(graph.nodes)
+            if key not in custom:
+                graph.nodes.append(operator)
+                continue
+            lowering = _Lowering(graph)
+            try:
+                lowering.lower(*_prepared(custom[key], model))
+            except NoTwinError as error:
+                graph.nodes[start:] = [operator]
+                twin.missing[key] = str(error)
+                continue
+            twin.lowered.append(key)
+            if lowering.is_approximate:
+                twin.approximate.add(key)
+            if lowering.has_fixed_shapes:
+                twin.fixed_shapes.add(key)
+    if twin.lowered:
+        twin.model = load_model(editor.write(), label=f"the twin of {model.label}")
+    return twin
+
+
+def _prepared(driver: Driver, model: Model) -> tuple[Op, Node]:
+    op, node = driver.op, driver.node
+    stand_in = None
+    if not is_shipped(driver.source) and not instantiate(driver.source)._has_lowering():
+        # A user's op in place of a shipped one is measured against what the name stands for.
+        stand_in = resolver_over(None, ()).find(driver.name, driver.live.version)
+    if op and node and not stand_in:
+        return op, node
+    described = model.node(driver.live.key).described(driver.live.graph.profile)
+    for tensor, live in zip(described.inputs, node.inputs if node else (), strict=False):
+        if tensor is not None:
+            tensor.shape = live.shape
+    op = instantiate(stand_in or driver.source)
+    try:
+        described.plan = op.prepare(described)
+    except OpError as error:
+        raise NoTwinError(str(error)) from error
+    return op, described
+
+
+class _Lowering:
+    """The `Graph` that one node's `lower` writes to."""
+
+    def __init__(self, graph: GraphEditor) -> None:
+        self._graph = graph
+        self.is_approximate = self.has_fixed_shapes = False
+
+    def tensor(
+        self,
+        shape: Sequence[int],
+        dtype: npt.DTypeLike = np.float32,
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        return self._graph.tensor(shape, dtype, quantization)
+
+    def constant(self, values: npt.ArrayLike, quantization: Quantization | None = None) -> Tensor:
+        return self._graph.constant(values, quantization)
+
+    def builtin(
+        self,
+        name: str,
+        inputs: Sequence[Tensor | None],
+        output: Tensor | None = None,
+        *,
+        options: Options | None = None,
+        version: int | None = None,
+    ) -> Tensor:
+        outputs = self._graph.outputs_or_default(inputs, output)
+        self._graph.add_builtin(name, inputs, outputs, options, version)
+        return outputs[0]
+
+    def approximate(self) -> None:
+        self.is_approximate = True
+
+    def fix_shapes(self) -> None:
+        self.has_fixed_shapes = True
+
+    def lower(self, op: Op, node: Node) -> None:
+        start = len(self._graph.nodes)
+        try:
+            returned = op.lower(node, self)
+            results = [returned] if isinstance(returned, Tensor) else list(returned or ())
+            if len(results) != len(node.outputs):
+                raise OpError(
+                    f"lower gave {len(results)} tensor(s) for {len(node.outputs)} output(s)"
+                )
+        except NoTwinError:
+            raise
+        except Exception as error:
+            kind = "" if isinstance(error, Error) else f"{type(error).__name__} in lower: "
+            raise OpError(f"{node}: {kind}{error}") from error
+        renamed: dict[int, int] = {}
+        for result, output in zip(results, node.outputs, strict=True):
+            if result.dtype != output.dtype:
+                raise OpError(f"{node}: lower gave {result.dtype} for a {output.dtype} output")
+            is_new = any(result.index in new.outputs for new in self._graph.nodes[start:])
+            if not is_new or result.index in renamed:
+                result = twins.reshape(self, result, output.shape)
+                self.fix_shapes()
+            renamed[result.index] = output.index
+            self._graph.declare_shape(output.index, output.shape)
+        self._graph.nodes[start:] = [
+            replace(
+                new,
+                inputs=tuple(renamed.get(index, index) for index in new.inputs),
+                outputs=tuple(renamed.get(index, index) for index in new.outputs),
+            )
+            for new in self._graph.nodes[start:]
+        ]

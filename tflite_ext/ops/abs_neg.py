@@ -1,0 +1,120 @@
+"""Abs and Neg."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from tflite_ext.contract import Graph, Node
+from tflite_ext.errors import NoTwinError, OpError
+from tflite_ext.ops import twins
+from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized
+from tflite_ext.ops.faults import OVERFLOW, overflows, refusal_of, value_range
+from tflite_ext.ops.fixed_point import Rescale
+from tflite_ext.tensor import Array, DType, Tensor
+
+
+@dataclass(frozen=True)
+class AbsNegPlan:
+    kernels: ClassVar = {"cpu": "elementwise.abs_neg_recipe", "opencl": "abs_neg.abs_neg_job"}
+
+    kind: Literal["abs", "neg"]
+    dtype: DType
+    count: int
+    rescale: Rescale | None
+
+    def apply(self, x: Array) -> Array:
+        function = np.abs if self.kind == "abs" else np.negative
+        if self.rescale is None:
+            return np.asarray(function(x))
+        return self.rescale.stored(function(self.rescale.centred(x)), self.dtype)
+
+
+class AbsNegOp(ShippedOp):
+    """What Abs and Neg share."""
+
+    kind: ClassVar[Literal["abs", "neg"]]
+    types = (
+        *("float16", "float32", "float64"),
+        *("int8", "int16", "int32", "int64", "uint8", "uint32"),
+    )
+    quantized_types = QUANTIZABLE
+    plan_type = AbsNegPlan
+
+    def prepare(self, node: Node) -> AbsNegPlan:
+        x, y = self.operands(node, inputs=1)
+        if x.dtype.kind != "f" and not is_quantized(x) and _needs_rescaling(x, y):
+            raise OpError(f"input is {x!r} and output is {y!r}; {x.dtype} cannot be rescaled")
+        y.resize(x.shape)
+        rescale = Rescale.between(x, y, node.host) if is_quantized(x) else None
+        return AbsNegPlan(self.kind, x.dtype, x.size, rescale)
+
+    def eval(self, node: Node) -> None:
+        node.outputs[0].data[...] = node.plan.apply(node.inputs[0].data)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        (x,), (y,) = node.inputs, node.outputs
+        if x.dtype == np.float64:
+            raise NoTwinError("stock has no float64 kernel for it")
+        if x.dtype.kind == "f" or is_quantized(x):
+            is_exact = node.plan.rescale is None or node.plan.rescale.ratio == 1
+            real = twins.to_float(graph, x, is_exact=is_exact)
+            return twins.from_float(graph, graph.builtin(self.kind.upper(), [real]), y)
+        # Narrowing casts wrap, as the op does.
+        wide = twins.cast(graph, x, np.int64 if x.dtype in (np.int64, np.uint32) else np.int32)
+        result = graph.builtin("NEG", [wide])
+        if self.kind == "abs":
+            # Stock's own integer ABS lacks int64, and can die on the smallest int32.
+            result = graph.builtin("MAXIMUM", [wide, result])
+        return twins.cast(graph, result, y.dtype)
+
+
+class Abs(AbsNegOp):
+    """The absolute value. Plain integers wrap, and quantised ones saturate."""
+
+    name = "Abs"
+    builtin = "ABS"
+    kind = "abs"
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        (x,), (y,) = node.inputs, node.outputs
+        if is_quantized(x) and self.stock_fault(node) is None:
+            return graph.builtin("ABS", [x], twins.like(graph, y))
+        return super().lower(node, graph)
+
+    def stock_fault(self, node: Node) -> str | None:
+        x, rescale = node.inputs[0], node.plan.rescale
+        if rescale is None:
+            if x.dtype == np.int32 and node.host.dies_on_smallest_int32_abs:
+                return "stock dies on the smallest int32"
+            return None if x.dtype in (np.float32, np.int16, np.int32) else refusal_of(x)
+        if x.dtype == np.uint8:
+            return refusal_of(x)
+        if x.dtype == np.int16 and (rescale.input_zero_point or rescale.output_zero_point):
+            return "stock refuses int16 zero points"
+        return OVERFLOW if overflows(rescale.multiplier, value_range(x)) else None
+
+    def is_faster(self, node: Node) -> bool:
+        return node.inputs[0].type_name in QUANTIZABLE
+
+
+class Neg(AbsNegOp):
+    """The negative. Plain integers wrap, and quantised ones saturate."""
+
+    name = "Neg"
+    builtin = "NEG"
+    kind = "neg"
+
+    def stock_fault(self, node: Node) -> str | None:
+        x = node.inputs[0]
+        if is_quantized(x):
+            return "stock refuses quantised values, or negates the stored integer"
+        return None if x.type_name in node.host.neg_types else refusal_of(x)
+
+
+def _needs_rescaling(x: Tensor, y: Tensor) -> bool:
+    if x.quantization is None or y.quantization is None:
+        return False
+    return x.quantization != y.quantization or any(x.quantization.zero_points)

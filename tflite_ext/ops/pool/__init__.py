@@ -1,0 +1,1 @@
+"""The two-dimensional pools: MaxPool, AveragePool and L2Pool."""

@@ -1,0 +1,105 @@
+"""What MaxPool, AveragePool and L2Pool share."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from tflite_ext.contract import Graph, Node
+from tflite_ext.ops.activation import clamp, clamp_bounds
+from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized
+from tflite_ext.ops.fixed_point import Rescale
+from tflite_ext.ops.pool.faults import pool_fault
+from tflite_ext.ops.pool.options import OPTION_HELP, PoolOptions
+from tflite_ext.ops.pool.plan import PoolKind, PoolPlan, per_window
+from tflite_ext.ops.pool.twin import lower_pool
+from tflite_ext.ops.window import reduce_windows
+from tflite_ext.tensor import Array, Tensor
+
+MIN_OVERLAP = 25
+"""A pool of any type is worth taking once each cell lies in this many windows: 5x5 at stride 1."""
+
+
+class Pool(ShippedOp):
+    """A 2-D pool. A subclass says how a window of floats, or of integers, becomes one value."""
+
+    kind: ClassVar[PoolKind]
+    option_help = OPTION_HELP
+    plan_type = PoolPlan
+    eval_steps = ("eval", "pool_floats", "pool_integers")
+    faster_types: ClassVar[tuple[str, ...]] = QUANTIZABLE
+
+    def prepare(self, node: Node) -> PoolPlan:
+        x, y = self.operands(node, inputs=1)
+        options = PoolOptions.parse(node.options)
+        rows, columns = options.axes(x.shape)
+        y.resize(options.output_shape(x.shape, (rows, columns)))
+        rescale = Rescale.between(x, y, node.host) if is_quantized(x) else None
+        low, high = clamp_bounds(options.activation, y)
+        summed = self.kind != "max"
+        return PoolPlan(
+            kind=self.kind,
+            dtype=x.dtype,
+            batches=x.shape[0] * x.shape[1] if options.channels_first else x.shape[0],
+            rows=rows,
+            columns=columns,
+            channels=1 if options.channels_first else x.shape[3],
+            count_padding=summed and not options.exclude_padding,
+            float16_sums=summed and x.dtype == np.float16 and not options.mixed_precision,
+            zero_point=rescale.input_zero_point if rescale else 0,
+            rescale=rescale if self.kind == "l2" or x.quantization != y.quantization else None,
+            low=low,
+            high=high,
+        )
+
+    def eval(self, node: Node) -> None:
+        plan, y = node.plan, node.outputs[0]
+        x = node.inputs[0].data.reshape(plan.input_shape)
+        with np.errstate(all="ignore"):
+            if x.dtype.kind == "f":
+                pooled = self.pool_floats(x.astype(np.float32), plan)
+            else:
+                pooled = self.pool_integers(x.astype(np.int64), plan)
+            y.data[...] = clamp(pooled, plan.low, plan.high).reshape(y.shape)
+
+    def pool_floats(self, x: Array, plan: PoolPlan) -> Array:
+        raise NotImplementedError
+
+    def pool_integers(self, x: Array, plan: PoolPlan) -> Array:
+        raise NotImplementedError
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        return lower_pool(node, graph)
+
+    def stock_fault(self, node: Node) -> str | None:
+        return pool_fault(node)
+
+    def is_faster(self, node: Node) -> bool:
+        rows, columns = (min(axis.filter / axis.stride, axis.output) for axis in node.plan.axes)
+        return node.inputs[0].type_name in self.faster_types or rows * columns >= MIN_OVERLAP
+
+
+def float_mean(x: Array, plan: PoolPlan) -> Array:
+    """Each window's float32 mean."""
+    if plan.float16_sums:
+        sums = _float16_sums(x.astype(np.float16), plan).astype(np.float32)
+    else:
+        sums = reduce_windows(x, plan.axes, np.add, 0)
+    return np.asarray(sums / per_window(plan.divisors).astype(np.float32))
+
+
+def weighted_sums(centred: Array, plan: PoolPlan) -> Array:
+    """Each window's exact integer sum, times its float32 weight."""
+    sums = reduce_windows(centred, plan.axes, np.add, 0)
+    return np.asarray(sums.astype(np.float32) * per_window(plan.weights))
+
+
+def _float16_sums(x: Array, plan: PoolPlan) -> Array:
+    """Float16 rounds so coarsely that the order shows, so this goes cell by cell, row by row."""
+    sums = np.zeros((plan.batches, plan.rows.output, plan.columns.output, plan.channels), x.dtype)
+    for row, row_present in plan.rows.cells():
+        for column, column_present in plan.columns.cells():
+            present = per_window((row_present, column_present))
+            np.add(sums, x[:, row[:, None], column], out=sums, where=present)
+    return sums

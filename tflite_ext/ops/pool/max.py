@@ -1,0 +1,31 @@
+"""MaxPool."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tflite_ext.ops.activation import FLOAT_MAX
+from tflite_ext.ops.base import QUANTIZABLE
+from tflite_ext.ops.pool.base import Pool
+from tflite_ext.ops.pool.plan import PoolPlan
+from tflite_ext.ops.window import greater_of, reduce_windows
+from tflite_ext.tensor import Array
+
+
+class MaxPool(Pool):
+    """The largest value of each window. NaN is skipped."""
+
+    name = "MaxPool"
+    builtin = "MAX_POOL_2D"
+    kind = "max"
+    types = ("float16", "float32", *QUANTIZABLE)
+    quantized_types = QUANTIZABLE
+
+    def pool_floats(self, x: Array, plan: PoolPlan) -> Array:
+        return reduce_windows(x, plan.axes, greater_of, -FLOAT_MAX)
+
+    def pool_integers(self, x: Array, plan: PoolPlan) -> Array:
+        largest = reduce_windows(x, plan.axes, np.maximum, np.iinfo(plan.dtype).min)
+        if plan.rescale is None:
+            return largest
+        return plan.rescale.stored(plan.rescale.centred(largest), plan.dtype)
