@@ -43,7 +43,7 @@ def test_prelu_for_every_pair(backend, alpha_is_input, dtype, zero, source, targ
 
 def test_the_ratio_has_the_hosts_precision():
     y = Case("Abs", np.int8([5]), x_q=(0.11, 0), y_q=(0.1, 0)).run()
-    assert y.tolist() == [{"tflite-runtime": 6, "litert": 5}[RUNTIME.name]]
+    assert y.tolist() == [{"float32": 6, "float64": 5}[RUNTIME.profile.ratio_type]]
 
 
 def test_rounding_happens_twice():

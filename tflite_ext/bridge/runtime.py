@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import os
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tflite_ext.errors import UsageError
-from tflite_ext.hosts import Profile, RuntimeName, profile_for
+from tflite_ext.hosts import Profile, RuntimeName, measured_profile, nearest_profile
 
 RUNTIME_VARIABLE = "TFLITE_EXT_RUNTIME"
 PACKAGES: dict[RuntimeName, str] = {"litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime"}
@@ -30,13 +31,15 @@ KERNEL_SETS = {
 
 @dataclass(frozen=True)
 class Runtime:
+    """An installed stock runtime. `module` holds its Interpreter class."""
+
     name: RuntimeName
     version: str
     module: ModuleType
 
     @property
     def profile(self) -> Profile:
-        return profile_for(self.name, self.version)
+        return measured_profile(self.name, self.version) or _unmeasured_profile(self)
 
     def kernel_set(self, kernels: str) -> Any:
         if kernels not in KERNEL_SETS:
@@ -64,6 +67,14 @@ def runtime_of(interpreter: object) -> Runtime:
             version = getattr(sys.modules[package], "__version__", "unknown")
             return Runtime(HOSTS[package], version, sys.modules[cls.__module__])
     raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
+
+
+@functools.cache
+def _unmeasured_profile(runtime: Runtime) -> Profile:
+    from tflite_ext.bridge.unmeasured import probed_profile
+
+    nearest = nearest_profile(runtime.name, runtime.version)
+    return probed_profile(nearest, runtime.version, runtime.module)
 
 
 def _imported(name: RuntimeName) -> Runtime:

@@ -1,6 +1,6 @@
 """What is known about each stock runtime, so that no other code tests a runtime's name."""
 
-from tflite_ext.hosts.known import latest_profile, profile_for
+from tflite_ext.hosts.known import latest_profile, measured_profile, nearest_profile
 from tflite_ext.hosts.profile import Profile, RuntimeName
 
-__all__ = ["Profile", "RuntimeName", "latest_profile", "profile_for"]
+__all__ = ["Profile", "RuntimeName", "latest_profile", "measured_profile", "nearest_profile"]
