@@ -14,9 +14,9 @@ from support.command import python
 from support.models import RUNTIME, assert_identical, chain, while_model
 from support.paths import EXAMPLES
 from tflite_ext import ModelBuilder, ModelError, Notice, Quantization, Runner
+from tflite_ext.model.builtin_options import with_options
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.load import load_model
-from tflite_ext.model.schema import CalledSubgraphs
 
 MODEL = (EXAMPLES / "edges_int8.tflite").read_bytes()
 X = np.float32([1, -2, 3, -4])
@@ -117,16 +117,19 @@ def test_scales_that_make_stocks_add_abort(scales):
 
 def test_convolution_groups_that_make_stock_divide_by_zero():
     builder = ModelBuilder()
-    inputs = [builder.input("x", [1, 1, 1, 5]), builder.constant(np.ones((2, 1, 1, 1), "f4")), None]
+    inputs = [builder.input("x", [1, 1, 1, 5]), builder.constant(np.ones((2, 1, 1, 1), "f4"))]
+    inputs.append(builder.constant([0.0, 0.0]))
     builder.output(builder.builtin("CONV_2D", inputs, options={"stride_w": 1, "stride_h": 1}))
-    with pytest.raises(ModelError, match="has 5 groups of channels, but 2 filters"):
+    dies = RUNTIME.profile.dies_on_more_groups_than_filters
+    message = "has 5 groups of channels, but 2 filters" if dies else "CONV_2D"
+    with pytest.raises(ModelError, match=message):
         Runner(builder.build())
 
 
 def test_a_subgraph_that_calls_itself():
     editor = ModelEditor(load_model(while_model(1)))
     main = editor.graphs[0]
-    main.nodes[0] = replace(main.nodes[0], builtin_options=CalledSubgraphs(1, 0))
+    main.nodes[0] = with_options(main.nodes[0], "WHILE", {"cond_subgraph_index": 1})
     with pytest.raises(ModelError, match="calls itself"):
         Runner(editor.write())
 

@@ -14,6 +14,7 @@ from tflite_ext.bridge.runtime import Runtime, runtime_of
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error, ModelError, UsageError, printable
 from tflite_ext.model.builtins import builtin_name
+from tflite_ext.model.fatal import refusal
 from tflite_ext.model.load import load_model
 from tflite_ext.resolver import OpResolver, OpSource
 
@@ -94,14 +95,18 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
             settings = Settings.of(ops, resolver, builtins, backend, device)
             arguments = dict(stock_signature.bind(None, *args, **kwargs).arguments)
             del arguments["self"]
-            _construct(self, super().__init__, settings, arguments)
+            _construct(self, super().__init__, runtime, settings, arguments)
 
     Interpreter.__module__, Interpreter.__qualname__ = "tflite_ext", "Interpreter"
     return Interpreter
 
 
 def _construct(
-    interpreter: Any, stock_init: Any, settings: Settings, arguments: dict[str, Any]
+    interpreter: Any,
+    stock_init: Any,
+    runtime: Runtime,
+    settings: Settings,
+    arguments: dict[str, Any],
 ) -> None:
     given = (arguments.pop("model_path", None), arguments.pop("model_content", None))
     sources = [source for source in given if source is not None]
@@ -110,6 +115,9 @@ def _construct(
     if len(sources) != 1:
         raise UsageError("give either model_path or model_content")
     model = load_model(sources[0])
+    if problem := refusal(model, runtime.profile):
+        raise ModelError(f"{model.label} {problem}")
+    interpreter._checked_model = model  # while it lives, equal files share its bytes
     # The user's delegates find our custom nodes resolved, and have first choice of the builtins.
     theirs = list(arguments.get("experimental_delegates") or ())
     first = [Delegate(settings, custom_only=True)] if theirs else []

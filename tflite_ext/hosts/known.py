@@ -15,6 +15,9 @@ LITERT_1_1 = Profile(
     ratio_type="float32",
     misapplies_shared_alpha=False,
     dies_on_smallest_int32_abs=False,
+    dies_on_more_groups_than_filters=False,
+    dies_on_small_result_scale=("ADD",),
+    has_block_scales=True,
 )
 LITERT_1_3 = replace(
     LITERT_1_1, neg_types=("float16", "float32", "int8", "int16", "int32", "int64")

@@ -27,3 +27,11 @@ class Profile:
     """Whether XNNPACK gives a float PRELU's single alpha to the first channel only."""
 
     dies_on_smallest_int32_abs: bool = True
+    dies_on_more_groups_than_filters: bool = True
+    """Whether CONV_2D divides by zero there, where it should return an error."""
+
+    dies_on_small_result_scale: tuple[str, ...] = ("ADD", "SUB")
+    """The quantised builtins that abort where the result's scale is far below the inputs'."""
+
+    has_block_scales: bool = False
+    """Whether it knows blockwise quantisation. One that does not gives zeros, or crashes."""

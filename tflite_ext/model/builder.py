@@ -27,7 +27,8 @@ class ModelBuilder:
     b'TFL3'
 
     A node's output is like its first input, unless `output` gives a `tensor()` or a list of them.
-    A dimension of -1 or None is dynamic, and starts as 1.
+    A dimension of -1 or None is dynamic, and starts as 1. A `dtype` is NumPy's, or the name of a
+    type that NumPy lacks: "string", "variant", "resource", "bfloat16" or "int4".
     """
 
     def __init__(self) -> None:
@@ -60,7 +61,7 @@ class ModelBuilder:
         return self._graph.tensor(shape, dtype, quantization)
 
     def constant(self, values: npt.ArrayLike, quantization: Quantization | None = None) -> Tensor:
-        """Arrays keep their type; Python numbers become float32 or int32."""
+        """Arrays keep their type; Python numbers become float32 or int32, and strings text."""
         return self._graph.constant(values, quantization)
 
     def custom(

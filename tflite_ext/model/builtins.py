@@ -1,51 +1,23 @@
-"""Builtin ops by name, and their options, from the schema classes of the `tflite` package."""
+"""The builtin ops: their names, codes and versions, and the table that holds each one's options."""
 
 from __future__ import annotations
 
 import functools
-import importlib.util
-import numbers
 import re
 import struct
-from collections.abc import Callable
-from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from tflite_ext.contract import Options
 from tflite_ext.errors import UsageError
-from tflite_ext.model.schema import ACTIVATIONS, PADDINGS, TYPE_CODES
+from tflite_ext.model.builtin_schema import ENUMS, NAMES, OPTION_TABLES
+from tflite_ext.model.flatbuffer import Slot, Table, table_class
 from tflite_ext.tensor import Tensor
 
-SHARED_OPTION_TABLES = {
-    "Pool2DOptions": ("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"),
-    "ReducerOptions": (
-        *("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "REDUCE_ANY", "REDUCE_ALL"),
-    ),
-    "L2NormOptions": ("L2_NORMALIZATION",),
-    "Conv3DOptions": ("CONV_3D_TRANSPOSE",),
-    "SequenceRNNOptions": ("UNIDIRECTIONAL_SEQUENCE_RNN",),
-    "RandomOptions": ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"),
-}
-ENUMS = {
-    "padding": PADDINGS,
-    "fused_activation_function": ACTIVATIONS,
-    "mode": ("REFLECT", "SYMMETRIC"),
-}
-# The schema's own default for these is 0, which gives nonsense.
-_UNIT_STRIDES = {"stride_w": 1, "stride_h": 1}
-DEFAULT_OPTIONS: dict[str, Options] = {
-    "SOFTMAX": {"beta": 1.0},
-    "CONV_2D": _UNIT_STRIDES,
-    "DEPTHWISE_CONV_2D": _UNIT_STRIDES,
-    "TRANSPOSE_CONV": _UNIT_STRIDES,
-    "MAX_POOL_2D": _UNIT_STRIDES,
-    "AVERAGE_POOL_2D": _UNIT_STRIDES,
-    "L2_POOL_2D": _UNIT_STRIDES,
-}
-TEXT_OPTIONS = ("container", "shared_name")
+BUILTIN_NAMES = tuple(NAMES.split())
+BUILTIN_CODES = {name: code for code, name in enumerate(BUILTIN_NAMES)}
+STRUCT_CODES = {"int": "i", "uint": "I", "long": "q", "float": "f", "bool": "B", "ubyte": "B"}
+RETIRED = "-"
 # The op version that introduced an input type, for the ops that twins keep in that type.
 VERSIONS = {
     "ABS": {"int8": 2, "int16": 3},
@@ -59,107 +31,82 @@ VERSIONS = {
 }
 
 
-@functools.cache
-def _schema_module(name: str) -> ModuleType:
-    """Importing the package would load all 200 modules, which takes as long as NumPy does."""
-    package = importlib.util.find_spec("tflite")
-    assert package and package.origin
-    path = Path(package.origin).with_name(f"{name}.py")
-    spec = importlib.util.spec_from_file_location(f"tflite.{name}", path)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-@functools.cache
-def _enum(name: str) -> dict[str, int]:
-    members = vars(getattr(_schema_module(name), name))
-    return {key: value for key, value in members.items() if not key.startswith("_")}
-
-
-@functools.cache
 def builtin_name(code: int) -> str:
-    names = (name for name, value in _enum("BuiltinOperator").items() if value == code)
-    return next(names, f"BUILTIN_{code}")
+    return BUILTIN_NAMES[code] if 0 <= code < len(BUILTIN_NAMES) else f"BUILTIN_{code}"
 
 
 def builtin_code(name: str) -> int:
-    if name not in _enum("BuiltinOperator"):
+    if name not in BUILTIN_CODES:
         raise UsageError(f"{name!r} is no builtin op; names are the schema's, such as CONV_2D")
-    return _enum("BuiltinOperator")[name]
+    return BUILTIN_CODES[name]
 
 
 def default_version(name: str, first_input: Tensor | None) -> int:
     oldest = 2 if name == "BROADCAST_TO" else 1  # no runtime registers its version 1
-    return VERSIONS.get(name, {}).get(first_input.dtype.name, oldest) if first_input else oldest
+    return VERSIONS.get(name, {}).get(first_input.type_name, oldest) if first_input else oldest
 
 
-def pool_options(
-    padding: str, stride_w: int, stride_h: int, width: int, height: int, activation: int
-) -> Options:
-    """A builtin pool's options as a custom node would spell them, so that an op reads one form."""
-    return {
-        "filter": [height, width],
-        "strides": [stride_h, stride_w],
-        "padding": padding,
-        "activation": ACTIVATIONS[activation] if 0 <= activation < len(ACTIVATIONS) else activation,
-    }
+class Option(NamedTuple):
+    """One field of an options table. `type` is the schema's, or that of a vector's elements."""
+
+    type: str
+    is_vector: bool
+    members: list[str]
+    slot: Slot
 
 
-def options_writer(op: str, options: Options) -> tuple[int, Callable[[Any], int]]:
-    """The union type of an op's options table, and a function that writes the table."""
-    types = _enum("BuiltinOptions")
-    candidates = [table for table, ops in SHARED_OPTION_TABLES.items() if op in ops]
-    candidates += [table for table in types if _key(table) == _key(op + "options")]
-    if not candidates:
-        raise UsageError(f"{op} takes no options")
-    table = candidates[0]
-    module = vars(_schema_module(table))
-    fields = [n.removeprefix(f"{table}Add") for n in module if n.startswith(f"{table}Add")]
-    names = {_key(field): re.sub(r"(?<!^)(?=[A-Z])", "_", field).lower() for field in fields}
-    adders = {_key(field): module[f"{table}Add{field}"] for field in fields}
-    vectors = {_key(field) for field in fields if f"{table}Start{field}Vector" in module}
-    values = {}
-    for given, value in options.items():
-        if (key := _key(given)) not in names:
-            raise UsageError(
-                f"{op} has no option {given!r}; it has {', '.join(names.values()) or 'none'}"
-            )
-        values[key] = _option_value(names[key], value, key in vectors)
+class OptionsTable:
+    """One kind of options table: member `number` of the operator's field `union`."""
 
-    def write(builder: Any) -> int:
-        stored = dict(values)
-        for key, value in values.items():
-            if isinstance(value, str):
-                stored[key] = builder.CreateString(value)
-            elif isinstance(value, np.ndarray):
-                stored[key] = builder.CreateNumpyVector(value)
-        module["Start"](builder)
-        for key, value in stored.items():
-            try:
-                adders[key](builder, value)
-            except (struct.error, TypeError):
-                raise UsageError(f"{op}'s {names[key]} cannot hold {value!r}") from None
-        return int(module["End"](builder))
+    def __init__(self, union: str, number: int, declaration: str) -> None:
+        self.union = union
+        self.number = number
+        self._declaration = declaration
 
-    return types[table], write
+    @functools.cached_property
+    def options(self) -> dict[str, Option]:
+        return {name: option for name, option in self._fields.items() if name[0] != RETIRED}
+
+    @functools.cached_property
+    def cls(self) -> type[Table]:
+        return table_class("Options", {name: field.slot for name, field in self._fields.items()})
+
+    @functools.cached_property
+    def _fields(self) -> dict[str, Option]:
+        fields = {}
+        for position, text in enumerate(self._declaration.split()):
+            text, _, default = text.partition("=")
+            name, _, kind = text.partition(":")
+            key = f"{name}{position}" if name == RETIRED else name
+            fields[key] = _option(kind or "int", int(default or 0))
+        return fields
 
 
-def _key(name: str) -> str:
-    return name.replace("_", "").lower()
+def _option(declared: str, default: int) -> Option:
+    kind = declared.strip("[]")
+    if kind == "string":
+        return Option(kind, False, [], Slot("string"))
+    code, members = ENUMS.get(kind) or (STRUCT_CODES[kind], "")
+    if kind == declared:
+        slot = Slot("scalar", struct.Struct("<" + code), default)
+    else:
+        slot = Slot("integers") if code == "i" else Slot("array", np.dtype("<" + code))
+    return Option(kind, kind != declared, members.split(), slot)
 
 
-def _option_value(name: str, value: Any, is_vector: bool) -> Any:
-    if isinstance(value, str) and name in ENUMS:
-        if value not in ENUMS[name]:
-            raise UsageError(f"{name} is {value!r}; it must be one of {', '.join(ENUMS[name])}")
-        return ENUMS[name].index(value)
-    if name.endswith("type") and not isinstance(value, int):
-        return TYPE_CODES[np.dtype(value)]
-    if is_vector:
-        return np.array(value, np.float32 if name == "boundaries" else np.int32).ravel()
-    kind = str if name in TEXT_OPTIONS else numbers.Real | np.bool_
-    if not isinstance(value, kind):
-        raise UsageError(f"{name} is {value!r}; it must be {'text' if kind is str else 'a number'}")
-    return value
+def _tables_by_builtin() -> dict[str, OptionsTable]:
+    tables: dict[str, OptionsTable] = {}
+    for union, text in OPTION_TABLES.items():
+        for number, names, fields in re.findall(r"(\d+) ([^(]+)\(([^)]*)\)", text):
+            tables |= dict.fromkeys(names.split(), OptionsTable(union, int(number), fields))
+    return tables
+
+
+OPTIONS_TABLES = _tables_by_builtin()
+_BY_MEMBER = {(table.union, table.number): table for table in OPTIONS_TABLES.values()}
+
+
+def options_class(union: str, number: int) -> type[Table]:
+    """The class to read a union's member with. Of an unknown one only the outline is checked."""
+    table = _BY_MEMBER.get((union, number))
+    return table.cls if table else Table

@@ -1,6 +1,7 @@
 """What must hold in a model for a runtime to load it safely.
 
-Each message continues a sentence that starts with the model's name.
+Each message continues a sentence that starts with the model's name. Every load pays for these
+checks, so a message is put together only when there is something to say.
 """
 
 from __future__ import annotations
@@ -11,19 +12,31 @@ from collections.abc import Iterable, Sequence
 
 from tflite_ext.errors import ModelError, printable
 from tflite_ext.limits import MAX_RANK, shape_problem
-from tflite_ext.model.fatal import fatal_problem
+from tflite_ext.model.builtin_options import CALLS, stored_table
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import (
     CUSTOM,
     DTYPES,
     SCHEMA_VERSION,
     TYPE_NAMES,
-    CalledSubgraphs,
+    QuantizationDef,
     TensorDef,
 )
+from tflite_ext.tensor import Shape
 
-OPS_WITH_OPTIONAL_INPUTS = ("CONV", "FULLY_CONNECTED", "LSTM", "RNN", "SVDF", "LSH", "STABLEHLO")
-CALLS = {"IF": 2, "WHILE": 2, "CALL_ONCE": 1}
+ITEM_SIZES = {code: dtype.itemsize for code, dtype in DTYPES.items()}
+# The builtins whose kernels look for an input of -1, which leaves it out, with the position of
+# the first input that may be. The others would read a tensor that does not exist.
+FIRST_OPTIONAL_INPUT = {
+    **dict.fromkeys(("IF", "LSH_PROJECTION", "SVDF"), 1),
+    **dict.fromkeys(("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"), 1),
+    **dict.fromkeys(("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"), 1),
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_3D", "FULLY_CONNECTED"), 2),
+    **dict.fromkeys(("PAD", "PADV2"), 2),
+    **dict.fromkeys(("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE"), 3),
+    **dict.fromkeys(("WHILE", "STABLEHLO_COMPOSITE"), 0),
+    "STABLEHLO_CASE": 1,
+}
 
 
 def check_model(model: Model) -> None:
@@ -36,24 +49,33 @@ def check_model(model: Model) -> None:
         if code.code < 0 or (code.code == CUSTOM and not code.custom_code):
             raise _damaged("it lists an op that has neither a code nor a name")
     for buffer in root.buffers:
-        _check_extent(model, buffer.offset, buffer.size)
+        if buffer.offset > 1:
+            _check_extent(model, buffer.offset + buffer.size)
     _check_indices("metadata", [entry.index for entry in root.metadata], "buffer", root.buffers)
     for signature in root.signatures:
         owner = f"signature '{printable(signature.key)}'"
         _check_indices(owner, [signature.subgraph], "subgraph", root.subgraphs)
         indices = [entry.index for entry in (*signature.inputs, *signature.outputs)]
         _check_indices(owner, indices, "tensor", root.subgraphs[signature.subgraph].tensors)
+    calls: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
     for number, subgraph in enumerate(root.subgraphs):
         ends = (*subgraph.inputs, *subgraph.outputs)
         _check_indices(f"subgraph {number}", ends, "tensor", subgraph.tensors)
-        for index, tensor in enumerate(subgraph.tensors):
-            _check_tensor(model, f"tensor {index} '{printable(tensor.name)}'", tensor)
+        _check_tensors(model, subgraph.tensors)
+        calls.add(number, *_check_nodes(model, number))
         _check_dataflow(model, number)
-    _check_calls(model)
+    try:
+        calls.prepare()
+    except graphlib.CycleError as error:
+        raise _damaged(f"subgraph {error.args[1][0]} calls itself") from None
 
 
 def _damaged(what: str) -> ModelError:
     return ModelError(f"is damaged: {what}")
+
+
+def _named(index: int, tensor: TensorDef) -> str:
+    return f"tensor {index} '{printable(tensor.name)}'"
 
 
 def _check_indices(owner: object, indices: Iterable[int], kind: str, of: Sequence[object]) -> None:
@@ -62,109 +84,124 @@ def _check_indices(owner: object, indices: Iterable[int], kind: str, of: Sequenc
             raise _damaged(f"{owner} refers to {kind} {index}, but there are {len(of)}")
 
 
-def _check_extent(model: Model, offset: int, size: int) -> None:
-    if offset > 1 and offset + size > len(model.content):
+def _check_extent(model: Model, end: int) -> None:
+    if end > len(model.content):
         raise ModelError(
             f"is truncated or damaged: it has {len(model.content):,} bytes, "
-            f"but its data ends at byte {offset + size:,}"
+            f"but its data ends at byte {end:,}"
         )
 
 
-def _check_tensor(model: Model, owner: str, tensor: TensorDef) -> None:
-    if tensor.type >= len(TYPE_NAMES):
-        raise ModelError(f"is damaged or too new: {owner} has the unknown type {tensor.type}")
-    if tensor.buffer:
-        _check_indices(owner, [tensor.buffer], "buffer", model.root.buffers)
-    item_size = DTYPES[tensor.type].itemsize if tensor.type in DTYPES else 1
-    # A constant's size is bounded by the file's.
-    stored = model.is_constant(tensor) and len(tensor.shape) <= MAX_RANK and not tensor.sparsity
-    if problem := shape_problem(tensor.shape, 0 if stored else item_size):
-        raise ModelError(f"cannot be loaded: {owner} {problem}")
-    if stored and tensor.type in DTYPES and not tensor.external_buffer:
-        found = model.buffer_bytes(model.root.buffers[tensor.buffer]).size
-        if found < (needed := math.prod(tensor.shape) * item_size):
-            raise _damaged(f"{owner} needs {needed:,} bytes, but its buffer has {found:,}")
-    _check_quantization(owner, tensor)
+def _check_tensors(model: Model, tensors: Sequence[TensorDef]) -> None:
+    sizes = model.buffer_sizes
+    good_shapes: set[tuple[Shape, int]] = set()
+    for index, tensor in enumerate(tensors):
+        if tensor.type >= len(TYPE_NAMES):
+            problem = f"{_named(index, tensor)} has the unknown type {tensor.type}"
+            raise ModelError(f"is damaged or too new: {problem}")
+        if tensor.buffer >= len(sizes):
+            _check_indices(_named(index, tensor), [tensor.buffer], "buffer", model.root.buffers)
+        shape, found = tensor.shape, sizes[tensor.buffer]
+        is_stored = (found or tensor.external_buffer) and not tensor.sparsity
+        # A constant's size is bounded by the file's.
+        counted = 0 if is_stored and len(shape) <= MAX_RANK else ITEM_SIZES.get(tensor.type, 1)
+        if (shape, counted) not in good_shapes:
+            if excess := shape_problem(shape, counted):
+                raise ModelError(f"cannot be loaded: {_named(index, tensor)} {excess}")
+            good_shapes.add((shape, counted))
+        fault = _data_fault(model, tensor) if is_stored and not tensor.external_buffer else None
+        if not fault and tensor.quantization:
+            fault = _quantization_fault(tensor.quantization, shape, len(tensors))
+        if fault:
+            raise _damaged(f"{_named(index, tensor)} {fault}")
 
 
-def _check_quantization(owner: str, tensor: TensorDef) -> None:
-    stored = tensor.quantization
-    if stored is None or stored.scale is None or not stored.scale.size:
-        return
-    scales = stored.scale.size
-    zero_points = 0 if stored.zero_point is None else stored.zero_point.size
+def _data_fault(model: Model, tensor: TensorDef) -> str | None:
+    found = model.buffer_sizes[tensor.buffer]
+    if found < (needed := math.prod(tensor.shape) * ITEM_SIZES.get(tensor.type, 0)):
+        return f"needs {needed:,} bytes, but its buffer has {found:,}"
+    return None
+
+
+def _quantization_fault(stored: QuantizationDef, shape: Shape, tensor_count: int) -> str | None:
+    if (blocks := stored.block_scales) and not (
+        0 <= blocks.scales < tensor_count and blocks.zero_points < tensor_count
+    ):
+        return "has its scales or zero points in a tensor that does not exist"
+    if stored.scale is None or not (scales := len(stored.scale)):
+        return None
+    zero_points = 0 if stored.zero_point is None else len(stored.zero_point)
     if zero_points not in (1, scales):
-        raise _damaged(f"{owner} has {scales} scales but {zero_points} zero points")
-    axis = stored.quantized_dimension
-    if scales > 1 and len(tensor.shape) == 1:
-        axis = 0  # the only meaning that it can have; see `repair`
-    if scales > 1 and not (0 <= axis < len(tensor.shape) and tensor.shape[axis] == scales):
-        raise _damaged(f"{owner} has {scales} scales on axis {axis} of {list(tensor.shape)}")
+        return f"has {scales} scales but {zero_points} zero points"
+    # On a vector, axis 0 is the only meaning that it can have; see `repair`.
+    axis = 0 if len(shape) == 1 else stored.quantized_dimension
+    if scales > 1 and not (0 <= axis < len(shape) and shape[axis] == scales):
+        return f"has {scales} scales on axis {axis} of {list(shape)}"
+    return None
+
+
+def _check_nodes(model: Model, number: int) -> set[int]:
+    """Checks what each node refers to, and returns the subgraphs that they call."""
+    subgraph, names = model.root.subgraphs[number], model.op_names
+    existing = set(range(len(subgraph.tensors)))
+    called: set[int] = set()
+    for index, operator in enumerate(subgraph.nodes):
+        if operator.opcode_index >= len(names):
+            _check_indices(f"node {index}", [operator.opcode_index], "op code", names)
+        if not existing.issuperset(operator.inputs + operator.outputs + operator.intermediates):
+            _check_operands(StoredNode(model, number, index))
+        if (start := operator.large_custom_options_offset) > 1:
+            _check_extent(model, start + operator.large_custom_options_size)
+        if names[operator.opcode_index] in CALLS:
+            called.update(_checked_calls(StoredNode(model, number, index)))
+    return called
+
+
+def _check_operands(node: StoredNode) -> None:
+    operator = node.operator
+    first = 0 if node.is_custom else FIRST_OPTIONAL_INPUT.get(node.name, len(operator.inputs))
+    given = [x for position, x in enumerate(operator.inputs) if x != -1 or position < first]
+    operands = (*given, *operator.outputs, *operator.intermediates)
+    _check_indices(node, operands, "tensor", node.graph.tensors)
+
+
+def _checked_calls(node: StoredNode) -> tuple[int, ...]:
+    if not node.is_custom and not stored_table(node.name, node.operator):
+        raise _damaged(f"{node} does not say which subgraph it calls")
+    called = node.called_subgraphs
+    _check_indices(node, called, "subgraph", node.model.root.subgraphs)
+    return called
 
 
 def _check_dataflow(model: Model, number: int) -> None:
     """Stock reads stale memory, or crashes, where a tensor has no single source before its use."""
-    subgraph = model.root.subgraphs[number]
+    subgraph, sizes = model.root.subgraphs[number], model.buffer_sizes
     tensors = subgraph.tensors
-    fixed = {index for index, tensor in enumerate(tensors) if model.is_constant(tensor)}
+    fixed = {
+        n for n, tensor in enumerate(tensors) if sizes[tensor.buffer] or tensor.external_buffer
+    }
     if number == 0 and (both := fixed.intersection(subgraph.inputs)):
         raise _damaged(f"tensor {min(both)} is both an input and a constant")
-    written = fixed | set(subgraph.inputs)
+    written = {-1, *fixed, *subgraph.inputs}
+    results = {index for operator in subgraph.nodes for index in operator.outputs}
 
-    def check_read(reader: object, index: int) -> None:
-        tensor = tensors[index]
-        needs_source = not tensor.is_variable and 0 not in tensor.shape and tensor.type in DTYPES
-        if needs_source and index not in written:
-            name = printable(tensor.name)
-            raise _damaged(f"{reader} reads tensor {index} '{name}' before anything writes it")
+    def check_reads(reader: object, indices: Iterable[int]) -> None:
+        for index in indices:
+            tensor = tensors[index]
+            needs_source = not tensor.is_variable and 0 not in tensor.shape
+            if index not in written and needs_source and tensor.type in DTYPES:
+                raise _damaged(f"{reader} reads {_named(index, tensor)} before anything writes it")
 
-    for node in model.nodes(number):
-        _check_node(node)
-        # Old converters gave RESHAPE a shape input with no data, beside its options.
-        for index in node.operator.inputs[: 1 if node.name == "RESHAPE" else None]:
-            if index >= 0:
-                check_read(node, index)
-        for index in node.operator.outputs:
-            if index in written:
+    for position, operator in enumerate(subgraph.nodes):
+        if not written.issuperset(operator.inputs):
+            node = StoredNode(model, number, position)
+            if node.is_custom:  # an accelerator's scratch memory is an input that nothing writes
+                check_reads(node, results.intersection(operator.inputs))
+            else:  # old converters gave RESHAPE a shape input with no data, beside its options
+                check_reads(node, operator.inputs[: 1 if node.name == "RESHAPE" else None])
+        for index in operator.outputs:
+            if index in written and (index in fixed or not tensors[index].is_variable):
+                node = StoredNode(model, number, position)
                 raise _damaged(f"{node} writes tensor {index}, which already has a source")
             written.add(index)
-    for index in subgraph.outputs:
-        check_read(f"subgraph {number}'s result", index)
-
-
-def _check_node(node: StoredNode) -> None:
-    operator, tensors = node.operator, node.graph.tensors
-    codes = node.model.root.operator_codes
-    _check_indices(f"node {node.index}", [operator.opcode_index], "op code", codes)
-    inputs = operator.inputs
-    if -1 in inputs:
-        optional = any(part in node.name for part in OPS_WITH_OPTIONAL_INPUTS) and inputs[0] != -1
-        if node.is_custom or optional:
-            inputs = tuple(index for index in inputs if index != -1)
-    _check_indices(node, (*inputs, *operator.outputs, *operator.intermediates), "tensor", tensors)
-    _check_extent(
-        node.model, operator.large_custom_options_offset, operator.large_custom_options_size
-    )
-    if problem := fatal_problem(node):
-        raise _damaged(f"{node} {problem}")
-
-
-def _called_subgraphs(node: StoredNode) -> tuple[int, ...]:
-    if node.is_custom or node.name not in CALLS:
-        return ()
-    options = node.operator.builtin_options
-    if not isinstance(options, CalledSubgraphs):
-        raise _damaged(f"{node} does not say which subgraph it calls")
-    return (options.first, options.second)[: CALLS[node.name]]
-
-
-def _check_calls(model: Model) -> None:
-    calls: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
-    for node in model.nodes():
-        if called := _called_subgraphs(node):
-            _check_indices(node, called, "subgraph", model.root.subgraphs)
-            calls.add(node.subgraph, *called)
-    try:
-        calls.prepare()
-    except graphlib.CycleError as error:
-        raise _damaged(f"subgraph {error.args[1][0]} calls itself") from None
+    check_reads(f"subgraph {number}'s result", subgraph.outputs)

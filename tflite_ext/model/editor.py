@@ -11,12 +11,13 @@ import numpy.typing as npt
 from tflite_ext.contract import Options
 from tflite_ext.errors import UsageError
 from tflite_ext.model import builtins
+from tflite_ext.model.builtin_options import with_options
 from tflite_ext.model.model import Model
 from tflite_ext.model.options import encode_options
 from tflite_ext.model.schema import (
     CUSTOM,
     SCHEMA_VERSION,
-    TYPE_CODES,
+    TYPE_NAMES,
     BufferDef,
     ModelDef,
     OperatorCode,
@@ -26,10 +27,13 @@ from tflite_ext.model.schema import (
     TensorDef,
 )
 from tflite_ext.model.write import write_model
-from tflite_ext.tensor import Quantization, Shape, Tensor
+from tflite_ext.tensor import Array, Quantization, Shape, Tensor
+from tflite_ext.text import as_text, pack_text
 
 
 class ModelEditor:
+    """A model being built or changed. The `original` is left as it is; `write` gives the file."""
+
     def __init__(self, original: Model | None = None) -> None:
         self._content = original.content if original else b""
         self._root = original.root if original else ModelDef(version=SCHEMA_VERSION)
@@ -64,7 +68,7 @@ class ModelEditor:
 
 
 class GraphEditor:
-    """One subgraph. Tensors are known by their `index`."""
+    """One subgraph being built or changed. Tensors are known by their `index`."""
 
     def __init__(self, model: ModelEditor, subgraph: SubgraphDef) -> None:
         self._model = model
@@ -90,13 +94,14 @@ class GraphEditor:
         quantization: Quantization | None = None,
         name: str | None = None,
     ) -> Tensor:
-        if np.dtype(dtype) not in TYPE_CODES:
-            raise UsageError(f"TFLite has no tensors of type {np.dtype(dtype)}")
+        type_name = Tensor((), dtype).type_name
+        if type_name not in TYPE_NAMES:
+            raise UsageError(f"TFLite has no tensors of type {type_name}")
         index = len(self.tensors)
         signature = tuple(-1 if size is None else int(size) for size in shape)
         tensor = Tensor(
             [1 if size == -1 else size for size in signature],
-            dtype,
+            type_name,
             quantization,
             name=f"tensor_{index}" if name is None else name,
             index=index,
@@ -105,7 +110,7 @@ class GraphEditor:
         self.tensors.append(
             TensorDef(
                 shape=tensor.shape,
-                type=TYPE_CODES[tensor.dtype],
+                type=TYPE_NAMES.index(type_name),
                 name=tensor.name,
                 quantization=_stored_quantization(quantization),
                 shape_signature=signature if -1 in signature else (),
@@ -120,14 +125,10 @@ class GraphEditor:
         quantization: Quantization | None = None,
         name: str | None = None,
     ) -> Tensor:
-        data = np.array(values)
-        if not isinstance(values, np.ndarray | np.generic):
-            narrower = {"f": np.float32, "i": np.int32}.get(data.dtype.kind, data.dtype)
-            data = np.array(values, narrower)
-        data = data.astype(data.dtype.newbyteorder("="))
+        data, stored = _constant_data(values)
         tensor = self.tensor(data.shape, data.dtype, quantization, name)
         self.tensors[-1].buffer = len(self._model.buffers)
-        self._model.buffers.append(BufferDef(np.frombuffer(data.tobytes(), np.uint8)))
+        self._model.buffers.append(BufferDef(np.frombuffer(stored, np.uint8)))
         tensor.is_constant, tensor._data = True, data
         return tensor
 
@@ -152,9 +153,7 @@ class GraphEditor:
     ) -> None:
         version = version or builtins.default_version(name, inputs[0] if inputs else None)
         node = self._node(builtins.builtin_code(name), "", version, inputs, outputs)
-        if options := {**builtins.DEFAULT_OPTIONS.get(name, {}), **(options or {})}:
-            node.builtin_options_type, node.builtin_options = builtins.options_writer(name, options)
-        self.nodes.append(node)
+        self.nodes.append(with_options(node, name, options or {}))
 
     def add_custom(
         self,
@@ -182,7 +181,7 @@ class GraphEditor:
         first = inputs[0]
         self.require_own(first)
         shape = first.shape_signature if first.shape == first.declared_shape else first.shape
-        return [self.tensor(shape, first.dtype, first.quantization)]
+        return [self.tensor(shape, first.type_name, first.quantization)]
 
     def require_own(self, tensor: Tensor) -> None:
         if not isinstance(tensor, Tensor) or tensor.index < 0:
@@ -206,6 +205,23 @@ class GraphEditor:
             inputs=tuple(-1 if tensor is None else tensor.index for tensor in inputs),
             outputs=tuple(tensor.index for tensor in outputs),
         )
+
+
+def _constant_data(values: npt.ArrayLike) -> tuple[Array, bytes]:
+    """A constant's values, and the bytes that hold them in a model."""
+    data = np.array(values)
+    if data.dtype.kind in "OSU":
+        try:
+            text = as_text(values)
+            return text, pack_text(text)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"a constant is numbers or text: {error}") from None
+    if data.dtype.name in ("int4", "uint4", "int2"):
+        raise UsageError(f"a constant cannot be {data.dtype.name}, which a model packs")
+    if not isinstance(values, np.ndarray | np.generic):
+        data = np.array(values, {"f": np.float32, "i": np.int32}.get(data.dtype.kind, data.dtype))
+    data = data.astype(data.dtype.newbyteorder("="))
+    return data, data.tobytes()
 
 
 def _stored_quantization(quantization: Quantization | None) -> QuantizationDef | None:

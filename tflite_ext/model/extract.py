@@ -9,7 +9,6 @@ from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, StoredNode
-from tflite_ext.model.schema import Pool2DOptions
 from tflite_ext.tensor import Array, Tensor
 
 
@@ -69,8 +68,6 @@ def one_node_model(
     if stored.is_custom:
         graph.add_custom(stored.name, sources, results, stored.raw_options, stored.code.version)
     else:
-        graph.add_builtin(stored.name, sources, results, version=stored.code.version)
-        if isinstance(options := stored.operator.builtin_options, Pool2DOptions):
-            graph.nodes[-1].builtin_options_type = stored.operator.builtin_options_type
-            graph.nodes[-1].builtin_options = replace(options)
+        options = stored.builtin_options
+        graph.add_builtin(stored.name, sources, results, options, stored.code.version)
     return Entry.of(load_model(editor.write(), label=str(stored))), fed

@@ -1,30 +1,53 @@
-"""Builtin nodes on which stock ends the process, where it should return an error."""
+"""Sound models that a runtime cannot run, and on which it ends the process or returns nonsense."""
 
 from __future__ import annotations
 
 import math
 
-from tflite_ext.model.model import StoredNode, quantization_of
+from tflite_ext.errors import printable
+from tflite_ext.hosts import Profile
+from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import TYPE_NAMES, TensorDef
 
 
-def fatal_problem(node: StoredNode) -> str | None:
-    if node.is_custom or node.name not in ("ADD", "SUB", "CONV_2D"):
-        return None
-    indices = (*node.operator.inputs[:2], *node.operator.outputs)
-    if len(indices) != 3:
-        return None
-    a, b, result = (node.graph.tensors[index] for index in indices)
-    return _group_problem(a, b) if node.name == "CONV_2D" else _scale_problem(a, b, result)
+def refusal(model: Model, host: Profile) -> str | None:
+    """Why this runtime must not be given the model, continuing a sentence after its name."""
+    for number, subgraph in enumerate(model.root.subgraphs):
+        for tensor in () if host.has_block_scales else subgraph.tensors:
+            if tensor.quantization and tensor.quantization.block_scales:
+                return (
+                    f"is newer than {host.name}, which lacks the blockwise quantisation of "
+                    f"{TYPE_NAMES[tensor.type]} tensor '{printable(tensor.name)}'; "
+                    "use the latest LiteRT: pip install -U ai-edge-litert"
+                )
+        for index, operator in enumerate(subgraph.nodes):
+            if model.op_names[operator.opcode_index] in ("ADD", "SUB", "CONV_2D"):
+                node = StoredNode(model, number, index)
+                if problem := _problem(node, host):
+                    return f"would crash {host.name}: {node} {problem}"
+    return None
 
 
-def _scale_problem(*operands: TensorDef) -> str | None:
+def _problem(node: StoredNode, host: Profile) -> str | None:
+    operator, tensors = node.operator, node.graph.tensors
+    operands = [tensors[index] for index in (*operator.inputs[:2], *operator.outputs)]
+    if len(operands) != 3 or node.is_custom:
+        return None
+    if node.name == "CONV_2D":
+        return _group_problem(*operands[:2]) if host.dies_on_more_groups_than_filters else None
+    return _scale_problem(operands, is_bounded=node.name in host.dies_on_small_result_scale)
+
+
+def _scale_problem(operands: list[TensorDef], *, is_bounded: bool) -> str | None:
     type_name = TYPE_NAMES[operands[-1].type]
-    found = [quantization_of(tensor) for tensor in operands]
-    if type_name not in ("int8", "uint8", "int16") or not any(found):
+    if type_name not in ("int8", "uint8", "int16"):
         return None
-    a, b, result = scales = [q.scales[0] if q and not q.is_per_axis else 0.0 for q in found]
-    headroom = 2**15 if type_name == "int16" else 2**20
+    stored = [tensor.quantization and tensor.quantization.scale for tensor in operands]
+    a, b, result = scales = [float(s[0]) if s is not None and len(s) == 1 else 0.0 for s in stored]
+    if not any(scales) and not any(s is not None and len(s) > 1 for s in stored):
+        return None
+    # The kernel shifts its inputs left by this much, and insists on a last factor below 1.
+    headroom = (2**15 if type_name == "int16" else 2**20) if is_bounded else math.inf
     if all(0 < scale < math.inf for scale in scales) and 2 * max(a, b) < headroom * result:
         return None
     return f"cannot combine scales {a:.3g} and {b:.3g} into {result:.3g}"

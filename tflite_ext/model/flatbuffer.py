@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import struct
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,13 +19,18 @@ from tflite_ext.errors import ModelError
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Table:
-    """Fields follow the schema's order. `dataclasses.replace` gives a table with no position."""
+    """One table of a flatbuffer, whose fields a subclass lists in the schema's order.
+
+    `position` is where it lies in its file. `dataclasses.replace` gives a table with none.
+    """
 
     position: int | None = dataclasses.field(default=None, init=False)
     has_unknown_fields: bool = dataclasses.field(default=False, kw_only=True)
 
 
 class Slot(NamedTuple):
+    """How one field is stored. `of` is its layout, element type or class, by `kind`."""
+
     kind: str
     of: Any = None
     default: Any = None
@@ -63,105 +68,126 @@ def tables(cls: type[Table], limit: int | None = None) -> Any:
     return _field(Slot("tables", cls, (), limit))
 
 
-def union(members: Mapping[int, type[Table]]) -> Any:
-    """A table whose type is in the field before. Of unlisted types only the outline is checked."""
-    return _field(Slot("union", members))
+def union(member: Callable[[int], type[Table]]) -> Any:
+    """A table whose class `member` chooses, from the number in the field before."""
+    return _field(Slot("union", member))
+
+
+def table_class(name: str, fields: Mapping[str, Slot]) -> type[Table]:
+    """A kind of table that is known only at run time. A dataclass would take a millisecond."""
+    defaults = {field: slot.default for field, slot in fields.items()}
+    return type(name, (Table,), defaults | {"_slots": list(fields.items())})
 
 
 @functools.cache
 def slots(cls: type) -> list[tuple[str, Slot]]:
-    return [(f.name, f.metadata["slot"]) for f in dataclasses.fields(cls) if f.metadata]
+    """The fields of a kind of table, in the schema's order."""
+    declared = [(f.name, f.metadata["slot"]) for f in dataclasses.fields(cls) if f.metadata]
+    return getattr(cls, "_slots", declared)
 
 
 T = TypeVar("T", bound=Table)
-_UINT = struct.Struct("<I")
-_INT = struct.Struct("<i")
-_USHORT = struct.Struct("<H")
+_unpack_uint = struct.Struct("<I").unpack_from
+_unpack_int = struct.Struct("<i").unpack_from
+
+
+class _Layout(NamedTuple):
+    """Where the fields lie in all the tables of one class that share a vtable."""
+
+    scalars: list[tuple[str, int, Callable[..., tuple[Any, ...]]]]
+    references: list[tuple[str, int, str, Any, int | None]]
+    last_unknown_field: int
 
 
 class Reader:
+    """Reads a file's tables. `struct` and NumPy refuse whatever would pass the end of the file."""
+
     def __init__(self, content: bytes | memoryview) -> None:
         self._content = content
         self._counts: Counter[str] = Counter()
-        self._vtables: dict[int, tuple[int, ...]] = {}
+        self._layouts: dict[tuple[type, int], _Layout] = {}
         # Offsets can share a target, so a small file could ask for endless work.
         self._budget = 8 * len(content) + 2**20
 
     def root(self, cls: type[T]) -> T:
-        return self._table(cls, self._follow(0))
-
-    def _table(self, cls: type[T], position: int) -> T:
-        offsets = self._vtable(position - self._read(_INT, position))
-        fields = slots(cls)  # type: ignore[arg-type]
-        self._spend(4 + len(offsets))
-        if offsets:
-            self._require(position, max(offsets) + 1)
-        present = [
-            (*field, position + at) for field, at in zip(fields, offsets, strict=False) if at
-        ]
-        for name, slot, at in present:
-            if slot.limit:
-                self._count(name, self._read(_UINT, self._follow(at)), slot.limit)
-        values: dict[str, Any] = {}
-        for name, slot, at in present:
-            if slot.kind == "scalar":
-                values[name] = self._read(slot.of, at)
-            elif slot.kind == "union":
-                member = slot.of.get(values.get(f"{name}_type"), Table)
-                values[name] = self._table(member, self._follow(at))
-            else:
-                values[name] = self._referenced(slot, self._follow(at))
-        result = cls(**values, has_unknown_fields=any(offsets[len(fields) :]))
-        result.position = position
-        return result
-
-    def _referenced(self, slot: Slot, position: int) -> Any:
-        if slot.kind == "table":
-            return self._table(slot.of, position)
-        length, start = self._read(_UINT, position), position + 4
-        if slot.kind == "array":
-            self._require(start, length * slot.of.itemsize)
-            return np.frombuffer(self._content, slot.of, length, start)
-        self._require(start, length + 1 if slot.kind == "string" else 4 * length)
-        self._spend(length)
-        if slot.kind == "string":
-            return str(self._content[start : start + length], errors="backslashreplace")
-        if slot.kind == "integers":
-            return struct.unpack_from(f"<{length}i", self._content, start)
-        return tuple(self._table(slot.of, self._follow(start + 4 * i)) for i in range(length))
-
-    def _vtable(self, position: int) -> tuple[int, ...]:
-        if position not in self._vtables:
-            size = self._read(_USHORT, position)
-            self._require(position, size)
-            count = max(0, size // 2 - 2)
-            self._vtables[position] = struct.unpack_from(f"<{count}H", self._content, position + 4)
-        return self._vtables[position]
-
-    def _follow(self, position: int) -> int:
-        return position + self._read(_UINT, position)
-
-    def _read(self, layout: struct.Struct, position: int) -> int:
-        self._require(position, layout.size)
-        value: int = layout.unpack_from(self._content, position)[0]
-        return value
-
-    def _require(self, position: int, size: int) -> None:
-        if position < 0 or position + size > len(self._content):
+        try:
+            return self._table(cls, _unpack_uint(self._content)[0])
+        except ModelError:
+            raise
+        except (struct.error, ValueError, IndexError, OverflowError):
             raise ModelError(
                 f"is truncated or damaged: it has {len(self._content):,} bytes, "
-                f"but refers to byte {position + size if position >= 0 else position:,}"
-            )
+                "but refers to data outside them"
+            ) from None
 
-    def _count(self, name: str, added: int, limit: int) -> None:
-        self._counts[name] += added
-        if self._counts[name] > limit:
-            found = f"{self._counts[name]:,} {name}"
-            if 4 * added > len(self._content):
-                raise ModelError(f"is truncated or damaged: it claims {found}")
-            raise ModelError(f"has {found}; the limit is {limit:,}")
+    def _table(self, cls: type[T], position: int) -> T:
+        """Loading spends most of its time here, so the usual kinds of field are read in line."""
+        content = self._content
+        key = cls, position - _unpack_int(content, position)[0]
+        scalars, references, unknown = self._layouts.get(key) or self._layout(*key)
+        values: dict[str, Any] = {"position": position}
+        for name, offset, unpack in scalars:
+            values[name] = unpack(content, position + offset)[0]
+        for name, offset, kind, of, limit in references:
+            at = position + offset
+            at += _unpack_uint(content, at)[0]
+            if kind == "table":
+                values[name] = self._table(of, at)
+                continue
+            if kind == "union":
+                values[name] = self._table(of(values.get(name + "_type", 0)), at)
+                continue
+            (length,) = _unpack_uint(content, at)
+            at += 4
+            if kind == "array":
+                values[name] = np.frombuffer(content, of, length, at)
+                continue
+            if kind == "integers":
+                values[name] = struct.unpack_from(f"<{length}i", content, at)
+            elif kind == "string":
+                content[at + length]  # its final NUL must be in the file too
+                values[name] = str(content[at : at + length], "utf-8", "backslashreplace")
+            else:
+                values[name] = self._tables(of, at, length, name, limit)
+            self._budget -= length
+            if self._budget < 0:
+                raise _endless()
+        if unknown:
+            content[position + unknown]
+            values["has_unknown_fields"] = True
+        result = object.__new__(cls)  # absent fields are the class's defaults
+        result.__dict__ = values
+        return result
 
-    def _spend(self, work: int) -> None:
-        self._budget -= work
+    def _tables(
+        self, cls: type[T], start: int, length: int, name: str, limit: int | None
+    ) -> tuple[T, ...]:
+        offsets = struct.unpack_from(f"<{length}I", self._content, start)
+        if limit:
+            self._counts[name] += length
+            if self._counts[name] > limit:
+                raise ModelError(f"has {self._counts[name]:,} {name}; the limit is {limit:,}")
+        self._budget -= 16 * length
+        return tuple([self._table(cls, start + 4 * n + to) for n, to in enumerate(offsets)])
+
+    def _layout(self, cls: type, vtable: int) -> _Layout:
+        if vtable < 0:
+            raise IndexError(vtable)
+        (size,) = struct.unpack_from("<H", self._content, vtable)
+        offsets = struct.unpack_from(f"<{size // 2}H", self._content, vtable)[2:]
+        self._budget -= size
         if self._budget < 0:
-            raise ModelError("is damaged: its tables refer to far more data than the file holds")
+            raise _endless()
+        fields = slots(cls)
+        layout = _Layout([], [], max(offsets[len(fields) :], default=0))
+        for (name, slot), offset in zip(fields, offsets, strict=False):
+            if offset and slot.kind == "scalar":
+                layout.scalars.append((name, offset, slot.of.unpack_from))
+            elif offset:
+                layout.references.append((name, offset, slot.kind, slot.of, slot.limit))
+        self._layouts[cls, vtable] = layout
+        return layout
+
+
+def _endless() -> ModelError:
+    return ModelError("is damaged: its tables refer to far more data than the file holds")

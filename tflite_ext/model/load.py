@@ -6,17 +6,19 @@ import io
 import os
 import re
 import warnings
+import weakref
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from tflite_ext.errors import ModelError, Notice, printable
+from tflite_ext.errors import ModelError, Notice, UsageError, printable
+from tflite_ext.limits import max_tensor_bytes
 from tflite_ext.model.check import check_model
 from tflite_ext.model.flatbuffer import Reader
 from tflite_ext.model.model import Model
-from tflite_ext.model.repair import with_quantized_axes_mended
+from tflite_ext.model.repair import count_misplaced_axes, with_axes_mended
 from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef
 
-ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Model
+ModelSource: TypeAlias = str | os.PathLike[Any] | bytes | bytearray | memoryview | Model
 
 OTHER_FORMATS = (
     (rb"version https://git-lfs", "is a Git LFS pointer, not the model; run `git lfs pull`"),
@@ -27,23 +29,20 @@ OTHER_FORMATS = (
     (rb"\x1f\x8b", "is gzip-compressed; unpack it with gunzip or tar"),
     (rb"(?s)\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", "is an ONNX model; convert it first"),
     (rb"\x89HDF", "is an HDF5 file, such as a Keras model; convert it first"),
-    (rb"\x93NUMPY", "is a NumPy array, not a model; pass it with --input"),
+    (rb"\x93NUMPY", "is a NumPy array, not a model; it belongs in `inputs`"),
 )
 ZIP_START = rb"\x00*PK(\x03\x04|\x05\x06)"  # MediaPipe pads its bundles, to align the members
+# The models in use, by their size and a sample of their bytes, and the limit that they passed.
+_IN_USE: weakref.WeakValueDictionary[tuple[int, bytes, int], Model] = weakref.WeakValueDictionary()
 
 
 def load_model(source: ModelSource, member: str | None = None, label: str = "the model") -> Model:
-    """The whole file is read, so that overwriting it later cannot crash the runtime."""
+    """A checked model from a path or from its bytes. `member` picks one model of a bundle."""
     if isinstance(source, Model):
         return source
-    if isinstance(source, bytes | bytearray | memoryview):
-        content = bytes(source)
-    else:
-        label = printable(os.fspath(source))
-        try:
-            content = Path(source).read_bytes()
-        except OSError as error:
-            raise ModelError(f"cannot read {label}: {error.strerror}") from error
+    if not isinstance(source, bytes | bytearray | memoryview):
+        return load_file(source, member)
+    content = bytes(source)
     try:
         if content[4:8] != FILE_IDENTIFIER and re.match(ZIP_START, content[:64]):
             content, member = _bundle_member(content, member)
@@ -55,17 +54,38 @@ def load_model(source: ModelSource, member: str | None = None, label: str = "the
         raise ModelError(f"{label} {error}") from None
 
 
+def load_file(path: str | bytes | os.PathLike[Any], member: str | None = None) -> Model:
+    """A checked model from any kind of path.
+
+    The file is read and not mapped, so that overwriting it later cannot crash the runtime.
+    """
+    try:
+        name = os.fsdecode(path)
+    except TypeError:
+        raise UsageError(f"a model is a path or bytes, not {type(path).__name__}") from None
+    try:
+        content = Path(name).read_bytes()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise ModelError(f"cannot read {printable(name)}: {cause}") from error
+    return load_model(content, member, printable(name))
+
+
 def _checked(content: bytes, label: str) -> Model:
+    """Equal files share one copy of their bytes and tables, for as long as any is in use."""
     if content[4:8] != FILE_IDENTIFIER:
         raise ModelError(_what_it_is(content))
+    key = len(content), content[:: len(content) // 1024 | 1], max_tensor_bytes()
+    if (first := _IN_USE.get(key)) and first.content == content:
+        return Model(first.content, first.root, label, first)
     model = Model(content, Reader(content).root(ModelDef), label)
     check_model(model)
+    _IN_USE[key] = model
     return model
 
 
 def _mended(model: Model) -> Model:
-    root, count = with_quantized_axes_mended(model)
-    if not count:
+    if not (count := count_misplaced_axes(model.root)):
         return model
     from tflite_ext.model.write import write_model
 
@@ -75,7 +95,7 @@ def _mended(model: Model) -> Model:
         Notice,
         stacklevel=4,
     )
-    return _checked(write_model(root, model.content), model.label)
+    return _checked(write_model(with_axes_mended(model.root), model.content), model.label)
 
 
 def _what_it_is(content: bytes) -> str:
@@ -115,4 +135,4 @@ def _bundle_member(content: bytes, member: str | None) -> tuple[bytes, str]:
     if not found:
         raise ModelError("is a zip archive that holds no .tflite model")
     problem = "holds several models" if names else f"has no member {member!r}"
-    raise ModelError(f"{problem}; choose with --member from: {printable(', '.join(found))}")
+    raise ModelError(f"{problem}; choose with `member` from: {printable(', '.join(found))}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,24 +11,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from tflite_ext.contract import Node, Options, node_label
+from tflite_ext.errors import ModelError, printable
 from tflite_ext.hosts import Profile
-from tflite_ext.model.builtins import builtin_name, pool_options
+from tflite_ext.model.builtin_options import builtin_options, called_subgraphs, op_options
+from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import (
     CUSTOM,
     DTYPES,
-    PADDINGS,
     TYPE_NAMES,
     BufferDef,
     ModelDef,
     OperatorCode,
     OperatorDef,
-    Pool2DOptions,
     SubgraphDef,
     TensorDef,
 )
 from tflite_ext.ops.registry import op_name_of
 from tflite_ext.tensor import Array, Quantization, Tensor
+from tflite_ext.text import unpack_text
 
 NodeKey = tuple[int, int]
 """A subgraph's index, and a node's index within it."""
@@ -35,11 +37,12 @@ NodeKey = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`label` names the model in messages."""
+    """A model file that has been read and checked. `label` names it in messages."""
 
     content: bytes
     root: ModelDef
     label: str
+    _shared_with: Model | None = None  # kept alive, so that further loads find it too
 
     def nodes(self, subgraph: int | None = None) -> Iterator[StoredNode]:
         """The nodes of one subgraph, or of all."""
@@ -56,35 +59,60 @@ class Model:
         tensors = (tensor for graph in self.root.subgraphs for tensor in graph.tensors)
         return any(t.is_variable or TYPE_NAMES[t.type] == "resource" for t in tensors)
 
+    @functools.cached_property
+    def op_names(self) -> list[str]:
+        """For each of the file's op codes, the custom name or the schema's name of the builtin."""
+        return [
+            code.custom_code if code.code == CUSTOM else builtin_name(code.code)
+            for code in self.root.operator_codes
+        ]
+
+    @functools.cached_property
+    def buffer_sizes(self) -> list[int]:
+        """The bytes in each buffer. Buffer 0 stands for no data, whatever it holds."""
+        sizes = [
+            buffer.size if buffer.offset > 1 else 0 if buffer.data is None else len(buffer.data)
+            for buffer in self.root.buffers
+        ]
+        return [0, *sizes[1:]]
+
     def buffer_bytes(self, buffer: BufferDef) -> Array:
         if buffer.offset > 1:
             return np.frombuffer(self.content, np.uint8, buffer.size, buffer.offset)
         return np.empty(0, np.uint8) if buffer.data is None else buffer.data
 
     def is_constant(self, tensor: TensorDef) -> bool:
-        stored = tensor.buffer and self.buffer_bytes(self.root.buffers[tensor.buffer]).size
-        return bool(stored or tensor.external_buffer)
+        return bool(self.buffer_sizes[tensor.buffer] or tensor.external_buffer)
 
     def tensor(self, subgraph: int, index: int) -> Tensor:
         """A tensor as the file declares it."""
         stored = self.root.subgraphs[subgraph].tensors[index]
-        constant = None
-        if self.is_constant(stored) and stored.type in DTYPES and not stored.sparsity:
-            dtype = DTYPES[stored.type]
-            data = self.buffer_bytes(self.root.buffers[stored.buffer])
-            size = int(np.prod(stored.shape)) * dtype.itemsize
-            constant = data[:size].view(dtype).reshape(stored.shape) if data.size else None
         tensor = Tensor(
             stored.shape,
             TYPE_NAMES[stored.type],
             quantization_of(stored),
             name=stored.name,
-            constant=constant,
+            constant=self._constant(stored),
             index=index,
         )
         if len(stored.shape_signature) == tensor.ndim:
             tensor.shape_signature = stored.shape_signature
         return tensor
+
+    def _constant(self, stored: TensorDef) -> Array | None:
+        if stored.sparsity or not self.buffer_sizes[stored.buffer]:
+            return None
+        data = self.buffer_bytes(self.root.buffers[stored.buffer])
+        if stored.type in DTYPES:
+            values = np.frombuffer(data, DTYPES[stored.type], math.prod(stored.shape))
+            return values.reshape(stored.shape)
+        if TYPE_NAMES[stored.type] != "string":
+            return None
+        try:
+            return unpack_text(data.tobytes(), stored.shape)
+        except ValueError as error:
+            name = printable(stored.name)
+            raise ModelError(f"{self.label} is damaged: tensor '{name}' {error}") from None
 
 
 def tensor_readers(inputs_by_node: Iterable[Iterable[int]]) -> dict[int, list[int]]:
@@ -135,7 +163,7 @@ class StoredNode:
     @property
     def name(self) -> str:
         """The custom name, or the schema's name of a builtin."""
-        return self.code.custom_code if self.is_custom else builtin_name(self.code.code)
+        return self.model.op_names[self.operator.opcode_index]
 
     @property
     def raw_options(self) -> bytes:
@@ -144,18 +172,21 @@ class StoredNode:
             return self.model.content[start : start + operator.large_custom_options_size]
         return b"" if operator.custom_options is None else operator.custom_options.tobytes()
 
+    @property
+    def builtin_options(self) -> Options:
+        """A builtin's options in the schema's terms, which `ModelBuilder.builtin` takes."""
+        return builtin_options(self.name, self.operator)
+
     def options(self) -> Options:
-        pool = self.operator.builtin_options
-        if self.is_custom or not isinstance(pool, Pool2DOptions):
-            return decode_options(self.raw_options) if self.is_custom else {}
-        return pool_options(
-            PADDINGS[pool.padding] if pool.padding < len(PADDINGS) else str(pool.padding),
-            pool.stride_w,
-            pool.stride_h,
-            pool.filter_width,
-            pool.filter_height,
-            pool.fused_activation_function,
-        )
+        """The options as an op reads them."""
+        if self.is_custom:
+            return decode_options(self.raw_options)
+        return op_options(self.name, self.operator)
+
+    @property
+    def called_subgraphs(self) -> tuple[int, ...]:
+        """The subgraphs that this node runs, such as the branches of an IF."""
+        return () if self.is_custom else called_subgraphs(self.name, self.operator)
 
     def described(self, host: Profile) -> Node:
         """The node as an op sees it, with the shapes that the file declares."""

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tflite_ext.model.model import Model
 from tflite_ext.model.schema import ModelDef, TensorDef
 
 
-def with_quantized_axes_mended(model: Model) -> tuple[ModelDef, int]:
-    """Set `quantized_dimension` to 0 on 1-D tensors. Also returns how many needed it."""
-    count = 0
+def count_misplaced_axes(root: ModelDef) -> int:
+    """How many 1-D tensors have a `quantized_dimension` other than 0, which stock refuses."""
+    return sum(_is_misplaced(tensor) for graph in root.subgraphs for tensor in graph.tensors)
 
+
+def with_axes_mended(root: ModelDef) -> ModelDef:
     def mended(tensor: TensorDef) -> TensorDef:
-        nonlocal count
-        stored = tensor.quantization
-        if len(tensor.shape) != 1 or stored is None or stored.quantized_dimension == 0:
+        if not (tensor.quantization and _is_misplaced(tensor)):
             return tensor
-        if stored.scale is None or not stored.scale.size:
-            return tensor
-        count += 1
-        return replace(tensor, quantization=replace(stored, quantized_dimension=0))
+        return replace(tensor, quantization=replace(tensor.quantization, quantized_dimension=0))
 
-    subgraphs = [
-        replace(subgraph, tensors=[mended(tensor) for tensor in subgraph.tensors])
-        for subgraph in model.root.subgraphs
-    ]
-    return replace(model.root, subgraphs=subgraphs), count
+    subgraphs = [replace(g, tensors=list(map(mended, g.tensors))) for g in root.subgraphs]
+    return replace(root, subgraphs=subgraphs)
+
+
+def _is_misplaced(tensor: TensorDef) -> bool:
+    stored = tensor.quantization
+    if stored is None or stored.quantized_dimension == 0 or len(tensor.shape) != 1:
+        return False
+    return stored.scale is not None and stored.scale.size > 0

@@ -4,28 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from tflite_ext.limits import MAX_NODES, MAX_TENSORS
 from tflite_ext.model import flatbuffer as fb
+from tflite_ext.model.builtin_schema import ENUMS
+from tflite_ext.model.builtins import options_class
 from tflite_ext.tensor import Array, DType
 
 FILE_IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
 CUSTOM = 32
-TYPE_NAMES = (
-    *("float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64"),
-    *("int8", "float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16"),
-    *("int4", "bfloat16", "int2", "uint4", "float8_e4m3fn", "float8_e5m2"),
-)
+TYPE_NAMES = tuple(ENUMS["Type"][1].split())
 DTYPES: dict[int, DType] = {
     code: np.dtype(TYPE_NAMES[code]) for code in (0, 1, 2, 3, 4, 6, 7, 8, 9, 10, 11, 12, 15, 16)
 }
 TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
-PADDINGS = ("SAME", "VALID")
-ACTIVATIONS = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")
+
+
+@dataclass(eq=False, repr=False)
+class BlockScalesDef(fb.Table):
+    """Quantisation by blocks, whose scales and zero points are other tensors, or -1 for none."""
+
+    scales: int = fb.scalar("i")
+    zero_points: int = fb.scalar("i")
+    block_size: int = fb.scalar("i")
+    quantized_dimensions: tuple[int, ...] = fb.integers()
+
+
+def _quantization_details(member: int) -> type[fb.Table]:
+    return BlockScalesDef if member in (2, 3) else fb.Table  # blockwise, and multi-axis
 
 
 @dataclass(eq=False, repr=False)
@@ -35,8 +45,12 @@ class QuantizationDef(fb.Table):
     scale: Array | None = fb.array("<f4")
     zero_point: Array | None = fb.array("<i8")
     details_type: int = fb.scalar("B")
-    details: fb.Table | None = fb.union({})
+    details: fb.Table | None = fb.union(_quantization_details)
     quantized_dimension: int = fb.scalar("i")
+
+    @property
+    def block_scales(self) -> BlockScalesDef | None:
+        return self.details if isinstance(self.details, BlockScalesDef) else None
 
 
 @dataclass(eq=False, repr=False)
@@ -55,38 +69,12 @@ class TensorDef(fb.Table):
 
 
 @dataclass(eq=False, repr=False)
-class Pool2DOptions(fb.Table):
-    padding: int = fb.scalar("B")
-    stride_w: int = fb.scalar("i")
-    stride_h: int = fb.scalar("i")
-    filter_width: int = fb.scalar("i")
-    filter_height: int = fb.scalar("i")
-    fused_activation_function: int = fb.scalar("B")
-
-
-@dataclass(eq=False, repr=False)
-class CalledSubgraphs(fb.Table):
-    """The options of IF and WHILE. CALL_ONCE has only the first."""
-
-    first: int = fb.scalar("i")
-    second: int = fb.scalar("i")
-
-
-BUILTIN_OPTIONS: dict[int, type[fb.Table]] = {
-    5: Pool2DOptions,
-    92: CalledSubgraphs,
-    93: CalledSubgraphs,
-    103: CalledSubgraphs,
-}
-
-
-@dataclass(eq=False, repr=False)
 class OperatorDef(fb.Table):
     opcode_index: int = fb.scalar("I")
     inputs: tuple[int, ...] = fb.integers()
     outputs: tuple[int, ...] = fb.integers()
     builtin_options_type: int = fb.scalar("B")
-    builtin_options: Any = fb.union(BUILTIN_OPTIONS)
+    builtin_options: fb.Table | None = fb.union(partial(options_class, "builtin_options"))
     custom_options: Array | None = fb.array("u1")
     custom_options_format: int = fb.scalar("B")
     mutating_variable_inputs: Array | None = fb.array("u1")
@@ -94,7 +82,7 @@ class OperatorDef(fb.Table):
     large_custom_options_offset: int = fb.scalar("Q")
     large_custom_options_size: int = fb.scalar("Q")
     builtin_options_2_type: int = fb.scalar("B")
-    builtin_options_2: fb.Table | None = fb.union({})
+    builtin_options_2: fb.Table | None = fb.union(partial(options_class, "builtin_options_2"))
     debug_metadata_index: int = fb.scalar("i", -1)
 
 

@@ -17,7 +17,15 @@ from tflite_ext.model.flatbuffer import Slot, Table, slots
 from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef, OperatorDef
 
 ALIGNMENT = 64
-PREPEND = {"b": "Int8", "B": "Uint8", "i": "Int32", "I": "Uint32", "Q": "Uint64"}
+PREPEND = {
+    "b": "Int8",
+    "B": "Uint8",
+    "i": "Int32",
+    "I": "Uint32",
+    "q": "Int64",
+    "Q": "Uint64",
+    "f": "Float32",
+}
 
 
 def write_model(root: ModelDef, original: bytes = b"") -> bytes:
@@ -61,6 +69,8 @@ def _shifted(root: ModelDef, distance: int) -> ModelDef:
 
 
 class _Encoder:
+    """Writes the tables that have no position, and points at those that have one."""
+
     def __init__(self) -> None:
         self._builder = flatbuffers.Builder(1024)
         self._builder.Prep(ALIGNMENT, 0)
@@ -69,9 +79,7 @@ class _Encoder:
         self._builder.Finish(self._table(root), FILE_IDENTIFIER)
         return bytes(self._builder.Output())
 
-    def _table(self, table: Any) -> int:
-        if not isinstance(table, Table):
-            return int(table(self._builder))
+    def _table(self, table: Table) -> int:
         if table.position is not None:
             return -table.position  # a builder counts back from its end, where the original starts
         if table.has_unknown_fields:
@@ -81,7 +89,7 @@ class _Encoder:
         children = {
             name: self._child(slot, value)
             for name, slot, value in fields
-            if slot.kind != "scalar" and not _is_omitted(name, value)
+            if slot.kind != "scalar" and not _is_omitted(name, slot, value)
         }
         self._builder.StartObject(len(fields))
         for number, (name, slot, value) in enumerate(fields):
@@ -111,7 +119,7 @@ class _Encoder:
         return int(builder.CreateNumpyVector(values))
 
 
-def _is_omitted(name: str, value: Any) -> bool:
+def _is_omitted(name: str, slot: Slot, value: Any) -> bool:
     """Runtimes insist on some vectors even when they are empty, and misread others if present."""
     required = name in ("shape", "inputs", "outputs", "nodes", "tensors", "operator_codes", "name")
-    return value is None or (isinstance(value, tuple | list | str) and not value and not required)
+    return value is None or (slot.default is not None and not value and not required)

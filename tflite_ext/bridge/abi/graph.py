@@ -14,9 +14,10 @@ from tflite_ext.bridge.abi.structs import TfLiteNode, TfLiteRegistration, TfLite
 from tflite_ext.contract import Node, Options
 from tflite_ext.errors import RunError
 from tflite_ext.hosts import Profile
-from tflite_ext.model.builtins import builtin_name, pool_options
+from tflite_ext.model.builtin_options import op_options, with_options
+from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.options import decode_options
-from tflite_ext.model.schema import CUSTOM
+from tflite_ext.model.schema import CUSTOM, OperatorDef
 from tflite_ext.ops.registry import op_name_of
 from tflite_ext.tensor import Quantization, Shape, Tensor
 
@@ -165,4 +166,12 @@ class LiveNode:
         if not self.name.endswith("_POOL_2D"):
             return {}
         padding, *others = (ctypes.c_int * 6).from_address(struct.builtin_data)
-        return pool_options(C_PADDINGS.get(padding, "unknown"), *others)
+        keys = (
+            "stride_w",
+            "stride_h",
+            "filter_width",
+            "filter_height",
+            "fused_activation_function",
+        )
+        options = {"padding": C_PADDINGS.get(padding, 255), **dict(zip(keys, others, strict=True))}
+        return op_options(self.name, with_options(OperatorDef(), self.name, options))
