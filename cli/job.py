@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-import os
+import signal
 import sys
 import traceback
 import warnings
@@ -16,9 +16,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import tflite_ext
-from nnrun.supervisor import supervise
+from nnrun.streams import filtered_log
 from tflite_ext.errors import Error, MissingOpsError, Notice, RunError, printable
-from tflite_ext.limits import TENSOR_BYTES_VARIABLE
+from tflite_ext.tools.supervise import supervise
 
 RAN, DIFFERENT, REFUSED, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 Flags = SimpleNamespace
@@ -38,7 +38,14 @@ def job(work: Callable[[Flags], Result]) -> Callable[..., None]:
     def callback(**values: Any) -> None:
         flags = Flags(**values)
         try:
-            status = supervise(lambda: _run(work, flags), values.get("timeout"))
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.default_int_handler)
+            with filtered_log() as divert:
+                status = supervise(
+                    lambda: divert() or _run(work, flags),
+                    timeout=values.get("timeout"),
+                    max_tensor_bytes=values.get("max_tensor_bytes"),
+                )
         except RunError as error:
             status = _fail(error, FAILED, flags)
         except KeyboardInterrupt:
@@ -58,8 +65,6 @@ def _run(work: Callable[[Flags], Result], flags: Flags) -> int:
 
     warnings.showwarning = show_note  # type: ignore[assignment]
     warnings.simplefilter("always", Notice)
-    if limit := getattr(flags, "max_tensor_bytes", None):
-        os.environ[TENSOR_BYTES_VARIABLE] = str(limit)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with contextlib.redirect_stdout(sys.stderr):  # an op's print() must not spoil the JSON

@@ -14,15 +14,15 @@ from tflite_ext.files import check_destination
 from tflite_ext.io.images import ImageOptions
 from tflite_ext.io.input_files import Source, parse_source, read_inputs
 from tflite_ext.io.inputs import note, random_inputs
-from tflite_ext.io.op_files import load_ops
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
+from tflite_ext.op_files import loaded_ops
 from tflite_ext.resolver import OpSource
 from tflite_ext.tensor import Array
 
 
 def user_ops(flags: Flags) -> list[OpSource]:
-    return [op for source in flags.ops for op in load_ops(source)]
+    return loaded_ops(flags.ops)
 
 
 def entry_of(flags: Flags) -> Entry:

@@ -6,7 +6,6 @@ import pytest
 import tflite_ext
 from support.models import chain
 from tflite_ext import MissingOpsError, ModelBuilder, Runner
-from tflite_ext.bridge.settings import ops_in
 
 
 def refusal(model):
@@ -44,7 +43,7 @@ def test_the_stub_runs_once_it_is_filled_in():
     assert "# x: float32[4]" in code
     module = type(ast)("stub")
     exec(code.replace("raise NotImplementedError", "return x * factor"), vars(module))
-    assert Runner(model, ops=ops_in(module)).run(np.ones(4, "f4"))["y"].tolist() == [3] * 4
+    assert Runner(model, ops=[module]).run(np.ones(4, "f4"))["y"].tolist() == [3] * 4
 
 
 def test_names_stay_text_in_the_stub():

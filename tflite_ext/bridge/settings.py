@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from tflite_ext.backends import BACKEND_NAMES
 from tflite_ext.backends.cpu import library
 from tflite_ext.errors import Notice, UsageError
-from tflite_ext.ops.registry import is_shipped
+from tflite_ext.op_files import Ops, loaded_ops, ops_in
 from tflite_ext.resolver import OpResolver, OpSource, is_op, resolver_over
 
 BUILTINS_CHOICES = ("auto", "all", "none")
@@ -34,7 +33,7 @@ class Settings:
     @classmethod
     def of(
         cls,
-        ops: Iterable[OpSource] = (),
+        ops: Ops = (),
         resolver: OpResolver | None = None,
         builtins: str = "auto",
         backend: str = "cpu",
@@ -48,17 +47,9 @@ class Settings:
                 raise UsageError(f"{key} is {value!r}; it must be one of {', '.join(choices)}")
         if not isinstance(resolver, OpResolver | None):
             raise UsageError(f"resolver is {resolver!r}; it must be an OpResolver")
-        if isinstance(ops, str) or not isinstance(ops, Iterable | None):
-            raise UsageError(f"ops is {ops!r}; it must be a list of ops, such as [my_op]")
-        added = [*(installed_ops() if resolver is None else ()), *(ops or ())]
+        added = [*(installed_ops() if resolver is None else ()), *loaded_ops(ops)]
         device = None if device is None else str(device)
         return cls(resolver_over(resolver, added), builtins, backend, device)
-
-
-def ops_in(module: ModuleType) -> list[OpSource]:
-    """The named ops among a module's public globals. Shipped ones that it imports do not count."""
-    values = (value for name, value in vars(module).items() if not name.startswith("_"))
-    return [value for value in values if is_op(value) and value.name and not is_shipped(value)]
 
 
 @functools.cache

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
 import threading
-import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +14,7 @@ from tflite_ext.io.inputs import Inputs, fitted_inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.ops.base import is_quantized
+from tflite_ext.processes import after_fork, keep_after_fork
 from tflite_ext.resolver import OpResolver, OpSource
 from tflite_ext.tensor import Array, Tensor
 
@@ -60,7 +58,7 @@ class Runner:
         self._entry = Entry.of(load_model(model, member), signature)
         self._lock = threading.Lock()
         self._session: Session | None = open_session(self._entry, self._setup)
-        _RUNNERS.add(self)
+        after_fork(self, Runner._forget_parent)
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -99,21 +97,8 @@ class Runner:
         return _unpickle, (self._entry.model.content, cloudpickle.dumps(keywords))
 
     def _forget_parent(self) -> None:
-        # The interpreter's threads are gone in this process, and its destructor would join them.
-        if self._session:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        """A forked process has none of the interpreter's threads, so it loads the model anew."""
         self._session, self._lock = None, threading.Lock()
-
-
-_RUNNERS: weakref.WeakSet[Runner] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for runner in _RUNNERS:
-        runner._forget_parent()
-
-
-os.register_at_fork(after_in_child=_after_fork)
 
 
 def _unpickle(content: bytes, keywords: bytes) -> Runner:
@@ -125,6 +110,7 @@ def _unpickle(content: bytes, keywords: bytes) -> Runner:
 def open_session(entry: Entry, setup: Setup) -> Session:
     """Prepared at once, unless the real shapes are known only from the inputs."""
     session = Session(entry, setup)
+    keep_after_fork(session)
     if not any(-1 in port.shape_signature for port in entry.inputs):
         session.allocate([port.shape for port in entry.inputs])
     return session

@@ -8,8 +8,8 @@ import warnings
 import pyopencl as cl
 
 from tflite_ext.backends.opencl.devices import Device
-from tflite_ext.backends.opencl.fork import keep_after_fork
 from tflite_ext.errors import OpError
+from tflite_ext.processes import keep_after_fork
 
 MAX_CACHED_PROGRAMS = 256
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import weakref
 
 from tflite_ext.errors import UsageError
 
 _driver_process: int | None = None
-_owners: weakref.WeakSet[object] = weakref.WeakSet()
 
 
 def claim_driver() -> None:
@@ -25,17 +22,3 @@ def refuse_if_forked() -> None:
             "this process was forked from one that had used OpenCL, and OpenCL does not survive "
             "fork; fork before its first use, or start processes with the 'spawn' method"
         )
-
-
-def keep_after_fork(owner: object) -> None:
-    """A forked child must never free `owner`, since releasing its handles calls the driver."""
-    _owners.add(owner)
-
-
-def _leak_owners() -> None:
-    for owner in _owners:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leak_owners)

@@ -11,10 +11,11 @@ import pyopencl as cl
 from tflite_ext.backends.base import Launch, Site
 from tflite_ext.backends.opencl.compiler import compiler_for
 from tflite_ext.backends.opencl.devices import Device
-from tflite_ext.backends.opencl.fork import keep_after_fork, refuse_if_forked
+from tflite_ext.backends.opencl.fork import refuse_if_forked
 from tflite_ext.backends.opencl.job import Job, Step
 from tflite_ext.backends.opencl.memory import Memory, is_mapped
 from tflite_ext.errors import OpError, RunError, UsageError
+from tflite_ext.processes import keep_after_fork
 from tflite_ext.tensor import Array
 
 GROUP_SIZE = 128  # always the same, because some drivers compile a kernel anew for each size

@@ -11,8 +11,8 @@ import numpy as np
 import pyopencl as cl
 
 from tflite_ext.backends.opencl.devices import Device
-from tflite_ext.backends.opencl.fork import keep_after_fork
 from tflite_ext.backends.opencl.job import MAX_PACK_BYTES
+from tflite_ext.processes import keep_after_fork
 from tflite_ext.tensor import Array
 
 COPY_VARIABLE = "TFLITE_EXT_OPENCL_COPY"

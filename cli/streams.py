@@ -1,0 +1,80 @@
+"""Standard streams that cannot change the exit status, and the runtime's log kept off them."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TextIO
+
+from nnrun.text import printable
+
+RUNTIME_LOG = re.compile(r"(VERBOSE|INFO|WARNING|ERROR): |[IWE]\d{4} |Note .*XNNPACK|$")
+LONGEST_LINE = 2**16
+END_OF_LOG = "\0end of the log\0"
+
+
+class _PatientFile(io.FileIO):
+    """Drops what cannot be written, and remembers why."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.failure = error
+            return len(data)
+
+
+def _reopened(descriptor: int, like: TextIO | None) -> tuple[TextIO, _PatientFile]:
+    file = _PatientFile(descriptor, "w", closefd=False)
+    encoding = like.encoding if like else "utf-8"
+    text = io.TextIOWrapper(io.BufferedWriter(file), encoding, "backslashreplace", None, True)
+    return text, file
+
+
+def open_streams() -> Callable[[], str | None]:
+    """Replace stdout and stderr. The result flushes them, and says why the report was lost."""
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:  # it took the place of a closed one
+        os.set_inheritable(spare, True)
+    os.close(spare)
+    sys.stdout, report = _reopened(1, sys.stdout)
+    sys.stderr, _ = _reopened(2, sys.stderr)
+
+    def finish() -> str | None:
+        sys.stdout.flush()
+        if report.failure is None or isinstance(report.failure, BrokenPipeError):
+            return None  # a reader such as `head` has seen enough
+        return report.failure.strerror
+
+    return finish
+
+
+@contextlib.contextmanager
+def filtered_log() -> Iterator[Callable[[], None]]:
+    """Gives a function for a child to call. What its native code then prints is filtered here."""
+    reader, writer = os.pipe()
+
+    def divert() -> None:
+        sys.stderr, _ = _reopened(os.dup(2), sys.stderr)  # Python keeps the real one
+        os.dup2(writer, 2)
+
+    def relay() -> None:
+        with os.fdopen(reader, errors="replace") as log:
+            while (line := log.readline(LONGEST_LINE).rstrip("\n")) != END_OF_LOG:
+                if not RUNTIME_LOG.match(line):
+                    print(printable(line), file=sys.stderr)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield divert
+    finally:
+        os.write(writer, f"\n{END_OF_LOG}\n".encode())  # a process of an op's may hold the pipe
+        thread.join()
+        os.close(writer)

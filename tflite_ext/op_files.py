@@ -1,0 +1,74 @@
+"""Finding a user's ops in a module or a Python file. Loading one runs its code."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from tflite_ext.errors import UsageError, printable
+from tflite_ext.files import StrPath
+from tflite_ext.ops.registry import is_shipped
+from tflite_ext.resolver import OpSource, is_op
+
+Ops: TypeAlias = Iterable[OpSource | ModuleType | StrPath] | ModuleType | StrPath
+"""Ops, modules, names of modules and paths of Python files."""
+
+FILE_MODULE_PREFIX = "tflite_ext_ops_"
+
+
+def loaded_ops(ops: Ops | None) -> list[OpSource]:
+    """The same list, with each module or file replaced by the ops that it holds."""
+    holders = ModuleType | str | os.PathLike
+    if not isinstance(ops, holders | Iterable | None):
+        raise UsageError(f"ops is {ops!r}; it must be a list of ops, such as [my_op]")
+    items: Any = [ops] if isinstance(ops, holders) else ops or ()
+    return [op for item in items for op in (_held(item) if isinstance(item, holders) else [item])]
+
+
+def ops_in(module: ModuleType) -> list[OpSource]:
+    """The named ops among a module's public globals. Shipped ones that it imports do not count."""
+    values = (value for name, value in vars(module).items() if not name.startswith("_"))
+    return [value for value in values if is_op(value) and value.name and not is_shipped(value)]
+
+
+def file_modules() -> list[ModuleType]:
+    """The modules made from files, which another process cannot import by their names."""
+    return [m for name, m in list(sys.modules.items()) if name.startswith(FILE_MODULE_PREFIX)]
+
+
+def _held(holder: ModuleType | StrPath) -> list[OpSource]:
+    if found := ops_in(holder if isinstance(holder, ModuleType) else _loaded(holder)):
+        return found
+    label = holder.__name__ if isinstance(holder, ModuleType) else os.fspath(holder)
+    raise UsageError(
+        f"{printable(label)} holds no op: decorate a function with @tflite_ext.op(name), "
+        "or subclass tflite_ext.Op and give it a name"
+    )
+
+
+def _loaded(source: StrPath) -> ModuleType:
+    name = os.fspath(source)
+    is_file = not isinstance(source, str) or name.lower().endswith(".py") or "/" in name
+    try:
+        # Last on the path, so that files which happen to lie there replace no installed module.
+        if (folder := str(Path(name).absolute().parent)) not in sys.path:
+            sys.path.append(folder)
+        return _run_file(Path(name)) if is_file else importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        raise UsageError(printable(f"cannot load ops from {name}: {cause}")) from error
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Under a name that no real module has, and with no bytecode file left beside it."""
+    code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
+    module = ModuleType(f"{FILE_MODULE_PREFIX}{len(sys.modules)}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    exec(code, vars(module))
+    return module
