@@ -26,7 +26,7 @@ LITERT_2_0 = replace(LITERT_1_3, has_int16_prelu=True)
 LITERT_2_2 = replace(LITERT_2_0, max_prelu_broadcast_rank=6)
 LITERT_2_4 = replace(LITERT_2_2, ratio_type="float64")
 TENSORFLOW_2_19 = replace(LITERT_1_1, name="tensorflow")
-TENSORFLOW_2_22 = replace(LITERT_2_4, name="tensorflow")
+TENSORFLOW_2_22 = replace(LITERT_2_2, name="tensorflow")
 
 MEASURED: dict[RuntimeName, dict[Release, Profile]] = {
     "tflite-runtime": {(2, 14): TFLITE_RUNTIME},

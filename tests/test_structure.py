@@ -1,0 +1,105 @@
+"""The shape of the source: imports point down, and shipped ops are found without a list."""
+
+import ast
+import graphlib
+import importlib
+import shutil
+
+import pytest
+
+import tflite_ext
+from support.command import python
+from support.paths import EXAMPLES, ROOT
+from tflite_ext.ops.registry import shipped_builtin, shipped_op
+
+PACKAGE = ROOT / "tflite_ext"
+LAYERS = (
+    *("hosts", "ops", "backends", "model", "bridge"),
+    *("io", "lowering", "comparing", "exporting", "tools"),
+)
+
+
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(path): path for path in PACKAGE.rglob("*.py")}
+
+
+def imports_of(module):
+    """Wherever they stand: at the top, in a function or under TYPE_CHECKING."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            members = (f"{node.module}.{alias.name}" for alias in node.names)
+            found |= {member if member in MODULES else node.module for member in members}
+    return found & MODULES.keys()
+
+
+@pytest.fixture(scope="module")
+def imports():
+    return {module: imports_of(module) for module in MODULES}
+
+
+def test_no_imports_form_a_circle(imports):
+    assert set(graphlib.TopologicalSorter(imports).static_order()) == MODULES.keys()
+
+
+def test_imports_point_down(imports):
+    def layer(module):
+        folder = [*module.split("."), ""][1]
+        return LAYERS.index(folder) if folder in LAYERS else None
+
+    upward = [
+        (module, imported)
+        for module, targets in imports.items()
+        for imported in targets
+        if None not in (layer(module), layer(imported)) and layer(imported) > layer(module)
+    ]
+    assert upward == []
+
+
+def test_every_op_in_the_package_is_found_by_its_names():
+    defined = {
+        value
+        for module in MODULES
+        if module.startswith("tflite_ext.ops.")
+        for value in vars(importlib.import_module(module)).values()
+        if isinstance(value, type) and issubclass(value, tflite_ext.Op) and value.name
+    }
+    assert defined <= set(tflite_ext.ops.SHIPPED)
+    for op in tflite_ext.ops.SHIPPED:
+        if op.builtin:
+            assert shipped_builtin(op.builtin) is op
+        for name in {op.name, op.alias} - {None, op.builtin}:
+            assert shipped_op(name) is op
+
+
+def test_a_model_imports_only_the_ops_that_it_holds():
+    program = (
+        "import sys, tflite_ext; tflite_ext.Runner(sys.argv[1]);"
+        "print(*(name for name in sys.modules if name.startswith('tflite_ext.ops.')))"
+    )
+    imported = python(program, EXAMPLES / "edges_float.tflite").split()
+    assert "tflite_ext.ops.pool.max" in imported
+    others = ("pool.average", "mediapipe", "tensorflow", "builtins")
+    assert [
+        name for name in imported if name.removeprefix("tflite_ext.ops.").startswith(others)
+    ] == []
+
+
+def test_one_new_file_ships_a_function_as_an_op(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "tflite_ext")
+    (tmp_path / "tflite_ext/ops/cube.py").write_text(
+        'from tflite_ext.function_op import op\n\n@op("Cube")\ndef cube(x):\n    return x**3\n'
+    )
+    program = """
+import numpy as np, tflite_ext
+builder = tflite_ext.ModelBuilder()
+builder.output(builder.custom("Cube", [builder.input("x", [2])]), "y")
+print(tflite_ext.Runner(builder.build()).run(np.float32([2, -3]))["y"].tolist())
+print(tflite_ext.ops.Cube in tflite_ext.ops.SHIPPED, issubclass(tflite_ext.ops.Cube, tflite_ext.Op))
+"""
+    assert python(program, cwd=tmp_path) == "[8.0, -27.0]\nTrue True\n"
