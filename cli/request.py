@@ -13,7 +13,8 @@ from tflite_ext.errors import UsageError
 from tflite_ext.files import check_destination
 from tflite_ext.io.images import ImageOptions
 from tflite_ext.io.input_files import Source, parse_source, read_inputs
-from tflite_ext.io.inputs import note, random_inputs
+from tflite_ext.io.inputs import note
+from tflite_ext.io.random_data import random_inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.op_files import loaded_ops

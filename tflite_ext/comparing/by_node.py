@@ -15,7 +15,7 @@ from tflite_ext.comparing.isolated import Finding, IsolatedNode
 from tflite_ext.comparing.report import NodeCheck, Repro
 from tflite_ext.comparing.stock import StockFailure, StockProcess
 from tflite_ext.errors import RunError
-from tflite_ext.io.inputs import random_like
+from tflite_ext.io.random_data import random_like
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import constant_results, exposing
 from tflite_ext.model.model import NodeKey

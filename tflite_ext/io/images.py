@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import numpy as np
 
 from tflite_ext.errors import InputError, UsageError, printable
 from tflite_ext.io.inputs import note
+from tflite_ext.limits import shape_problem
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.tensor import Array, Tensor, round_half_away
 
@@ -17,40 +19,65 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 CHANNEL_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+FORMATS = ("PNG", "JPEG")
+LUMA = (0.299, 0.587, 0.114)
+ORIENTATION_TAG = 0x0112
+TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+# Pillow keeps only the high byte of 16-bit colour. Told that the bytes are in the other order, it
+# gives the low one, and told that grey with alpha is RGBA, all four.
+DEEP_LAYOUTS: dict[object, tuple[str, ...]] = {
+    "I;16B": ("I;16B",),
+    "LA;16B": ("RGBA",),
+    "RGB;16B": ("RGB;16B", "RGB;16L"),
+    "RGBA;16B": ("RGBA;16B", "RGBA;16L"),
+}
 
 
 @dataclass(frozen=True)
 class ImageOptions:
-    """`value_range` has the real values of black and white."""
+    """How a picture becomes an input. `value_range` has the real values of black and white."""
 
     resize: str = "stretch"
     value_range: tuple[float, float] | None = None
 
 
 def read_image(path: Path, port: Tensor, options: ImageOptions) -> Array:
+    """The picture in the input's layout, size and range, with a note that says what was done."""
     label = printable(path.name)
     layout = _layout(port, label)
     wanted = dict(zip(layout, port.shape_signature, strict=True))
     mode = CHANNEL_MODES.get(wanted.get("C", 1), "RGB")
-    image = _decoded(path, mode)
-    steps = [f"{image.width}x{image.height} read as {'grey' if mode == 'L' else mode}"]
+    planes = _decoded(path, mode)
+    image = planes[0]
+    white, depth = (65535, "16-bit ") if image.mode == "F" else (255, "")
+    steps = [f"{image.width}x{image.height} read as {depth}{'grey' if mode == 'L' else mode}"]
     size = (
         image.width if wanted["W"] == -1 else wanted["W"],
         image.height if wanted["H"] == -1 else wanted["H"],
     )
+    if problem := shape_problem((size[1], size[0], len(mode)), port.dtype.itemsize):
+        raise InputError(f"{label} is too large: as an input it {problem}")
     if size != image.size:
         if options.resize == "none" or 0 in size:
             raise InputError(
                 f"{label} is {image.width}x{image.height}, but the model takes {size[0]}x{size[1]}"
             )
-        image = _resized(image, size, options.resize)
-        steps.append(f"resized to {size[0]}x{size[1]} (--image-resize {options.resize}, bilinear)")
-    pixels = np.asarray(image).reshape(1, size[1], size[0], -1)
+        planes = [_resized(plane, size, options.resize) for plane in planes]
+        steps.append(f"resized to {size[0]}x{size[1]} (`image_resize` {options.resize}, bilinear)")
+    pixels = np.dstack([np.asarray(plane) for plane in planes])[None]
     absent = tuple(n for n, axis in enumerate("NHWC") if axis not in layout)
     order = [axis for axis in "NHWC" if axis in layout]
     pixels = pixels.squeeze(absent).transpose([order.index(axis) for axis in layout])
-    values, (low, high) = _values(pixels, port, options.value_range)
-    steps.append(f"black is {low:.4g} and white is {high:.4g} (--image-range)")
+    values, (low, high) = _values(pixels, white, port, options.value_range)
+    steps.append(f"black is {low:.4g} and white is {high:.4g} (`image_range`)")
     note(f"{label}: {'; '.join(steps)}")
     return values
 
@@ -72,20 +99,57 @@ def _layout(port: Tensor, label: str) -> str:
     raise InputError(f"{label} is an image, but input {port.name!r} has shape {list(shape)}")
 
 
-def _decoded(path: Path, mode: str) -> Image:
+def _decoded(path: Path, mode: str) -> list[Image]:
+    """The upright picture: one 8-bit image, or for a 16-bit file a float image a channel."""
     try:
-        from PIL import Image, ImageOps
+        from PIL import Image
     except ImportError:
         raise UsageError("reading images needs Pillow; run: pip install pillow") from None
     try:
-        with Image.open(path, formats=("PNG", "JPEG")) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
-                image = Image.fromarray(round_half_away(np.asarray(image) / 257).astype(np.uint8))
-            return image.convert("RGBA").convert(mode)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        # Pillow warns of bad EXIF and of large pictures, both of which are dealt with here.
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as file:
+            stored_as = file.tile[0][3] if file.format == "PNG" and file.tile else None
+            if stored_as in DEEP_LAYOUTS:
+                planes = _deep_planes(path, DEEP_LAYOUTS[stored_as], mode)
+            else:
+                planes = [file.convert("RGBA").convert(mode)]
+            turn = _turn(file)
+    except (Image.DecompressionBombError, MemoryError) as error:
+        raise InputError(
+            printable(f"{path} is too large to read: {error or 'no memory'}")
+        ) from None
+    except (OSError, ValueError, SyntaxError) as error:
         cause = getattr(error, "strerror", None) or f"not a whole PNG or JPEG image ({error})"
         raise InputError(printable(f"cannot read {path}: {cause}")) from None
+    return [plane.transpose(Image.Transpose[turn]) if turn else plane for plane in planes]
+
+
+def _turn(file: Image) -> str | None:
+    try:
+        return TURNS.get(file.getexif().get(ORIENTATION_TAG, 1))
+    except Exception:  # Pillow fails in many ways on bad EXIF, and the pixels do not need it
+        return None
+
+
+def _deep_planes(path: Path, layouts: tuple[str, ...], mode: str) -> list[Image]:
+    from PIL import Image
+
+    def decoded(layout: str) -> Array:
+        with Image.open(path, formats=FORMATS) as file:
+            file.tile = [tile._replace(args=layout) for tile in file.tile]
+            return np.asarray(file).reshape(file.height, file.width, -1).astype(np.float32)
+
+    parts = list(map(decoded, layouts))
+    if layouts == ("RGBA",):
+        parts = [parts[0][..., ::2], parts[0][..., 1::2]]
+    values = 256 * parts[0] + parts[1] if len(parts) == 2 else parts[0]
+    channels = list(np.moveaxis(values, -1, 0))
+    alpha = channels.pop() if len(channels) in (2, 4) else np.full_like(channels[0], 65535)
+    if mode == "L":
+        channels = [np.tensordot(LUMA, channels, 1)] if len(channels) == 3 else channels
+    else:
+        channels = [*(channels * 3)[:3], alpha][: len(mode)]
+    return [Image.fromarray(channel.astype(np.float32)) for channel in channels]
 
 
 def _resized(image: Image, size: tuple[int, int], how: str) -> Image:
@@ -102,18 +166,19 @@ def _resized(image: Image, size: tuple[int, int], how: str) -> Image:
 
 
 def _values(
-    pixels: Array, port: Tensor, value_range: tuple[float, float] | None
+    pixels: Array, white: int, port: Tensor, value_range: tuple[float, float] | None
 ) -> tuple[Array, tuple[float, float]]:
-    """By default floats get 0 to 1, and an 8-bit input gets its whole stored range."""
-    if value_range is None and port.dtype.name in ("int8", "uint8"):
+    """By default floats get 0 to 1, 8-bit inputs their whole range, others the file's values."""
+    if value_range is None and port.type_name in ("int8", "uint8"):
         offset = np.iinfo(port.dtype).min
         ends = np.array([offset, offset + 255])
         if port.quantization and not port.quantization.is_per_axis:
             ends = port.quantization.dequantize(ends)
-        return (pixels.astype(np.int16) + offset).astype(port.dtype), (ends[0], ends[1])
-    is_real = port.dtype.kind == "f" or is_quantized(port)
-    low, high = value_range or ((0, 1) if is_real else (0, 255))
-    values = low + pixels / 255 * (high - low)
+        levels = pixels if white == 255 else round_half_away(pixels / 257)
+        return (levels.astype(np.int16) + offset).astype(port.dtype), (ends[0], ends[1])
+    is_real = "float" in port.type_name or is_quantized(port)
+    low, high = value_range or ((0, 1) if is_real else (0, white))
+    values = low + np.divide(pixels, white, dtype=np.float64) * (high - low)
     if is_real:
         return values.astype(port.dtype if port.dtype.kind == "f" else np.float32), (low, high)
     return round_half_away(values), (low, high)

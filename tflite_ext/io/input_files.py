@@ -12,13 +12,15 @@ import numpy as np
 from tflite_ext.errors import InputError, printable
 from tflite_ext.io.array_files import by_position, load_arrays
 from tflite_ext.io.images import ImageOptions, read_image
-from tflite_ext.io.inputs import assigned, fitted, note
+from tflite_ext.io.inputs import array_type, assigned, fitted, note
+from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
 from tflite_ext.tensor import Array, Tensor
 
 NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg")
 OTHER_FORMATS = (b"\x93NUMPY", b"\x89PNG\r\n", b"PK\x03\x04\x14\x00", b"PK\x03\x04-\x00")
-SUFFIXES = (*NUMPY, *RAW, *IMAGES)
+TEXT = ".txt"
+SUFFIXES = (*NUMPY, *RAW, *IMAGES, TEXT)
 
 Source = tuple[str | None, Path]
 """A file, and the input that it is for, if the user named one."""
@@ -49,7 +51,9 @@ def read_inputs(entry: Entry, sources: Sequence[Source], images: ImageOptions) -
         raise InputError("--image-range and --image-resize apply only to PNG and JPEG inputs")
     arrays = []
     for value, port in zip(assigned(entry, pairs), entry.inputs, strict=True):
-        if isinstance(value, Path):
+        if isinstance(value, Path) and value.suffix.lower() == TEXT:
+            value = read_text(value, port)
+        elif isinstance(value, Path):
             is_raw = value.suffix.lower() in RAW
             value = read_raw(value, port) if is_raw else read_image(value, port, images)
         arrays.append(fitted(value, port))
@@ -64,7 +68,8 @@ def sample_files(folder: Path) -> list[Path]:
         raise InputError(printable(f"cannot read {folder}: {error.strerror}")) from None
     if not files:
         raise InputError(printable(f"{folder} holds none of: {', '.join(SUFFIXES)}"))
-    return sorted(files)
+    # Beside other samples, a text file is a list of labels or a note.
+    return sorted([f for f in files if f.suffix.lower() != TEXT] or files)
 
 
 def _exists(path: Path) -> bool:
@@ -98,20 +103,23 @@ def read_raw(path: Path, port: Tensor) -> Array:
         raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
     if data.startswith(OTHER_FORMATS):
         raise InputError(printable(f"{path} is no raw file, but NumPy's or an image; rename it"))
-    signature, item_size = port.shape_signature, port.dtype.itemsize
+    if (dtype := array_type(port)) is None or dtype.hasobject:
+        raise InputError(
+            printable(f"{path} is raw, which {port.type_name} {port.name!r} cannot be")
+        )
+    signature, item_size = port.shape_signature, dtype.itemsize
     step = math.prod(size for size in signature if size != -1) * item_size
-    if not port.dtype.hasobject:
-        values = np.frombuffer(data, port.dtype.newbyteorder("<"), len(data) // item_size)
-        if len(data) == port.size * item_size:
-            return values.reshape(port.shape)
-        if signature.count(-1) == 1 and data and step and len(data) % step == 0:
-            values = values.reshape(signature)
-            note(printable(f"{path}: read as {port.dtype}{list(values.shape)}"))
-            return values
+    values = np.frombuffer(data, dtype.newbyteorder("<"), len(data) // item_size)
+    if len(data) == port.size * item_size:
+        return values.reshape(port.shape)
+    if signature.count(-1) == 1 and data and step and len(data) % step == 0:
+        values = values.reshape(signature)
+        note(printable(f"{path}: read as {port.type_name}{list(values.shape)}"))
+        return values
     needs = f"a multiple of {step:,}" if signature.count(-1) == 1 else f"{port.size * item_size:,}"
     raise InputError(
         printable(
             f"{path} has {len(data):,} bytes, but {port.name!r} is "
-            f"{port.dtype}{list(signature)}, which takes {needs}"
+            f"{port.type_name}{list(signature)}, which takes {needs}"
         )
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -13,10 +14,12 @@ from tflite_ext.errors import InputError, Notice, printable
 from tflite_ext.limits import shape_problem
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array, Shape, Tensor, saturate
+from tflite_ext.tensor import Array, DType, Shape, Tensor
+from tflite_ext.text import as_text, fixed_width
 
 Inputs: TypeAlias = Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike] | Array
-LOOKUPS = ("GATHER", "EMBEDDING", "SCATTER", "ONE_HOT", "SEGMENT")
+# The range of each type that stock takes as one value a byte, and packs itself.
+NARROW_INTEGERS = {"int4": (-8, 7), "uint4": (0, 15)}
 
 
 def note(message: str) -> None:
@@ -66,13 +69,28 @@ def assigned(entry: Entry, pairs: Iterable[tuple[str | None, Any]]) -> list[Any]
 def fitted(value: npt.ArrayLike, port: Tensor) -> Array:
     label = f"input '{printable(port.name)}'"
     try:
-        array = np.asarray(value)
+        array = np.asarray(value, object if port.type_name == "string" else None)
     except (ValueError, TypeError) as error:
         raise InputError(f"{label} is not an array: {error}") from None
     array = _with_shape(array, port, label)
-    if problem := shape_problem(array.shape, port.dtype.itemsize):
+    if (dtype := array_type(port)) is None:
+        raise InputError(f"{label} is of type {port.type_name}, which no array can be given for")
+    if problem := shape_problem(array.shape, dtype.itemsize):
         raise InputError(f"{label} {problem}")
-    return np.asarray(_with_type(array, port, label), order="C")
+    if port.type_name == "string":
+        return _text(array, label)
+    return np.asarray(_with_type(array, port, dtype, label), order="C")
+
+
+def array_type(port: Tensor) -> DType | None:
+    """The type of the arrays that stock takes for this input, or None if it takes none."""
+    if not port.dtype.hasobject or port.type_name == "string":
+        return port.dtype
+    if port.type_name in NARROW_INTEGERS or port.type_name.startswith("float8"):
+        return np.dtype(np.uint8 if port.type_name == "uint4" else np.int8)
+    if port.type_name == "bfloat16" and importlib.util.find_spec("ml_dtypes"):
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)  # it comes with LiteRT
+    return None
 
 
 def _fits(shape: Shape, port: Tensor) -> bool:
@@ -104,79 +122,69 @@ def _with_shape(array: Array, port: Tensor, label: str) -> Array:
     )
 
 
-def _with_type(array: Array, port: Tensor, label: str) -> Array:
-    given, wanted = array.dtype.newbyteorder("="), port.dtype
-    if given == wanted and not wanted.hasobject:
+def _text(array: Array, label: str) -> Array:
+    try:
+        return fixed_width(as_text(array))
+    except (TypeError, UnicodeError) as error:
+        raise InputError(f"{label} must be text: {error}") from None
+
+
+def _with_type(array: Array, port: Tensor, wanted: DType, label: str) -> Array:
+    given, name = array.dtype.newbyteorder("="), port.type_name
+    if name.startswith("float8"):  # stock takes their bytes, and computes no conversion
+        if given.name not in (name, "int8", "uint8"):
+            raise InputError(f"{label} must be {name}, or its bytes as int8, but is {given}")
+        return array.view(wanted)
+    if name == "bfloat16" and given.kind == "V" and given.itemsize == 2 and not given.names:
+        return array.view(wanted)  # as it is, or as NumPy reads it back from a file
+    if given == wanted and name not in NARROW_INTEGERS:
         return array.astype(wanted, copy=False)
-    if wanted.hasobject and given.kind in "SU":
-        return np.asarray(np.char.encode(array) if given.kind == "U" else array)
-    if wanted.hasobject or given.kind not in ("iufc" if wanted.kind == "c" else "iuf"):
+    if given.kind not in ("iufc" if wanted.kind == "c" else "iuf"):
+        raise InputError(f"{label} must be {name}, but is {given}")
+    if given.kind == "f" and (
+        is_quantized(port) or (name in NARROW_INTEGERS and port.quantization)
+    ):
+        return _quantized(array, port, wanted, label)
+    if is_quantized(port) and {given.name, name} == {"int8", "uint8"}:
         raise InputError(
-            f"{label} must be {'text' if wanted.hasobject else wanted}, but is {given}"
-        )
-    if given.kind == "f" and is_quantized(port):
-        return _quantized(array, port, label)
-    if is_quantized(port) and {given.name, wanted.name} == {"int8", "uint8"}:
-        raise InputError(
-            f"{label} is quantised {wanted}, but is given as {given}, whose values may be meant "
-            f"128 apart; give {wanted} values, or floats to be quantised"
+            f"{label} is quantised {name}, but is given as {given}, whose values may be meant "
+            f"128 apart; give {name} values, or floats to be quantised"
         )
     with np.errstate(all="ignore"):
         converted = array.astype(wanted)
-        if given.kind in "fc" and wanted.kind in "fc":
+        if given.kind in "fc" and wanted.kind not in "biu":
             lost = np.isfinite(array) & ~np.isfinite(converted)
         else:
             lost = (converted.astype(given) != array) | (converted != array)
+    if name in NARROW_INTEGERS:
+        lost |= converted != np.clip(converted, *NARROW_INTEGERS[name])
     if lost.any():
         raise InputError(
-            f"{label} must be {wanted}, but is {given} with values that do not fit, "
+            f"{label} must be {name}, but is {given} with values that do not fit, "
             f"such as {array[lost].flat[0]}"
         )
-    note(f"{label}: converted {given} to {wanted}")
+    if given != wanted:
+        note(f"{label}: converted {given} to {name}")
     return converted
 
 
-def _quantized(real: Array, port: Tensor, label: str) -> Array:
-    quantization = port.quantization
+def _quantized(real: Array, port: Tensor, dtype: DType, label: str) -> Array:
+    quantization, name = port.quantization, port.type_name
     assert quantization
     if np.isnan(real).any():
-        raise InputError(f"{label} is quantised {port.dtype}, which cannot hold NaN")
+        raise InputError(f"{label} is quantised {name}, which cannot hold NaN")
     if not all(0 < scale < np.inf for scale in quantization.scales):
         raise InputError(f"{label} has {quantization}, so floats cannot be quantised for it")
+    bounds = NARROW_INTEGERS.get(name) or (np.iinfo(dtype).min, np.iinfo(dtype).max)
     steps = quantization.steps(real)
-    stored = saturate(steps, port.dtype)
-    note(f"{label}: quantised {real.dtype.name} to {port.dtype} with {quantization}")
+    stored = np.asarray(np.clip(steps, *bounds)).astype(dtype)
+    note(f"{label}: quantised {real.dtype.name} to {name} with {quantization}")
     # A range such as [0, 1] often ends one step beyond the type's.
     if clipped := np.count_nonzero(np.abs(steps - stored) > 1):
-        bounds = np.iinfo(port.dtype)
-        ends = [quantization.dequantize(np.full_like(stored, v)) for v in (bounds.min, bounds.max)]
+        low, high = (quantization.dequantize(np.full_like(stored, bound)) for bound in bounds)
         note(
             f"{label}: {100 * clipped / real.size:.3g}% of the values were clipped to its range, "
-            f"{ends[0].min():.4g} to {ends[1].max():.4g}; "
+            f"{low.min():.4g} to {high.max():.4g}; "
             f"they run from {real.min():.4g} to {real.max():.4g}"
         )
     return stored
-
-
-def random_inputs(entry: Entry, seed: int) -> list[Array]:
-    generator = np.random.default_rng(seed)
-    has_lookups = any(part in node.name for node in entry.model.nodes() for part in LOOKUPS)
-    return [random_like(port, generator, as_indices=has_lookups) for port in entry.inputs]
-
-
-def random_like(
-    tensor: Tensor, generator: np.random.Generator, *, as_indices: bool = False
-) -> Array:
-    """Both signs where the type has them, since Abs and PRelu do nothing to positive values."""
-    dtype, shape = tensor.dtype, tensor.shape
-    if dtype.kind in "fc":
-        return np.asarray(2 * generator.random(shape, np.float32) - 1, dtype)
-    if dtype.hasobject:
-        raise InputError(f"no random data can be made for '{printable(tensor.name)}'; give --input")
-    if dtype.kind == "b" or (as_indices and dtype.itemsize >= 4):
-        low, high = 0, 1
-    elif dtype.itemsize <= 2:
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    else:
-        low, high = (-16 if dtype.kind == "i" else 0), 16
-    return np.asarray(generator.integers(low, high, shape, dtype, endpoint=True))

@@ -209,16 +209,19 @@ class GraphEditor:
 
 def _constant_data(values: npt.ArrayLike) -> tuple[Array, bytes]:
     """A constant's values, and the bytes that hold them in a model."""
-    data = np.array(values)
-    if data.dtype.kind in "OSU":
+    is_array = isinstance(values, np.ndarray | np.generic)
+    items = np.asarray(values) if is_array else np.asarray(values, object)
+    is_text = isinstance(items.flat[0], str | bytes) if items.size else is_array
+    if is_text and items.dtype.kind in "OSU":
         try:
             text = as_text(values)
             return text, pack_text(text)
         except (TypeError, ValueError) as error:
             raise UsageError(f"a constant is numbers or text: {error}") from None
-    if data.dtype.name in ("int4", "uint4", "int2"):
-        raise UsageError(f"a constant cannot be {data.dtype.name}, which a model packs")
-    if not isinstance(values, np.ndarray | np.generic):
+    data = np.array(values)
+    if data.dtype.name in ("int4", "uint4", "int2") or data.dtype.kind in "OSU":
+        raise UsageError(f"a constant is numbers or text in whole bytes, not {data.dtype.name}")
+    if not is_array:
         data = np.array(values, {"f": np.float32, "i": np.int32}.get(data.dtype.kind, data.dtype))
     data = data.astype(data.dtype.newbyteorder("="))
     return data, data.tobytes()

@@ -15,7 +15,8 @@ from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error, UsageError
-from tflite_ext.io.inputs import Inputs, fitted_inputs, random_inputs
+from tflite_ext.io.inputs import Inputs, fitted_inputs
+from tflite_ext.io.random_data import random_inputs
 from tflite_ext.lowering.twin import twin_of
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
@@ -54,7 +55,7 @@ def bench(
         Settings.of(ops, resolver, builtins, backend, device), runtime, kernels, num_threads
     )
     entry = Entry.of(load_model(model, member), signature)
-    arrays = random_inputs(entry, 0) if inputs is None else fitted_inputs(entry, inputs)
+    arrays = random_inputs(entry, 0, setup) if inputs is None else fitted_inputs(entry, inputs)
 
     # Fresh processes show start-up and memory, and whether stock survives the model at all.
     ours, twin = call_in_child(lambda: _first_run(entry, setup, arrays))

@@ -15,7 +15,8 @@ from tflite_ext.comparing.report import BEST_TO_WORST, Report
 from tflite_ext.comparing.stock import StockProcess
 from tflite_ext.errors import UsageError
 from tflite_ext.io.expected import Expected, expected_outputs
-from tflite_ext.io.inputs import Inputs, fitted_inputs, random_inputs
+from tflite_ext.io.inputs import Inputs, fitted_inputs
+from tflite_ext.io.random_data import random_inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.resolver import OpResolver, OpSource

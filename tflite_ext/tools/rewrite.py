@@ -15,7 +15,8 @@ from tflite_ext.comparing.report import BEST_TO_WORST, Report, Status
 from tflite_ext.comparing.stock import StockProcess
 from tflite_ext.errors import MissingOpsError, OpError, UsageError
 from tflite_ext.hosts import Profile
-from tflite_ext.io.inputs import Inputs, fitted_inputs, note, random_inputs
+from tflite_ext.io.inputs import Inputs, fitted_inputs, note
+from tflite_ext.io.random_data import random_inputs
 from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry, listing
@@ -78,7 +79,9 @@ def rewrite(
     entries = {s.subgraph: Entry.of(original, s.key) for s in original.root.signatures}
     entries |= {0: Entry.of(original)} | {chosen.subgraph: chosen}
     given = {} if inputs is None else {chosen: fitted_inputs(chosen, inputs)}
-    cases = [(entry, given.get(entry) or random_inputs(entry, 0)) for entry in entries.values()]
+    cases = [
+        (entry, given.get(entry) or random_inputs(entry, 0, setup)) for entry in entries.values()
+    ]
     if to == "builtin":
         twin = _lowered(original, cases, setup)
         _freeze_shapes(twin, cases, given)

@@ -1,0 +1,149 @@
+"""Seeded inputs for a model that was given none: varied enough to test it, and valid for it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import weakref
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.errors import Error, InputError, MissingOpsError, RunError, UsageError, printable
+from tflite_ext.io.inputs import NARROW_INTEGERS, array_type, note
+from tflite_ext.model.domains import Domain, input_domains
+from tflite_ext.model.entry import Entry
+from tflite_ext.tensor import Array, Shape, Tensor
+from tflite_ext.text import fixed_width
+
+# For a dynamic dimension: room for a few windows and strides first, and last a second of sound.
+SIZES = (32, 64, 128, 224, 256, 16, 8, 4, 2, 1, 512, 1024, 16000)
+MOST_VALUES_TRIED = 2**22
+WORDS = ("the", "A", "quick", "Brown", "FOX", "jumps,", "over", "dog.", "42", "naïve", "日本")
+SUSPICION = "the data was random, which may not suit this model; give `inputs`"
+
+_SHAPES: weakref.WeakKeyDictionary[Entry, list[Shape]] = weakref.WeakKeyDictionary()
+
+
+def random_inputs(entry: Entry, seed: int, setup: Setup | None = None) -> list[Array]:
+    """With a `setup`, each dynamic dimension gets a size at which the model runs that way."""
+    if entry not in _SHAPES:
+        _SHAPES[entry] = _chosen_shapes(entry, seed, setup)
+    return _drawn(entry, _SHAPES[entry], seed)
+
+
+@contextlib.contextmanager
+def suspecting_random_data() -> Iterator[None]:
+    """Put this around runs on random data, so that a failure says what else to try."""
+    try:
+        yield
+    except RunError as error:
+        if SUSPICION not in str(error) and not isinstance(error.__cause__, OSError):
+            error.args = (f"{error} ({SUSPICION})",)
+        raise
+
+
+def random_like(tensor: Tensor, generator: np.random.Generator) -> Array:
+    """Both signs where the type has them, since Abs and PRelu do nothing to positive values."""
+    return _any_values(tensor, tensor.shape, generator)
+
+
+def _drawn(entry: Entry, shapes: Sequence[Shape], seed: int) -> list[Array]:
+    generator = np.random.default_rng(seed)
+    domains = input_domains(entry.model, entry.subgraph)
+    arrays = []
+    for port, shape in zip(entry.inputs, shapes, strict=True):
+        if port.index in domains and port.dtype.kind in "iuf":
+            arrays.append(_values_in(domains[port.index], port, shape, generator))
+        else:
+            arrays.append(_any_values(port, shape, generator))
+    return arrays
+
+
+def _any_values(tensor: Tensor, shape: Shape, generator: np.random.Generator) -> Array:
+    if tensor.type_name == "string":
+        lengths = generator.integers(1, 7, math.prod(shape))
+        lines = [" ".join(generator.choice(WORDS, length)).encode() for length in lengths]
+        return fixed_width(np.array(lines, object).reshape(shape))
+    dtype = array_type(tensor)
+    if dtype is None:
+        name = printable(tensor.name)
+        raise InputError(f"no random data can be made for '{name}', of type {tensor.type_name}")
+    if dtype.kind not in "biu":
+        values = 2 * generator.random(shape, np.float32) - 1
+        imaginary = 1j * (2 * generator.random(shape, np.float32) - 1) if dtype.kind == "c" else 0
+        return np.asarray(values + imaginary).astype(dtype)
+    if tensor.type_name in NARROW_INTEGERS:
+        low, high = NARROW_INTEGERS[tensor.type_name]
+    elif dtype.kind == "b":
+        low, high = 0, 1
+    elif dtype.itemsize <= 2:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    else:
+        low, high = (-16 if dtype.kind == "i" else 0), 16
+    return np.asarray(generator.integers(low, high, shape, dtype, endpoint=True))
+
+
+def _values_in(domain: Domain, port: Tensor, shape: Shape, generator: np.random.Generator) -> Array:
+    if len(domain.values) == math.prod(shape):
+        return np.array(domain.values).astype(port.dtype).reshape(shape)
+    most = np.iinfo(port.dtype).max if port.dtype.kind in "iu" else 2 ** np.finfo(port.dtype).nmant
+    high = min(domain.high, most)
+    values = generator.integers(min(domain.low, high), high, math.prod(shape), endpoint=True)
+    if domain.is_sorted:
+        values = np.sort(values)
+        values[:1] = domain.low
+    return values.astype(port.dtype).reshape(shape)
+
+
+def _chosen_shapes(entry: Entry, seed: int, setup: Setup | None) -> list[Shape]:
+    shapes = [port.shape for port in entry.inputs]
+    if setup and any(_open_axes(port) for port in entry.inputs):
+        with contextlib.suppress(MissingOpsError):  # the caller's own run reports those
+            shapes = _shapes_that_run(entry, seed, setup)
+    for port, shape in zip(entry.inputs, shapes, strict=True):
+        if -1 in port.shape_signature:
+            name, signature = printable(port.name), list(port.shape_signature)
+            note(f"input '{name}' is dynamic, {signature}, so its random data is {list(shape)}")
+    return shapes
+
+
+def _open_axes(port: Tensor) -> list[int]:
+    """The dynamic axes other than a batch, which any size suits."""
+    first = 1 if port.ndim > 1 else 0
+    return [axis for axis in range(first, port.ndim) if port.shape_signature[axis] == -1]
+
+
+def _candidates(ports: Sequence[Tensor]) -> Iterator[list[Shape]]:
+    """Converters declare 1 for a dynamic dimension, so only another declared size means much."""
+    if any(port.shape[axis] != 1 for port in ports for axis in _open_axes(port)):
+        yield [port.shape for port in ports]
+    for size in SIZES:
+        shapes = [
+            tuple(size if axis in _open_axes(port) else n for axis, n in enumerate(port.shape))
+            for port in ports
+        ]
+        grown = (shape for port, shape in zip(ports, shapes, strict=True) if _open_axes(port))
+        if size == 1 or max(map(math.prod, grown)) <= MOST_VALUES_TRIED:
+            yield shapes
+
+
+def _shapes_that_run(entry: Entry, seed: int, setup: Setup) -> list[Shape]:
+    """Shapes that give an empty output test nothing, so they are the last resort."""
+    failures: list[Error] = []
+    with_empty_outputs = []
+    for shapes in _candidates(entry.inputs):
+        session, inputs = Session(entry, setup), _drawn(entry, shapes, seed)
+        try:
+            if all(output.size for output in session.run(inputs)):
+                return shapes
+            with_empty_outputs.append(shapes)
+        except (MissingOpsError, UsageError):
+            raise
+        except Error as error:
+            failures.append(error)
+    if with_empty_outputs:
+        return with_empty_outputs[0]
+    failures[0].args = (f"{failures[0]} (no size that was tried runs: {SUSPICION})",)
+    raise failures[0]

@@ -1,0 +1,51 @@
+"""A .txt file as a model's input: one string a line."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from pathlib import Path
+
+from tflite_ext.errors import InputError, printable
+from tflite_ext.tensor import Array, Tensor
+from tflite_ext.text import as_text
+
+
+def read_text(path: Path, port: Tensor) -> Array:
+    """The first dynamic dimension follows the number of lines.
+
+    Empty lines at the end count only as far as a fixed shape needs them.
+    """
+    described = f"{port.name!r} is {port.type_name}{list(port.shape_signature)}"
+    if port.type_name != "string":
+        raise InputError(printable(f"{path} is text, but {described}; save numbers as .npy"))
+    lines = _lines(path)
+    shape = [1 if size == -1 else size for size in port.shape_signature]
+    step, is_dynamic = math.prod(shape), -1 in port.shape_signature
+    while len(lines) > step and not lines[-1]:
+        lines.pop()
+    if is_dynamic and step:
+        shape[port.shape_signature.index(-1)] = max(1, len(lines) // step)
+    if len(lines) != math.prod(shape):
+        needs = f"a multiple of {step:,}" if is_dynamic else f"{step:,}"
+        raise InputError(
+            printable(f"{path} has {len(lines):,} line(s), but {described}, which takes {needs}")
+        )
+    return as_text(lines).reshape(shape)
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        data = path.read_bytes()
+        text = data.decode(json.detect_encoding(data))  # UTF-8, 16 or 32, with a BOM or without
+    except OSError as error:
+        raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            printable(f"line {line} of {path} is not {error.encoding.upper()}; save it as UTF-8")
+        ) from None
+    # Not splitlines, which also splits at characters that can be part of a sentence.
+    lines = re.split(r"\r\n|\r|\n", text)
+    return lines if lines[-1] else lines[:-1]
