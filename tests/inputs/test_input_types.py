@@ -43,13 +43,13 @@ def test_what_is_not_text_is_refused(given):
 
 
 def test_text_constants_reach_stock_and_read_back():
-    words = [[b"", b"a\0"], ["é".encode(), b"\xff"]]
+    words = [b"", b"a\0", "é".encode(), b"\xff"]
     builder = ModelBuilder()
-    table = builder.constant([["", "a\0"], ["é", b"\xff"]])
-    rows = builder.input("rows", [2], np.int32)
+    table = builder.constant(["", "a\0", "é", b"\xff"])
+    rows = builder.input("rows", [4], np.int32)
     builder.output(builder.builtin("GATHER", [table, rows]))
     model = builder.build()
-    assert invoke(Stock(model_content=model), np.int32([1, 0])).tolist() == words[::-1]
+    assert invoke(Stock(model_content=model), np.int32([3, 2, 1, 0])).tolist() == words[::-1]
     assert load_model(model).tensor(0, table.index).data.tolist() == words
     damaged = model.replace(np.int32([4, 24]).tobytes(), np.int32([4, 999]).tobytes())
     with pytest.raises(ModelError, match=r"damaged: tensor 'tensor_0' has strings .* outside"):
