@@ -10,6 +10,7 @@ import numpy as np
 from tflite_ext import ops
 from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
+from tflite_ext.ops.table import Table, TablePlan, every_value
 from tflite_ext.tensor import Quantization, Tensor
 
 QUANTIZED = ("int8", "uint8", "int16")
@@ -105,7 +106,7 @@ def holding(values, quantization=None):
     return tensor
 
 
-def sign_cases(dice):
+def abs_neg_cases(dice):
     shapes = [(), (0, 3), (1,), (63,), (64,), (65,), (3, 43), (2, 5, 103)]
     for op, shape in itertools.product((ops.Abs, ops.Neg), shapes):
         for dtype in sorted(set(op.types) - {"float64"}):
@@ -114,8 +115,8 @@ def sign_cases(dice):
         source, target = dice.quantization(dtype), dice.quantization(dtype)
         if trial % 4 == 0:
             target = Quantization(source.scale, target.zero_point)
-        every_value = np.arange(2**16 if dtype == "int16" and trial < 8 else 2**8).astype(dtype)
-        values = np.concatenate([every_value, dice.values(dice.between(0, 200), dtype)])
+        all_values = np.arange(2**16 if dtype == "int16" and trial < 8 else 2**8).astype(dtype)
+        values = np.concatenate([all_values, dice.values(dice.between(0, 200), dtype)])
         yield dice.case(op, [holding(values, source)], [Tensor((), dtype, target)])
 
 
@@ -150,8 +151,8 @@ def prelu_cases(dice):
 
 def every_pair_cases(dice):
     for dtype, _ in itertools.product(("int8", "uint8"), range(16)):
-        every_value = np.arange(256).astype(dtype)
-        yield prelu_case(dice, np.tile(every_value[:, None], 256), every_value)
+        all_values = np.arange(256).astype(dtype)
+        yield prelu_case(dice, np.tile(all_values[:, None], 256), all_values)
     every_half = np.arange(2**16, dtype=np.uint16).view(np.float16)
     for alpha in (1, 0.5, 0.3, -1.7, 6e-8, 1e-3, 700):
         yield prelu_case(dice, every_half, np.array(alpha, np.float16))
@@ -305,14 +306,26 @@ def erf_cases(dice):
         yield dice.case(ops.Erf, [dice.tensor(shape)], tolerance=2e-7)
 
 
+def table_cases(dice):
+    counts = (0, 1, 63, 64, 65, 300, 5000)
+    for source, target, count in itertools.product(QUANTIZED, (*QUANTIZED, "float32"), counts):
+        results = dice.values(every_value(np.dtype(source)).shape, target)
+        x = dice.values(count, source)
+        table = Table(x.dtype, results, dice.pick(None, int(x.min(initial=0))))
+        node = Node("table", [holding(x)], [holding(table.apply(x))])
+        node.plan = TablePlan(table, count)
+        yield Case(node, dice.pick(1, 3), 0)
+
+
 FAMILIES = {
-    "sign": sign_cases,
+    "abs_neg": abs_neg_cases,
     "prelu": prelu_cases,
     "every_pair": every_pair_cases,
     "pool": pool_cases,
     "extreme_pool": extreme_pool_cases,
     "mediapipe": mediapipe_cases,
     "erf": erf_cases,
+    "table": table_cases,
 }
 
 

@@ -1,6 +1,7 @@
 """Two ways to run a recipe: in this process, or in a build of replay.c."""
 
 import ctypes
+import functools
 import io
 import struct
 import subprocess
@@ -9,7 +10,8 @@ import numpy as np
 
 from tflite_ext.backends.base import kernel_maker
 from tflite_ext.backends.cpu import library
-from tflite_ext.backends.cpu.recipe import Target, word_of
+from tflite_ext.backends.cpu.params import Scratch
+from tflite_ext.backends.cpu.recipe import Target
 
 UNWRITTEN = 0xA5
 
@@ -18,6 +20,24 @@ def recipe_for(case, isa):
     """Even the smallest case is shared among its threads."""
     plan = case.node.plan
     return kernel_maker(plan, "cpu")(plan, Target(isa, case.threads, work_per_thread=1))
+
+
+def places(struct, prefix="", start=0):
+    """The designator, offset and ctypes type of every number and pointer in a ctypes type."""
+    if issubclass(struct, ctypes.Structure):
+        for name, field in struct._fields_:
+            yield from places(field, f"{prefix}.{name}", start + getattr(struct, name).offset)
+    elif issubclass(struct, ctypes.Array):
+        size = ctypes.sizeof(struct._type_)
+        for index in range(struct._length_):
+            yield from places(struct._type_, f"{prefix}[{index}]", start + index * size)
+    else:
+        yield prefix, start, struct
+
+
+@functools.cache
+def offsets(struct):
+    return {designator: offset for designator, offset, _ in places(struct)}
 
 
 def call(function, params, node):
@@ -29,12 +49,13 @@ def call(function, params, node):
         (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
         for arrays in ([x.data for x in node.inputs], outputs)
     ]
-    return function(*pointers, params), outputs
+    return function(*pointers, params and ctypes.byref(params)), outputs
 
 
 def run_here(case, isa):
     recipe = recipe_for(case, isa)
-    status, outputs = call(getattr(library.load(), recipe.symbol), recipe.pack(), case.node)
+    params = recipe.params and recipe.params.pack()
+    status, outputs = call(getattr(library.load(), recipe.symbol), params, case.node)
     assert status == 0, case
     return outputs
 
@@ -54,10 +75,16 @@ def replay(command, cases, isa):
         # A build may lack the narrower set that a recipe prefers; the parameters are the same.
         symbol = recipe.symbol.replace("avx2", isa.name)
         script += [block(np.frombuffer(f"{symbol}\0".encode(), np.uint8))]
-        script += [word(len(recipe.fields)), word(len(node.inputs)), word(len(node.outputs))]
-        for field in recipe.fields:
-            is_array = isinstance(field, np.ndarray)
-            script += [word(is_array), block(field) if is_array else word(word_of(field))]
+        packed, tables = b"", {}
+        if recipe.params:
+            packed = recipe.params.pack()
+            for designator, value in recipe.params.values():
+                value = value.allocate() if isinstance(value, Scratch) else value
+                if isinstance(value, np.ndarray):
+                    tables[offsets(type(packed))[designator]] = value
+        script += [block(np.frombuffer(packed, np.uint64))]
+        script += [word(len(tables)), word(len(node.inputs)), word(len(node.outputs))]
+        script += [word(offset) + block(values) for offset, values in tables.items()]
         script += [block(x.data) for x in node.inputs]
         script += [word(y.data.nbytes) + word(y.dtype.itemsize) for y in node.outputs]
     done = subprocess.run(command, input=b"".join(script), capture_output=True, check=False)

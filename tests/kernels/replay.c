@@ -1,9 +1,9 @@
 /* Runs kernel calls read from stdin and writes their outputs to stdout, so that kernels can be
  * tested where Python cannot load them: under sanitizers, and for other processors.
  *
- * Words have 8 bytes. A block is its size, its item size and its bytes. A call is: the symbol as a
- * block; the numbers of fields, inputs and outputs; each field as 0 and a word, or 1 and a block;
- * each input as a block; each output's size and item size. */
+ * Words have 8 bytes. A block is its size, its item size and its bytes. A call is: the symbol and
+ * the parameter struct, as blocks; the numbers of pointers, inputs and outputs; each pointer's
+ * offset in the struct, and its block; each input as a block; each output's size and item size. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
@@ -50,10 +50,12 @@ static void replay_call(void) {
   const char *symbol = read_block();
   tfx_kernel kernel = (tfx_kernel)dlsym(RTLD_DEFAULT, symbol);
   require(kernel != NULL, symbol);
-  uint64_t field_count = read_word(), input_count = read_word(), output_count = read_word();
-  uint64_t *fields = (uint64_t *)allocate(field_count * sizeof *fields, sizeof *fields);
-  for (uint64_t i = 0; i < field_count; i++)
-    fields[i] = read_word() ? (uintptr_t)read_block() : read_word();
+  char *params = read_block();
+  uint64_t pointer_count = read_word(), input_count = read_word(), output_count = read_word();
+  for (uint64_t i = 0; i < pointer_count; i++) {
+    uint64_t offset = read_word();
+    *(void **)(params + offset) = read_block();
+  }
 
   void *inputs[MAX_TENSORS], *outputs[MAX_TENSORS];
   uint64_t sizes[MAX_TENSORS];
@@ -63,7 +65,7 @@ static void replay_call(void) {
     outputs[i] = allocate(sizes[i], read_word());
   }
   /* Twice, since a second call finds what the first left in scratch memory. */
-  for (int i = 0; i < 2; i++) require(kernel(inputs, outputs, fields) == 0, symbol);
+  for (int i = 0; i < 2; i++) require(kernel(inputs, outputs, params) == 0, symbol);
   for (uint64_t i = 0; i < output_count; i++) fwrite(outputs[i], 1, sizes[i], stdout);
   while (allocation_count) free(allocations[--allocation_count]);
 }

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 import pytest
-from kernel_cases import Dice, cases, holding, prepared
+from kernel_cases import FAMILIES, Dice, cases, holding, prepared
 from kernel_running import call
 
 from tflite_ext import ops
@@ -17,6 +17,7 @@ from tflite_ext.backends.cpu import (
 )
 from tflite_ext.errors import OpError, UsageError
 from tflite_ext.ops.fixed_point import Multiplier
+from tflite_ext.ops.registry import all_shipped
 from tflite_ext.tensor import Tensor
 
 SUPPORTED = [isa.name for isa in instruction_sets.supported()]
@@ -61,9 +62,8 @@ def test_float64_and_unknown_plans_are_left_to_numpy():
 
 
 def test_the_cases_cover_every_plan_type():
-    families = ("sign", "prelu", "pool", "mediapipe", "erf")
-    plans = {op.plan_type for op in ops.SHIPPED if "cpu" in getattr(op.plan_type, "kernels", ())}
-    assert {type(case.node.plan) for name in families for case in cases(name)} == plans
+    plans = {op.plan_type for op in all_shipped() if "cpu" in getattr(op.plan_type, "kernels", ())}
+    assert {type(case.node.plan) for name in FAMILIES for case in cases(name)} >= plans
 
 
 def test_a_kernel_outlives_its_backend_and_plan():
@@ -105,7 +105,7 @@ def test_ordinary_rescalings_all_fit_a_line():
         origin, factor = dice.between(-128, 127), dice.between(-255, 255)
         by = Multiplier.from_ratio(2 ** dice.rng.uniform(-12, -2))
         x = np.arange(-128, origin + 1)
-        line = lines.fit_rescaling(x, origin, factor, by, 5)
-        high = ((x + line.phase) % 2**16 * line.fraction) >> 16
-        on_line = (x * line.whole + high + line.base).astype(np.int16)
+        whole, fraction, phase, base = lines.fit_rescalings(x, origin, np.array(factor), by, 5)
+        high = ((x + phase) % 2**16 * fraction) >> 16
+        on_line = (x * whole + high + base).astype(np.int16)
         np.testing.assert_array_equal(on_line, 5 + by.apply((x - origin) * factor))

@@ -26,7 +26,7 @@ def case():
 
 def kernel_for(case, threads=3):
     kernel = CpuBackend().kernel(case.node.plan, Site(threads))
-    assert kernel.params.recipe.threads == threads
+    assert kernel.params.pool.threads == threads
     return kernel
 
 
@@ -42,7 +42,7 @@ def thread_count():
 
 def test_small_work_stays_on_one_thread():
     small = Dice(0).case(ops.Abs, [Dice(0).tensor((1, 32, 32, 8))])
-    assert CpuBackend().kernel(small.node.plan, Site(threads=8)).params.recipe.threads == 1
+    assert CpuBackend().kernel(small.node.plan, Site(threads=8)).params.threads == 1
 
 
 def test_concurrent_callers_get_their_own_results(case):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy.typing as npt
 
 from tflite_ext.hosts import Profile
 from tflite_ext.ops.base import quantization_of
-from tflite_ext.tensor import Array, DType, Tensor, round_half_away, saturate
+from tflite_ext.tensor import Array, DType, Quantization, Tensor, round_half_away, saturate
 
 MAX_EXPONENT = 30  # from here up, any value but zero saturates every quantised type
+KEPT = 1024
+"""How many results of shape-free work each cache keeps, so that a resize need not redo it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +37,11 @@ class Multiplier:
     def apply(self, values: Array) -> Array:
         """Multiply int64 values below 2^32, rounding twice as stock does."""
         left, right = np.maximum(self.exponent, 0), np.maximum(-self.exponent, 0)
-        shifted = np.where(left > 0, np.clip(values << left, -(2**31), 2**31 - 1), values)
-        high = (shifted * self.mantissa + 2**30) >> 31
-        return np.asarray(np.sign(high) * ((np.abs(high) + ((1 << right) >> 1)) >> right))
+        if left.any():
+            values = np.where(left > 0, np.clip(values << left, -(2**31), 2**31 - 1), values)
+        high = (values * self.mantissa + 2**30) >> 31  # ties go upward
+        half = (1 << right) >> 1
+        return np.asarray((high + half - ((high < 0) & (right > 0))) >> right)  # away from zero
 
 
 def scale_ratio(host: Profile, output: float, input: float, factor: npt.ArrayLike = 1.0) -> Array:
@@ -57,7 +62,11 @@ class Rescale:
 
     @classmethod
     def between(cls, x: Tensor, y: Tensor, host: Profile) -> Rescale:
-        source, target = quantization_of(x, "input"), quantization_of(y, "output")
+        return cls.of(quantization_of(x, "input"), quantization_of(y, "output"), host)
+
+    @classmethod
+    @functools.lru_cache(KEPT)
+    def of(cls, source: Quantization, target: Quantization, host: Profile) -> Rescale:
         ratio = float(scale_ratio(host, target.scale, source.scale))
         return cls(source.zero_point, target.zero_point, ratio, Multiplier.from_ratio(ratio))
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from tflite_ext.contract import Graph, Node
-from tflite_ext.errors import NoTwinError, OpError
+from tflite_ext.errors import NoTwinError
 from tflite_ext.hosts import Profile
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import (
@@ -18,10 +19,10 @@ from tflite_ext.ops.base import (
     quantization_of,
     require_dtype,
 )
-from tflite_ext.ops.broadcast import Broadcast
+from tflite_ext.ops.broadcast import Broadcast, result_shape
 from tflite_ext.ops.faults import OVERFLOW, overflows, refusal_of, value_range
-from tflite_ext.ops.fixed_point import Multiplier, Rescale, scale_ratio
-from tflite_ext.tensor import Array, DType, Shape, Tensor, saturate
+from tflite_ext.ops.fixed_point import KEPT, Multiplier, Rescale, scale_ratio
+from tflite_ext.tensor import Array, DType, Quantization, Shape, Tensor, saturate
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +34,31 @@ class PReluRescale:
     alpha_zero_point: Array
 
     @classmethod
-    def of(cls, x: Tensor, alpha: Tensor, y: Tensor, host: Profile) -> PReluRescale:
+    def between(cls, x: Tensor, alpha: Tensor, y: Tensor, host: Profile) -> PReluRescale:
         source, target = quantization_of(x, "input"), quantization_of(y, "output")
         slopes = quantization_of(alpha, "alpha", per_axis=True)
-        scales, zero_points = slopes.broadcastable(alpha.ndim)
+        return cls.of(source, slopes, target, alpha.ndim, host)
+
+    @classmethod
+    @functools.lru_cache(KEPT)
+    def of(
+        cls,
+        source: Quantization,
+        slopes: Quantization,
+        target: Quantization,
+        rank: int,
+        host: Profile,
+    ) -> PReluRescale:
+        scales, zero_points = slopes.broadcastable(rank)
         negative = Multiplier.from_ratio(scale_ratio(host, target.scale, source.scale, scales))
-        return cls(Rescale.between(x, y, host), negative, zero_points)
+        return cls(Rescale.of(source, target, host), negative, zero_points)
 
 
 @dataclass(frozen=True, eq=False)
 class PReluPlan:
-    kernels: ClassVar = {"cpu": "elementwise.prelu_recipe", "opencl": "prelu.prelu_job"}
+    """What a backend needs to know about a PRelu node."""
+
+    kernels: ClassVar = {"cpu": "prelu.prelu_recipe", "opencl": "prelu.prelu_job"}
 
     dtype: DType
     alpha_dtype: DType
@@ -80,20 +95,14 @@ class PRelu(ShippedOp):
     def prepare(self, node: Node) -> PReluPlan:
         x, alpha, y = self.operands(node, inputs=2)
         require_dtype(alpha, "alpha", *(["int8"] if x.dtype == np.int16 else []), x.dtype.name)
-        try:
-            shape = np.broadcast_shapes(x.shape, alpha.shape)
-        except ValueError:
-            raise OpError(
-                f"input {list(x.shape)} and alpha {list(alpha.shape)} do not broadcast; "
-                "counted from the right, sizes must be equal or 1"
-            ) from None
+        shape = result_shape(x.shape, alpha.shape, ("input", "alpha"))
         y.resize(shape)
         return PReluPlan(
             dtype=x.dtype,
             alpha_dtype=alpha.dtype,
             alpha_shape=alpha.shape,
             loops=Broadcast.of(x.shape, alpha.shape, shape),
-            rescale=PReluRescale.of(x, alpha, y, node.host) if is_quantized(x) else None,
+            rescale=PReluRescale.between(x, alpha, y, node.host) if is_quantized(x) else None,
             constant_alpha=alpha.data if alpha.is_constant else None,
         )
 

@@ -9,7 +9,10 @@ from tflite_ext.contract import Kernel
 
 
 class CpuBackend:
-    """`isa` forces an instruction set, as TFLITE_EXT_ISA does for the whole process."""
+    """Gives plans the compiled kernels that they name.
+
+    `isa` forces an instruction set, as TFLITE_EXT_ISA does for the whole process.
+    """
 
     name = "cpu"
 
@@ -24,7 +27,8 @@ class CpuBackend:
         if recipe is None:
             return None
         kernels.tfx_reserve_threads(recipe.threads)
-        return Kernel(getattr(kernels, recipe.symbol), recipe.pack())
+        params = recipe.params.pack() if recipe.params else None
+        return Kernel(getattr(kernels, recipe.symbol), params)
 
 
 def instruction_set() -> str | None:

@@ -7,25 +7,52 @@ from dataclasses import replace
 
 import numpy as np
 
+from tflite_ext.backends.cpu.common import Axis, Rescale
 from tflite_ext.backends.cpu.instruction_sets import AVX2, AVX512
-from tflite_ext.backends.cpu.recipe import (
-    CACHE_LINE,
-    NOTHING,
-    Field,
-    Recipe,
-    Target,
-    axis_fields,
-    rescale_fields,
-    round_up,
-    scratch,
-    table,
-)
+from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch, table
+from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
+from tflite_ext.ops import window
 from tflite_ext.ops.pool.plan import PoolPlan
-from tflite_ext.ops.window import Axis
+from tflite_ext.tensor import Array
 
+SOURCE = "vector/pool_kernels.h"
 MAX_DIRECT_CELLS = 9
 MIN_DIRECT_PIXEL_BYTES = 12
 FIXED_SCRATCH_ROWS = 4
+
+
+class Pool(Params):
+    threads: int
+    batches: int
+    channels: int
+    rows: Axis
+    columns: Axis
+    row_divisors: Array
+    column_divisors: Array
+    largest_divisor: int
+    low: float
+    high: float
+    is_rescaled: int
+    rescale: Rescale
+    row_weights: Array | None
+    column_weights: Array | None
+
+
+class WideSums(Params):
+    pool: Pool
+    squares: int
+    item_size: int
+    is_signed: int
+
+
+class Separable(Params):
+    pool: Pool
+    factors: Array | None
+    queues_rows: int
+    padded_width: int
+    pitch: int
+    scratch_rows: int
+    scratch: Scratch
 
 
 def pool_recipe(plan: PoolPlan, target: Target) -> Recipe:
@@ -33,19 +60,23 @@ def pool_recipe(plan: PoolPlan, target: Target) -> Recipe:
     if outputs == 0:
         return NOTHING
     threads = target.threads_for((math.prod(plan.input_shape) + outputs) * _total_size(plan))
-    fields = _pool_fields(plan, threads)
-    name = f"{plan.kind}_{plan.dtype}"
+    pool, dtype = _pool(plan, threads), plan.dtype
+    name = f"{plan.kind}_{dtype.name}"
     if plan.float16_sums:
-        return Recipe(target.symbol(f"direct_{name}_sums"), fields, threads)
-    if _has_wide_sums(plan):
-        fields += (plan.kind == "l2", plan.dtype.itemsize, plan.dtype.kind == "i")
-        return Recipe("tfx_pool_wide_sums", fields, threads)
-    if _suits_direct(plan):
+        return target.recipe(SOURCE, f"direct_{name}_sums", pool, threads)
+    if _has_wide_sums(plan, pool.largest_divisor):
+        sums = WideSums(
+            pool=pool,
+            squares=plan.kind == "l2",
+            item_size=dtype.itemsize,
+            is_signed=dtype.kind == "i",
+        )
+        return target.recipe("pool_wide_sums.c", "pool_wide_sums", sums, threads)
+    if pool.largest_divisor <= MAX_DIRECT_CELLS and _suits_direct(plan):
         if target.isa == AVX512 and _fills_half_a_vector(plan):
             target = replace(target, isa=AVX2)
-        return Recipe(target.symbol(f"direct_{name}"), fields, threads)
-    fields += _separable_fields(plan, target, threads)
-    return Recipe(target.symbol(f"separable_{name}"), fields, threads)
+        return target.recipe(SOURCE, f"direct_{name}", pool, threads)
+    return target.recipe(SOURCE, f"separable_{name}", _separable(plan, pool, target), threads)
 
 
 def _total_size(plan: PoolPlan) -> int:
@@ -53,21 +84,15 @@ def _total_size(plan: PoolPlan) -> int:
     return plan.dtype.itemsize if plan.kind == "max" and plan.dtype.kind != "f" else 4
 
 
-def _largest_divisor(plan: PoolPlan) -> int:
-    return math.prod(int(divisors.max()) for divisors in plan.divisors)
-
-
-def _has_wide_sums(plan: PoolPlan) -> bool:
+def _has_wide_sums(plan: PoolPlan, largest_divisor: int) -> bool:
     if plan.kind == "max" or plan.dtype.kind == "f":
         return False
     cell_bits = 8 * plan.dtype.itemsize * (2 if plan.kind == "l2" else 1)
-    return _largest_divisor(plan) << cell_bits >= 2**31
+    return largest_divisor << cell_bits >= 2**31
 
 
 def _suits_direct(plan: PoolPlan) -> bool:
     if plan.rescale is not None or (plan.kind == "average" and plan.dtype == np.int16):
-        return False
-    if _largest_divisor(plan) > MAX_DIRECT_CELLS:
         return False
     is_flat = plan.columns.stride == 1 or (plan.columns.stride, plan.channels) == (2, 1)
     return is_flat or plan.channels * plan.dtype.itemsize >= MIN_DIRECT_PIXEL_BYTES
@@ -79,27 +104,29 @@ def _fills_half_a_vector(plan: PoolPlan) -> bool:
     return plan.columns.stride > 1 and lane < plan.channels * lane <= AVX2.vector_bytes
 
 
-def _pool_fields(plan: PoolPlan, threads: int) -> tuple[Field, ...]:
-    """`Pool` in pool.h."""
-    rescale = plan.rescale
-    is_weighted = rescale is not None and plan.kind != "max"
-    return (
-        *(threads, plan.batches, plan.channels),
-        *axis_fields(plan.axes),
-        *map(table, plan.divisors),
-        _largest_divisor(plan),
-        *(float(plan.low), float(plan.high), rescale is not None),
-        *(
-            rescale_fields(plan.zero_point, rescale.output_zero_point, rescale.multiplier)
-            if rescale
-            else (plan.zero_point, 0, 0, 0)
-        ),
-        *(plan.weights if is_weighted else (None, None)),
+def _pool(plan: PoolPlan, threads: int) -> Pool:
+    rescale, (row_divisors, column_divisors) = plan.rescale, plan.divisors
+    weights = plan.weights if rescale and plan.kind != "max" else (None, None)
+    by, output_zero = (rescale.multiplier, rescale.output_zero_point) if rescale else (None, 0)
+    return Pool(
+        threads=threads,
+        batches=plan.batches,
+        channels=plan.channels,
+        rows=Axis.of(plan.rows),
+        columns=Axis.of(plan.columns),
+        row_divisors=table(row_divisors),
+        column_divisors=table(column_divisors),
+        largest_divisor=int(row_divisors.max()) * int(column_divisors.max()),
+        low=float(plan.low),
+        high=float(plan.high),
+        is_rescaled=rescale is not None,
+        rescale=Rescale.of(plan.zero_point, by, output_zero),
+        row_weights=weights[0],
+        column_weights=weights[1],
     )
 
 
-def _separable_fields(plan: PoolPlan, target: Target, threads: int) -> tuple[Field, ...]:
-    """The rest of `Separable` in pool_separable.h."""
+def _separable(plan: PoolPlan, pool: Pool, target: Target) -> Separable:
     rows, columns = plan.axes
     pixel = plan.channels * _total_size(plan)
     tallest = int(rows.count.max())
@@ -111,13 +138,23 @@ def _separable_fields(plan: PoolPlan, target: Target, threads: int) -> tuple[Fie
     factors = None
     if plan.kind != "max":
         by_column = plan.weights[1] if plan.rescale else plan.divisors[1]
-        by_value = np.repeat(by_column, plan.channels)
-        factors = table(np.pad(by_value, (0, CACHE_LINE // 4), mode="edge"), np.float32)
-    memory = scratch(threads * scratch_rows * pitch, np.uint8)
-    return factors, queues_rows, padded_width, pitch, scratch_rows, memory
+        # The last factor goes on for a cache line, which a whole vector may read.
+        factors = np.full(
+            by_column.size * plan.channels + CACHE_LINE // 4, by_column[-1], np.float32
+        )
+        factors[: -CACHE_LINE // 4] = by_column.repeat(plan.channels)
+    return Separable(
+        pool=pool,
+        factors=factors,
+        queues_rows=queues_rows,
+        padded_width=padded_width,
+        pitch=pitch,
+        scratch_rows=scratch_rows,
+        scratch=Scratch(pool.threads * scratch_rows * pitch),
+    )
 
 
-def _padded_width(columns: Axis, vectors_per_pixel: float) -> int:
+def _padded_width(columns: window.Axis, vectors_per_pixel: float) -> int:
     """The line's width with its padding, or 0 if folding each window by itself costs less."""
     reach = (columns.output - 1) * columns.stride + columns.span
     width = max(reach, columns.before + columns.size)

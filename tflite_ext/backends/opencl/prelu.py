@@ -37,8 +37,8 @@ def prelu_job(plan: PReluPlan) -> Job:
         "LOOPS": len(loops.extents),
         # The outermost extent is never read. Leaving it out lets batch sizes share a build.
         "EXTENT": loops.extents[:0:-1],
-        "X_STRIDE": loops.input_strides[::-1],
-        "ALPHA_STRIDE": loops.alpha_strides[::-1],
+        "X_STRIDE": loops.first_strides[::-1],
+        "ALPHA_STRIDE": loops.second_strides[::-1],
     }
     channels = np.zeros(0, np.int32)
     if plan.rescale is not None:

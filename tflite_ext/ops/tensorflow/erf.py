@@ -13,7 +13,7 @@ from tflite_ext.tensor import DType
 
 @dataclass(frozen=True)
 class ErfPlan:
-    kernels: ClassVar = {"cpu": "elementwise.erf_recipe"}
+    kernels: ClassVar = {"cpu": "erf.erf_recipe"}
 
     dtype: DType
     count: int

@@ -1,4 +1,4 @@
-/* What every kernel uses. Parameter structs hold only 8-byte fields; see recipe.py. */
+/* What every kernel uses. A class of the same name mirrors each parameter struct; see params.py. */
 #pragma once
 
 #include <float.h>
@@ -12,7 +12,7 @@
 
 /* Constant arguments of such a function are folded away, so it serves as a template. */
 #define INLINE static inline __attribute__((always_inline))
-#define OUTLINE static __attribute__((noinline))
+#define OUTLINE static __attribute__((noinline, unused))
 #define UNROLLED _Pragma("GCC unroll 16")
 #define PARTLY_UNROLLED _Pragma("GCC unroll 4")
 /* Hides where a pointer comes from, or the compiler keeps a register for every offset from it. */

@@ -14,14 +14,14 @@ typedef struct {
   const Elementwise *loops;
   const char *x, *streams[MAX_STREAMS];
   char *y;
-} Job;
+} Mapping;
 
 typedef struct {
   _Alignas(64) char x[BUFFER_BYTES], streams[MAX_STREAMS][BUFFER_BYTES], y[8 * SHORTEST_RUN];
 } Buffers;
 
 typedef struct {
-  int64_t x, alpha;
+  int64_t x, stream;
 } Offsets;
 
 static Offsets start_of_span(const Elementwise *loops, uint64_t span) {
@@ -31,7 +31,7 @@ static Offsets start_of_span(const Elementwise *loops, uint64_t span) {
     int64_t index = span;
     if (i + 1 < loops->outer_rank) index = span % loop[0], span /= loop[0];
     start.x += index * loop[1];
-    start.alpha += index * loop[2];
+    start.stream += index * loop[2];
   }
   return start;
 }
@@ -52,27 +52,27 @@ static const char *gather(char *to, const char *from, const int64_t *at, int64_t
 }
 
 /* Maps up to GATHERED elements from position `at`, whatever their spans. */
-static void map_gathered(const Job *job, Buffers *buffers, int64_t at, int64_t count) {
-  const Elementwise *loops = job->loops;
-  int64_t x_at[GATHERED], alpha_at[GATHERED];
-  int64_t span = at / loops->span, within = at % loops->span, phase = within % loops->alpha_period;
+static void map_gathered(const Mapping *mapping, Buffers *buffers, int64_t at, int64_t count) {
+  const Elementwise *loops = mapping->loops;
+  int64_t x_at[GATHERED], stream_at[GATHERED];
+  int64_t span = at / loops->span, within = at % loops->span, phase = within % loops->stream_period;
   for (int64_t i = 0; i < count; span++, within = phase = 0) {
     Offsets start = start_of_span(loops, span);
     for (; i < count && within < loops->span; i++, within++) {
       x_at[i] = start.x + (loops->x_period > 1 ? within : 0);
-      alpha_at[i] = start.alpha + phase;
-      if (++phase == loops->alpha_period) phase = 0;
+      stream_at[i] = start.stream + phase;
+      if (++phase == loops->stream_period) phase = 0;
     }
   }
-  char *y = job->y + at * loops->item_size;
+  char *y = mapping->y + at * loops->y_item_size;
   Run run = {.y = count < SHORTEST_RUN ? buffers->y : y, .count = max(count, SHORTEST_RUN)};
-  run.x = gather(buffers->x, job->x, x_at, count, loops->item_size);
+  run.x = gather(buffers->x, mapping->x, x_at, count, loops->x_item_size);
   for (int s = 0; s < loops->stream_count; s++) {
     int size = loops->streams[s].item_size;
-    run.streams[s] = gather(buffers->streams[s], job->streams[s], alpha_at, count, size);
+    run.streams[s] = gather(buffers->streams[s], mapping->streams[s], stream_at, count, size);
   }
-  job->function(&run, loops);
-  if (run.y != y) memcpy(y, run.y, count * loops->item_size);
+  mapping->function(&run, loops);
+  if (run.y != y) memcpy(y, run.y, count * loops->y_item_size);
 }
 
 /* Fills `to` with `count` items: the period at `from`, over and over. */
@@ -97,65 +97,65 @@ static int64_t run_length(int64_t period, int64_t count) {
 }
 
 /* Maps `count` elements of one span, from position `at`. */
-static void map_in_span(const Job *job, Buffers *buffers, int64_t at, int64_t count) {
-  const Elementwise *loops = job->loops;
-  int64_t period = loops->alpha_period, within = at % loops->span, phase = within % period;
+static void map_in_span(const Mapping *mapping, Buffers *buffers, int64_t at, int64_t count) {
+  const Elementwise *loops = mapping->loops;
+  int64_t period = loops->stream_period, within = at % loops->span, phase = within % period;
   Offsets start = start_of_span(loops, at / loops->span);
   bool tiles_x = loops->x_period == 1,
-       tiles_alpha = period < loops->span && period <= LONGEST_TILED;
-  int64_t length = tiles_x       ? run_length(1, count)
-                   : tiles_alpha ? run_length(period, count)
-                                 : period;
+       tiles_streams = period < loops->span && period <= LONGEST_TILED;
+  int64_t length = tiles_x         ? run_length(1, count)
+                   : tiles_streams ? run_length(period, count)
+                                   : period;
   int64_t longest = min(count, length + SHORTEST_RUN);
 
-  const char *x = job->x + start.x * loops->item_size, *streams[MAX_STREAMS];
-  if (tiles_x) x = tile(buffers->x, x, 1, longest, loops->item_size);
+  const char *x = mapping->x + start.x * loops->x_item_size, *streams[MAX_STREAMS];
+  if (tiles_x) x = tile(buffers->x, x, 1, longest, loops->x_item_size);
   for (int s = 0; s < loops->stream_count; s++) {
     int64_t size = loops->streams[s].item_size;
-    streams[s] = job->streams[s] + start.alpha * size;
-    if (tiles_alpha)
+    streams[s] = mapping->streams[s] + start.stream * size;
+    if (tiles_streams)
       streams[s] = tile(buffers->streams[s], streams[s], period, phase + longest, size);
   }
 
   while (count > 0) {
-    Run run = {.x = tiles_x ? x : x + within * loops->item_size,
-               .y = job->y + at * loops->item_size};
+    Run run = {.x = tiles_x ? x : x + within * loops->x_item_size,
+               .y = mapping->y + at * loops->y_item_size};
     run.count = count <= longest ? count : length;
-    if (!tiles_alpha) run.count = min(run.count, period - phase);
+    if (!tiles_streams) run.count = min(run.count, period - phase);
     for (int s = 0; s < loops->stream_count; s++)
       run.streams[s] = streams[s] + phase * loops->streams[s].item_size;
     if (run.count < SHORTEST_RUN) {
-      map_gathered(job, buffers, at, run.count); /* last, or nothing is tiled in the buffers */
+      map_gathered(mapping, buffers, at, run.count); /* last, or nothing is tiled in the buffers */
     } else {
-      job->function(&run, loops);
+      mapping->function(&run, loops);
     }
     at += run.count, within += run.count, count -= run.count;
-    if (!tiles_alpha) phase = phase + run.count == period ? 0 : phase + run.count;
+    if (!tiles_streams) phase = phase + run.count == period ? 0 : phase + run.count;
   }
 }
 
 static void map_share(const Call *call, Share share) {
-  const Job *job = call->params;
-  const Elementwise *loops = job->loops;
+  const Mapping *mapping = call->params;
+  const Elementwise *loops = mapping->loops;
   Buffers buffers;
   int64_t end = min(share.end * SHORTEST_RUN, loops->count);
   for (int64_t at = share.begin * SHORTEST_RUN, count; at < end; at += count) {
     if (loops->span < SHORTEST_RUN) {
       count = min(end - at, GATHERED);
-      map_gathered(job, &buffers, at, count);
+      map_gathered(mapping, &buffers, at, count);
     } else {
       count = min(end - at, loops->span - at % loops->span);
-      map_in_span(job, &buffers, at, count);
+      map_in_span(mapping, &buffers, at, count);
     }
   }
 }
 
 int map_elements(RunFunction function, void *const *inputs, void *const *outputs,
                  const Elementwise *loops) {
-  Job job = {.function = function, .loops = loops, .x = inputs[0], .y = outputs[0]};
+  Mapping mapping = {.function = function, .loops = loops, .x = inputs[0], .y = outputs[0]};
   for (int s = 0; s < loops->stream_count; s++)
-    job.streams[s] = loops->streams[s].data ? loops->streams[s].data : inputs[1];
+    mapping.streams[s] = loops->streams[s].data ? loops->streams[s].data : inputs[1];
   int64_t units = (loops->count + SHORTEST_RUN - 1) / SHORTEST_RUN;
-  run_shared(map_share, &(Call){.params = &job}, units, loops->threads);
+  run_shared(map_share, &(Call){.params = &mapping}, units, loops->threads);
   return 0;
 }

@@ -5,21 +5,22 @@
 
 enum { MAX_STREAMS = 4, SHORTEST_RUN = 64 };
 
+/* An array that follows the second input's index. NULL stands for that input itself. */
+typedef struct {
+  const void *data;
+  int64_t item_size;
+} Stream;
+
 /* The output is a series of spans. Within one, each operand repeats with its period: 1 where it
  * is fixed, and `span` where it never repeats. The outer loops place each span in the operands.
- *
- * Streams are the arrays that follow alpha's index. One that is NULL stands for the second input.
  * Every elementwise kernel's parameters start with this struct. */
 typedef struct {
-  int64_t threads, count, item_size;
-  int64_t span, x_period, alpha_period;
+  int64_t threads, count, x_item_size, y_item_size;
+  int64_t span, x_period, stream_period;
   int64_t outer_rank;
-  const int64_t *outer; /* extent, x stride and alpha stride of each loop, innermost first */
+  const int64_t *outer; /* extent, x stride and stream stride of each loop, innermost first */
   int64_t stream_count;
-  struct {
-    const char *data;
-    int64_t item_size;
-  } streams[MAX_STREAMS];
+  Stream streams[MAX_STREAMS];
 } Elementwise;
 
 /* Contiguous operands of `count` elements, which is at least SHORTEST_RUN. */

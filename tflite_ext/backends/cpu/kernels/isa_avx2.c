@@ -3,5 +3,5 @@
 #define ISA avx2
 #define VECTOR_BYTES 32
 #define TARGET "avx2,fma,f16c"
-#include "vector/all.h"
+#include "vector/for_isa.h"
 #endif

@@ -3,5 +3,5 @@
 #define ISA avx512
 #define VECTOR_BYTES 64
 #define TARGET "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,fma,f16c"
-#include "vector/all.h"
+#include "vector/for_isa.h"
 #endif

@@ -20,17 +20,19 @@ KERNEL(tfx_transform_landmarks) {
 typedef struct {
   const int64_t *subset;
   int64_t subset_size, left, right;
-  double target_rotation, scale[2], crop[2];
+  double target_rotation, scale_x, scale_y, output_width, output_height;
 } LandmarksToMatrix;
 
 KERNEL(tfx_landmarks_to_matrix) {
   const LandmarksToMatrix *options = params;
-  const float(*points)[3] = inputs[0];
+  const float (*points)[3] = inputs[0];
   const float *left = points[options->left], *right = points[options->right];
   double angle =
       options->target_rotation - atan2((double)right[1] - left[1], (double)right[0] - left[0]);
   double rotation[2][2] = {{cos(angle), -sin(angle)}, {sin(angle), cos(angle)}};
 
+  double scale[2] = {options->scale_x, options->scale_y};
+  double crop[2] = {options->output_width, options->output_height};
   double middle[2], step[2];
   for (int axis = 0; axis < 2; axis++) {
     double low = INFINITY, high = -INFINITY;
@@ -41,7 +43,7 @@ KERNEL(tfx_landmarks_to_matrix) {
       if (upright > high) high = upright;
     }
     middle[axis] = (low + high) / 2;
-    step[axis] = (high - low) * options->scale[axis] / options->crop[axis];
+    step[axis] = (high - low) * scale[axis] / crop[axis];
   }
 
   float matrix[4][4] = {[2][2] = 1, [3][3] = 1};
@@ -50,7 +52,7 @@ KERNEL(tfx_landmarks_to_matrix) {
     for (int axis = 0; axis < 2; axis++) {
       double back = rotation[axis][row];
       matrix[row][axis] = back * step[axis];
-      corner += back * (middle[axis] - step[axis] * options->crop[axis] / 2);
+      corner += back * (middle[axis] - step[axis] * crop[axis] / 2);
     }
     matrix[row][3] = corner;
   }

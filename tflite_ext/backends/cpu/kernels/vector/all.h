@@ -1,37 +1,10 @@
-/* Every vector kernel, compiled for the ISA, VECTOR_BYTES and TARGET that the includer defines. */
-#if defined(__x86_64__)
-#include <immintrin.h>
-#elif defined(__aarch64__)
-#include <arm_neon.h>
-#else
-#error "the kernels need x86-64 or AArch64"
-#endif
-
-#include "../elementwise.h"
-#include "../pool.h"
-#include "../threads.h"
-
-#define PRAGMA_TEXT(text) _Pragma(#text)
-#define PRAGMA(text) PRAGMA_TEXT(text)
-#if defined(TARGET) && defined(__clang__)
-PRAGMA(clang attribute push(__attribute__((target(TARGET))), apply_to = function))
-#elif defined(TARGET)
-PRAGMA(GCC target(TARGET))
-#endif
-
-#define JOIN_TEXT(name, isa) name##_##isa
-#define JOIN(name, isa) JOIN_TEXT(name, isa)
-#define VECTOR_KERNEL(name) KERNEL(JOIN(tfx_##name, ISA))
-
+/* The vector kernels of this build. Any selection of them compiles. */
+#include "abs_neg.h"
 #include "argmax_pool.h"
 #include "bilinear.h"
-#include "byte_maps.h"
+#include "lines.h"
 #include "pool_kernels.h"
 #include "prelu.h"
-#include "sign.h"
+#include "table.h"
 #include "transpose_convolution.h"
 #include "unpool.h"
-
-#if defined(TARGET) && defined(__clang__)
-#pragma clang attribute pop
-#endif

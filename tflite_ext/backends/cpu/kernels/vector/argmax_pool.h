@@ -1,6 +1,7 @@
 /* MediaPipe's MaxPoolingWithArgmax2D. */
 #pragma once
 
+#include "../threads.h"
 #include "simd.h"
 
 typedef struct {

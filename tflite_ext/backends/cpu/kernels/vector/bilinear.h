@@ -1,6 +1,7 @@
 /* MediaPipe's TransformTensorBilinear. */
 #pragma once
 
+#include "../threads.h"
 #include "simd.h"
 
 typedef struct {

@@ -1,6 +1,8 @@
 /* What differs between pools: how a cell is read, how two are combined, and the clamp. */
 #pragma once
 
+#include "../pool.h"
+#include "../threads.h"
 #include "simd.h"
 
 /* Cells of type `cell` are gathered in lanes of type `total`. Always a compile-time constant. */

@@ -1,6 +1,7 @@
-/* PRelu for any alpha. Bytes with a constant alpha take the shorter way in byte_maps.h. */
+/* PRelu for any alpha. Bytes with a constant alpha take the shorter way in lines.h. */
 #pragma once
 
+#include "../elementwise.h"
 #include "fixed_point.h"
 
 INLINE void float_prelu(Run run, const void *params, Type type) {

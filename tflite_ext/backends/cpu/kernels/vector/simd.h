@@ -2,6 +2,8 @@
  * and a cast keeps the bits. simd_x86.h and simd_neon.h add what C has no operator for. */
 #pragma once
 
+#include "../common.h"
+
 #define VECTOR_OF(type) type __attribute__((vector_size(VECTOR_BYTES)))
 typedef VECTOR_OF(int8_t) i8v;
 typedef VECTOR_OF(uint8_t) u8v;
@@ -74,6 +76,16 @@ INLINE f32v clamp_f32(f32v v, f32v low, f32v high) { return min_f32(high, max_f3
     hint for (i = 0; i < last_start; i += (lanes)) __VA_ARGS__; \
     i = last_start;                                             \
     __VA_ARGS__;                                                \
+  } while (0)
+
+/* Sets each vector of `y` to the expression of its byte offset `i`. The last vector overlaps its
+ * neighbour, but is computed first, so `y` may be the memory that the expression reads. */
+#define MAP_VECTORS(y, i, bytes, ...)                                           \
+  do {                                                                          \
+    int64_t last_start = (bytes) - VECTOR_BYTES, i = last_start;                \
+    Vector last = __VA_ARGS__;                                                  \
+    for (i = 0; i < last_start; i += VECTOR_BYTES) store((y) + i, __VA_ARGS__); \
+    store((y) + last_start, last);                                              \
   } while (0)
 
 OUTLINE void copy_short(void *to, const void *from, int64_t bytes) { memcpy(to, from, bytes); }

@@ -70,6 +70,8 @@ typedef struct {
   uint8x16x4_t parts[4];
 } ByteTable;
 
+INLINE void load_table(ByteTable *table, const uint8_t *bytes) { memcpy(table, bytes, 256); }
+
 INLINE u8v look_up(const ByteTable *table, u8v index) {
   uint8x16_t found = vqtbl4q_u8(table->parts[0], index);
   found = vqtbx4q_u8(found, table->parts[1], index - 64);

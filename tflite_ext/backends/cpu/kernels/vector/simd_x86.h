@@ -163,19 +163,65 @@ INLINE Vector even_lanes(Vector a, Vector b, int size) {
   return (Vector)in_order((Integers)X86(shuffle_ps)((f32v)a, (f32v)b, _MM_SHUFFLE(2, 0, 2, 0)));
 }
 
-/* A table of 256 bytes. */
+/* A table of 256 bytes, in the form that `look_up` reads fastest. */
+#if VECTOR_BYTES == 64
+
 typedef struct {
-  Vector parts[256 / VECTOR_BYTES];
+  Integers parts[4];
 } ByteTable;
 
+INLINE void load_table(ByteTable *table, const uint8_t *bytes) { memcpy(table, bytes, 256); }
+
 INLINE u8v look_up(const ByteTable *table, u8v index) {
-#if VECTOR_BYTES == 64
-  const Vector *parts = table->parts;
-  Integers low = _mm512_permutex2var_epi8((Integers)parts[0], (Integers)index, (Integers)parts[1]);
-  Integers high = _mm512_permutex2var_epi8((Integers)parts[2], (Integers)index, (Integers)parts[3]);
+  Integers low = _mm512_permutex2var_epi8(table->parts[0], (Integers)index, table->parts[1]);
+  Integers high = _mm512_permutex2var_epi8(table->parts[2], (Integers)index, table->parts[3]);
   return (u8v)_mm512_mask_blend_epi8(_mm512_movepi8_mask((Integers)index), low, high);
-#else
-  for (int i = 0; i < VECTOR_BYTES; i++) index[i] = ((const uint8_t *)table)[index[i]];
-  return index;
-#endif
 }
+
+#elif VECTOR_BYTES == 32
+
+/* A shuffle reads a row of 16 bytes, or gives 0 for a negative index. So each row holds its
+ * difference from the row before, and the rows up to the index's own add up to the result. */
+typedef struct {
+  Vector rows[2][8];
+} ByteTable;
+
+INLINE void load_table(ByteTable *table, const uint8_t *bytes) {
+  for (int half = 0; half < 2; half++) {
+    Vector before = {0};
+    for (int i = 0; i < 8; i++, bytes += 16) {
+      Vector row = (Vector)_mm256_broadcastsi128_si256(LOAD_HALF((const void *)bytes));
+      table->rows[half][i] = row ^ before;
+      before = row;
+    }
+  }
+}
+
+INLINE u8v look_up(const ByteTable *table, u8v index) {
+  u8v within = index & 127, low = {0}, high = {0};
+  UNROLLED for (int i = 0; i < 8; i++, within -= 16) {
+    low ^= (u8v)_mm256_shuffle_epi8((Integers)table->rows[0][i], (Integers)within);
+    high ^= (u8v)_mm256_shuffle_epi8((Integers)table->rows[1][i], (Integers)within);
+    __asm__(""
+            : "+x"(within), "+x"(low), "+x"(high)); /* keeps the order, which needs few registers */
+  }
+  return (u8v)_mm256_blendv_epi8((Integers)low, (Integers)high, (Integers)index);
+}
+
+#else
+
+typedef struct {
+  const uint8_t *bytes;
+} ByteTable;
+
+INLINE void load_table(ByteTable *table, const uint8_t *bytes) { table->bytes = bytes; }
+
+INLINE u8v look_up(const ByteTable *table, u8v index) {
+  u16v pairs = (u16v)index;
+  UNROLLED for (int i = 0; i < LANES_16; i++) {
+    pairs[i] = table->bytes[((u16v)index)[i] & 255] | table->bytes[((u16v)index)[i] >> 8] << 8;
+  }
+  return (u8v)pairs;
+}
+
+#endif

@@ -4,6 +4,7 @@
  * lie side by side in an output row. So a row of stamps is a matrix product. */
 #pragma once
 
+#include "../threads.h"
 #include "simd.h"
 
 enum { PIXELS_AT_ONCE = 8 };

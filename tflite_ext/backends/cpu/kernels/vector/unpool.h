@@ -1,6 +1,7 @@
 /* MediaPipe's MaxUnpooling2D. The axes are those of the pool that it undoes. */
 #pragma once
 
+#include "../threads.h"
 #include "simd.h"
 
 typedef struct {

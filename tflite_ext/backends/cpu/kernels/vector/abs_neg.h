@@ -1,6 +1,7 @@
-/* Abs and Neg. Quantised bytes are in byte_maps.h. */
+/* Abs and Neg. Rescaled bytes are in lines.h and table.h. */
 #pragma once
 
+#include "../elementwise.h"
 #include "fixed_point.h"
 
 /* Integers are negated as unsigned, which wraps. */
@@ -29,12 +30,12 @@ INLINE Vector absolute(Vector v, Type type) {
 }
 
 INLINE void plain_abs(Run run, const Elementwise *loops, Type type) {
-  EACH_VECTOR_UNROLLED(i, run.count * loops->item_size, VECTOR_BYTES,
+  EACH_VECTOR_UNROLLED(i, run.count * loops->x_item_size, VECTOR_BYTES,
                        store(run.y + i, absolute(load(run.x + i), type)));
 }
 
 INLINE void plain_neg(Run run, const Elementwise *loops, Type type) {
-  EACH_VECTOR_UNROLLED(i, run.count * loops->item_size, VECTOR_BYTES,
+  EACH_VECTOR_UNROLLED(i, run.count * loops->x_item_size, VECTOR_BYTES,
                        store(run.y + i, negated(load(run.x + i), type)));
 }
 
@@ -42,9 +43,9 @@ typedef struct {
   Elementwise loops;
   Rescale rescale;
   int64_t negates;
-} RescaledSign;
+} RescaledAbsNeg;
 
-INLINE void rescaled_sign(Run run, const RescaledSign *params, Type type) {
+INLINE void rescaled_abs_neg(Run run, const RescaledAbsNeg *params, Type type) {
   Multiplier multiplier = uniform_multiplier(&params->rescale);
   i32v input_zero = splat_32(params->rescale.input_zero_point);
   i32v output_zero = splat_32(params->rescale.output_zero_point);
@@ -53,6 +54,22 @@ INLINE void rescaled_sign(Run run, const RescaledSign *params, Type type) {
     i32v centred = load_integers(run.x + i * size_of(type), type) - input_zero;
     i32v steps = rescale_magnitude(magnitude_of(centred), (centred > 0) & negates, multiplier);
     store_integers(run.y + i * size_of(type), steps + output_zero, type);
+  });
+}
+
+/* Neg between equal scales: the sum of the two zero points minus x, saturated. */
+typedef struct {
+  Elementwise loops;
+  int64_t zero_point_sum;
+} Mirror;
+
+INLINE void mirror(Run run, const Mirror *params, Type type) {
+  uint8_t to_unsigned = type == I8 ? 128 : 0;
+  int64_t sum = params->zero_point_sum + 2 * to_unsigned;
+  u8v part = splat_8(min(sum, 255)), rest = splat_8(max(sum - 255, 0));
+  EACH_VECTOR(i, run.count, VECTOR_BYTES, {
+    u8v difference = saturating_sub_u8(part, load(run.x + i) ^ to_unsigned);
+    store(run.y + i, saturating_add_u8(difference, rest) ^ to_unsigned);
   });
 }
 
@@ -69,4 +86,6 @@ ELEMENTWISE_KERNEL(neg_int8, plain_neg, I8)
 ELEMENTWISE_KERNEL(neg_int16, plain_neg, I16)
 ELEMENTWISE_KERNEL(neg_int32, plain_neg, I32)
 ELEMENTWISE_KERNEL(neg_int64, plain_neg, I64)
-ELEMENTWISE_KERNEL(rescaled_sign_int16, rescaled_sign, I16)
+ELEMENTWISE_KERNEL(mirror_int8, mirror, I8)
+ELEMENTWISE_KERNEL(mirror_uint8, mirror, U8)
+ELEMENTWISE_KERNEL(rescaled_abs_neg_int16, rescaled_abs_neg, I16)

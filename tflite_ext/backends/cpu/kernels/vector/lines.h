@@ -1,36 +1,8 @@
-/* Quantised bytes to bytes. With only 256 inputs, Prepare knows every result, and picks the
- * cheapest form that reproduces them all. */
+/* Rescaled bytes as straight lines, which Prepare has checked against every input. */
 #pragma once
 
+#include "../elementwise.h"
 #include "simd.h"
-
-typedef struct {
-  Elementwise loops;
-  const uint8_t *table;
-} Lookup;
-
-INLINE void lookup(Run run, const Lookup *params, Type type) {
-  (void)type;
-  ByteTable table;
-  memcpy(&table, params->table, sizeof table);
-  EACH_VECTOR(i, run.count, VECTOR_BYTES, store(run.y + i, look_up(&table, load(run.x + i))));
-}
-
-/* Neg between equal scales: the sum of the two zero points minus x, saturated. */
-typedef struct {
-  Elementwise loops;
-  int64_t zero_point_sum;
-} Mirror;
-
-INLINE void mirror(Run run, const Mirror *params, Type type) {
-  uint8_t to_unsigned = type == I8 ? 128 : 0;
-  int64_t sum = params->zero_point_sum + 2 * to_unsigned;
-  u8v part = splat_8(min(sum, 255)), rest = splat_8(max(sum - 255, 0));
-  EACH_VECTOR(i, run.count, VECTOR_BYTES, {
-    u8v difference = saturating_sub_u8(part, load(run.x + i) ^ to_unsigned);
-    store(run.y + i, saturating_add_u8(difference, rest) ^ to_unsigned);
-  });
-}
 
 /* A rounded straight line in 16-bit lanes; lines.py fits it. */
 typedef struct {
@@ -38,27 +10,22 @@ typedef struct {
 } Line;
 
 typedef struct {
-  int64_t whole, fraction, phase, base;
-} LineParams;
+  Elementwise loops;
+  int64_t zero_point, whole, fraction, phase, base;
+} LineMap;
 
-INLINE Line uniform_line(LineParams line) {
-  return (Line){(u16v)splat_16(line.whole), (u16v)splat_16(line.fraction),
-                (u16v)splat_16(line.phase), (u16v)splat_16(line.base)};
+INLINE Line uniform_line(const LineMap *line) {
+  return (Line){(u16v)splat_16(line->whole), (u16v)splat_16(line->fraction),
+                (u16v)splat_16(line->phase), (u16v)splat_16(line->base)};
 }
 
 INLINE i16v on_line(Line line, u16v x) {
   return (i16v)(x * line.whole + multiply_high_u16(x + line.phase, line.fraction) + line.base);
 }
 
-typedef struct {
-  Elementwise loops;
-  int64_t zero_point;
-  LineParams line;
-} LineMap;
-
 /* Abs: one line, over the distance from the zero point. */
 INLINE void one_line(Run run, const LineMap *params, Type type) {
-  Line line = uniform_line(params->line);
+  Line line = uniform_line(params);
   u8v zero = splat_8(params->zero_point);
   EACH_VECTOR(i, run.count, VECTOR_BYTES, {
     u8v x = load(run.x + i);
@@ -81,7 +48,7 @@ INLINE i16v on_either_line(const Run *run, int64_t i, Line above, i16v zero, Typ
 /* PRelu and Neg: the sum of a line that is level below the zero point, and one that is level above
  * it. The second is each alpha's own, and comes in the streams. */
 INLINE void two_lines(Run run, const LineMap *params, Type type) {
-  Line above = uniform_line(params->line);
+  Line above = uniform_line(params);
   above.base = (u16v){0}; /* the streams' bases include it */
   i16v zero = splat_16(params->zero_point);
   EACH_VECTOR(i, run.count, VECTOR_BYTES, {
@@ -91,9 +58,6 @@ INLINE void two_lines(Run run, const LineMap *params, Type type) {
   });
 }
 
-ELEMENTWISE_KERNEL(lookup, lookup, U8)
-ELEMENTWISE_KERNEL(mirror_int8, mirror, I8)
-ELEMENTWISE_KERNEL(mirror_uint8, mirror, U8)
 ELEMENTWISE_KERNEL(one_line_int8, one_line, I8)
 ELEMENTWISE_KERNEL(one_line_uint8, one_line, U8)
 ELEMENTWISE_KERNEL(two_lines_int8, two_lines, I8)

@@ -1,0 +1,19 @@
+"""The recipe for Erf."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tflite_ext.backends.cpu.elementwise import Elementwise
+from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.ops.broadcast import Broadcast
+from tflite_ext.ops.tensorflow.erf import ErfPlan
+
+ERF_COST = 200
+
+
+def erf_recipe(plan: ErfPlan, target: Target) -> Recipe | None:
+    if plan.dtype != np.float32:
+        return None
+    loops = Elementwise.of(target, Broadcast.flat(plan.count), plan.dtype, ERF_COST)
+    return target.recipe("erf.c", "erf", loops, loops.threads)

@@ -1,0 +1,38 @@
+"""The recipe for a table of every result."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tflite_ext.backends.cpu.elementwise import Elementwise
+from tflite_ext.backends.cpu.params import Params, table
+from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.ops.broadcast import Broadcast
+from tflite_ext.ops.table import TablePlan
+from tflite_ext.tensor import Array
+
+# The work of one element, in bytes copied.
+REGISTER_COST, SHUFFLE_COST, MEMORY_COST = 1, 3, 12
+
+
+class Lookup(Params):
+    loops: Elementwise
+    results: Array
+    is_signed: int
+    lowest: int
+
+
+def table_recipe(plan: TablePlan, target: Target) -> Recipe:
+    dtype, results, lowest = plan.table.dtype, plan.table.results, plan.table.lowest
+    cost = MEMORY_COST
+    if dtype.itemsize == results.itemsize == 1:
+        cost = REGISTER_COST if target.isa.has_byte_lookup else SHUFFLE_COST
+    flat = Broadcast.flat(plan.count)
+    params = Lookup(
+        loops=Elementwise.of(target, flat, dtype, cost, output_dtype=results.dtype),
+        results=table(results, results.dtype).view(f"u{results.itemsize}"),
+        is_signed=dtype.kind == "i",
+        lowest=np.iinfo(dtype).min if lowest is None else lowest,
+    )
+    kernel = f"lookup_{8 * dtype.itemsize}_to_{8 * results.itemsize}"
+    return target.recipe("vector/table.h", kernel, params, params.loops.threads)
