@@ -1,0 +1,1 @@
+"""Complex numbers, Fourier transforms and the decoding of speech."""

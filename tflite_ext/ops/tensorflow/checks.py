@@ -1,0 +1,70 @@
+"""Checks of shapes, axes, indices and sizes, for shape rules and for the ops' functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tflite_ext.errors import OpError
+from tflite_ext.limits import shape_problem
+from tflite_ext.tensor import Array, Shape, Tensor
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise OpError(problem)
+
+
+def require_rank(x: Tensor | Array, role: str, least: int, most: int | None = None) -> None:
+    """The rank must be from `least` to `most`. With no `most`, any higher rank will do."""
+    if x.ndim < least or (most is not None and x.ndim > most):
+        rule = f"at least {least}" if most is None else f"from {least} to {most}"
+        raise OpError(
+            f"{role} has shape {list(x.shape)}; its rank must be {least if least == most else rule}"
+        )
+
+
+def scalar(x: Tensor, role: str) -> int:
+    """The value of a tensor that holds one integer."""
+    require(x.size == 1 and x.ndim < 2, f"{role} has shape {list(x.shape)}; it must be a scalar")
+    return int(x.data.item())
+
+
+def vector(x: Tensor, role: str, length: int | None = None) -> list[int]:
+    """The values of a tensor that holds a list of integers."""
+    if x.ndim != 1 or length not in (None, x.size):
+        wanted = "a vector" if length is None else f"[{length}]"
+        raise OpError(f"{role} has shape {list(x.shape)}; it must be {wanted}")
+    values: list[int] = x.data.tolist()
+    return values
+
+
+def axis_of(axis: int, rank: int, role: str = "axis") -> int:
+    """The axis, counted from the front."""
+    if not -rank <= axis < rank:
+        raise OpError(f"{role} is {axis}, which a tensor of rank {rank} does not have")
+    return axis % rank
+
+
+def broadcast_shape(*shapes: Sequence[int]) -> Shape:
+    try:
+        return np.broadcast_shapes(*map(tuple, shapes))
+    except ValueError:
+        listed = " and ".join(str(list(shape)) for shape in shapes)
+        raise OpError(f"shapes {listed} do not broadcast") from None
+
+
+def require_indices(indices: Array, limit: int | Sequence[int], role: str = "indices") -> None:
+    """Each index must be from 0 to below `limit`, or below its own entry along the last axis."""
+    limits = np.asarray(limit, np.int64)
+    is_outside = (indices < 0) | (indices >= limits)
+    if is_outside.any():
+        bad, bound = indices[is_outside][0], np.broadcast_to(limits, indices.shape)[is_outside][0]
+        raise OpError(f"{role} holds {bad}; it must be at least 0 and below {bound}")
+
+
+def require_room(shape: Sequence[int], item_size: int, role: str = "its working array") -> None:
+    """Call this before making an array that can be much larger than the op's own tensors."""
+    if problem := shape_problem([int(size) for size in shape], item_size):
+        raise OpError(f"{role} {problem}")

@@ -1,0 +1,1 @@
+"""Arithmetic, reductions and linear algebra, in the types and ranks that builtins lack."""

@@ -1,0 +1,97 @@
+"""Sorting values into numbered bins: counts, segments and buckets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
+from tflite_ext.ops.tensorflow.checks import require, require_indices, require_rank, scalar
+from tflite_ext.ops.tensorflow.types import NUMBERS, REALS, Index, Int32
+from tflite_ext.tensor import Array, DType, Shape, Tensor
+
+
+def _bincount_shape(arr: Tensor, size: Tensor, weights: Tensor) -> Shape:
+    problem = f"weights has shape {list(weights.shape)}; it must be empty or {list(arr.shape)}"
+    require(weights.size in (0, arr.size), problem)
+    return (scalar(size, "size"),)
+
+
+def _counted(rows: Array, size: int, weights: Array) -> Array:
+    """Each row's total for each value below `size`."""
+    require(not (rows < 0).any(), "a value to count is negative")
+    bins = np.zeros((len(rows), size), weights.dtype)
+    is_kept = rows < size
+    amounts = weights.reshape(rows.shape)[is_kept] if weights.size else 1
+    np.add.at(bins, (np.nonzero(is_kept)[0], rows[is_kept]), amounts)
+    return bins
+
+
+@tf_op("Bincount", NUMBERS, _bincount_shape)
+def bincount(arr: Int32, size: Int32, weights: Array) -> Array:
+    """How often each value below `size` occurs, or the sum of its weights."""
+    return _counted(arr.reshape(1, arr.size), size.item(), weights).ravel()
+
+
+def _dense_bincount_shape(input: Tensor, size: Tensor, weights: Tensor) -> Shape:
+    require_rank(input, "input", 0, 2)
+    return input.shape[:-1] + _bincount_shape(input, size, weights)
+
+
+@tf_op("DenseBincount", NUMBERS, _dense_bincount_shape)
+def dense_bincount(
+    input: Index, size: Index, weights: Array, *, binary_output: bool = False
+) -> Array:
+    """Bincount for each row. With `binary_output`, 1 for each value that occurs."""
+    rows = np.atleast_2d(input)
+    if binary_output:
+        bins = _counted(rows, size.item(), np.empty(0, bool))
+    else:
+        bins = _counted(rows, size.item(), weights)
+    return bins.reshape(*input.shape[:-1], size.item())
+
+
+def _segments_shape(data: Tensor, segment_ids: Tensor, num_segments: Tensor) -> Shape:
+    problem = f"data has shape {list(data.shape)}; it must start with {list(segment_ids.shape)}"
+    require(data.shape[: segment_ids.ndim] == segment_ids.shape, problem)
+    return (scalar(num_segments, "num_segments"), *data.shape[segment_ids.ndim :])
+
+
+def segment_op(
+    name: str, function: np.ufunc, empty: Callable[[DType], Any], types: Sequence[str], what: str
+) -> type[TensorFlowOp]:
+    def fold(data: Array, segment_ids: Index, num_segments: Index) -> Array:
+        shape = (num_segments.item(), *data.shape[segment_ids.ndim :])
+        result = np.full(shape, empty(data.dtype), data.dtype)
+        if data.size:
+            is_kept = segment_ids >= 0
+            require_indices(segment_ids[is_kept], shape[0], "segment_ids")
+            function.at(result, segment_ids[is_kept], data[is_kept])
+        return result
+
+    summary = f"The {what} of each segment. Negative segments are dropped."
+    return tf_op(name, types, _segments_shape, summary=summary)(fold)
+
+
+def _limits(dtype: DType) -> Any:
+    return np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+
+
+segment_sum = segment_op("UnsortedSegmentSum", np.add, lambda _: 0, NUMBERS, "sum")
+segment_prod = segment_op("UnsortedSegmentProd", np.multiply, lambda _: 1, NUMBERS, "product")
+segment_max = segment_op(
+    "UnsortedSegmentMax", np.maximum, lambda dtype: _limits(dtype).min, REALS, "largest value"
+)
+segment_min = segment_op(
+    "UnsortedSegmentMin", np.minimum, lambda dtype: _limits(dtype).max, REALS, "smallest value"
+)
+
+
+@tf_op("Bucketize", ("float32", "float64", "int32", "int64"))
+def bucketize(input: Array, *, boundaries: Sequence[float] = ()) -> Int32:
+    """How many boundaries are at or below each value."""
+    require(list(boundaries) == sorted(boundaries), "boundaries must be in rising order")
+    values = input if input.dtype.kind == "f" else input.astype(np.float32)
+    return np.asarray(np.searchsorted(np.array(boundaries, np.float32), values, "right"))

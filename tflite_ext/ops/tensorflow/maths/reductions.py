@@ -1,0 +1,165 @@
+"""Folding values along axes: reductions, running totals and softmax."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+
+from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
+from tflite_ext.ops.tensorflow.checks import axis_of, require, require_rank, scalar
+from tflite_ext.ops.tensorflow.types import FLOATS, NUMBERS, REALS, Index, Integer, widened
+from tflite_ext.tensor import Array, DType, Shape, Tensor
+
+
+def _reduced_axes(indices: Array, rank: int) -> tuple[int, ...]:
+    axes = [axis_of(axis, rank, "a reduction index") for axis in indices.ravel().tolist()]
+    require(len(set(axes)) == len(axes), f"reduction_indices {axes} names an axis twice")
+    return tuple(axes)
+
+
+def _reduced_shape(input: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
+    axes = _reduced_axes(reduction_indices.data, input.ndim)
+    sizes = enumerate(input.shape)
+    return tuple(1 if i in axes else size for i, size in sizes if keep_dims or i not in axes)
+
+
+def reduction_op(
+    name: str, function: Callable[..., Any], summary: str, types: Sequence[str] = NUMBERS
+) -> type[TensorFlowOp]:
+    def reduce(input: Array, reduction_indices: Index, *, keep_dims: bool = False) -> Array:
+        axes = _reduced_axes(reduction_indices, input.ndim)
+        result = function(widened(input), axes, keepdims=keep_dims)
+        return np.asarray(result).astype(input.dtype, copy=False)
+
+    return tf_op(name, types, _reduced_shape, summary=summary)(reduce)
+
+
+def type_bounds(dtype: DType) -> tuple[Any, Any]:
+    if dtype.kind == "f":
+        return -np.inf, np.inf
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def _largest(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    return x.max(axes, keepdims=keepdims, initial=type_bounds(x.dtype)[0])
+
+
+def _smallest(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    return x.min(axes, keepdims=keepdims, initial=type_bounds(x.dtype)[1])
+
+
+def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    total = np.asarray(x.sum(axes, keepdims=keepdims))
+    count = total.dtype.type(math.prod(x.shape[axis] for axis in axes))
+    if x.dtype.kind == "c" and not count:
+        return total
+    return (total - np.fmod(total, count)) // count if x.dtype.kind in "iu" else total / count
+
+
+def _norm(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    return np.sqrt((x * np.conj(x)).sum(axes, keepdims=keepdims))
+
+
+sum_ = reduction_op("Sum", np.sum, "The sum along some axes.")
+prod = reduction_op("Prod", np.prod, "The product along some axes.")
+mean = reduction_op("Mean", _mean, "The mean along some axes. Integers round towards 0.")
+max_ = reduction_op("Max", _largest, "The largest value along some axes.", REALS)
+min_ = reduction_op("Min", _smallest, "The smallest value along some axes.", REALS)
+all_ = reduction_op("All", np.all, "Whether every value along some axes is true.", ["bool"])
+any_ = reduction_op("Any", np.any, "Whether any value along some axes is true.", ["bool"])
+euclidean_norm = reduction_op("EuclideanNorm", _norm, "The root of the sum of squares.")
+
+
+def _arg_shape(input: Tensor, dimension: Tensor) -> Shape:
+    axis = axis_of(scalar(dimension, "dimension"), input.ndim, "dimension")
+    require(input.shape[axis], f"input has shape {list(input.shape)}, so axis {axis} is empty")
+    return input.shape[:axis] + input.shape[axis + 1 :]
+
+
+@tf_op("ArgMax", (*REALS, "bool"), _arg_shape)
+def arg_max(input: Array, dimension: Integer) -> Integer:
+    """Where along an axis the first largest value is."""
+    return np.asarray(_without_nan(input, -np.inf).argmax(dimension.item()))
+
+
+@tf_op("ArgMin", (*REALS, "bool"), _arg_shape)
+def arg_min(input: Array, dimension: Integer) -> Integer:
+    """Where along an axis the first smallest value is."""
+    return np.asarray(_without_nan(input, np.inf).argmin(dimension.item()))
+
+
+def _without_nan(x: Array, instead: float) -> Array:
+    return np.where(np.isnan(x), instead, x) if x.dtype.kind == "f" else x
+
+
+def _scan_shape(x: Tensor, axis: Tensor) -> Shape:
+    require_rank(axis, "axis", 0, 0)
+    return x.shape
+
+
+def scan_op(
+    name: str, function: np.ufunc, summary: str, types: Sequence[str] = NUMBERS
+) -> type[TensorFlowOp]:
+    def scan(x: Array, axis: Index, *, exclusive: bool = False, reverse: bool = False) -> Array:
+        along = axis_of(axis.item(), x.ndim)
+        order = slice(None, None, -1 if reverse else 1)
+        values = np.moveaxis(widened(x), along, 0)[order]
+        totals = function.accumulate(values, 0, values.dtype)
+        if exclusive:
+            totals = np.roll(totals, 1, 0)
+            totals[:1] = function.identity
+        return np.moveaxis(totals[order], 0, along)
+
+    return tf_op(name, types, _scan_shape, summary=summary)(scan)
+
+
+cumsum = scan_op("Cumsum", np.add, "The running sum along an axis.")
+cumprod = scan_op("Cumprod", np.multiply, "The running product along an axis.")
+
+
+def _softmax_shape(logits: Tensor) -> Shape:
+    require_rank(logits, "logits", 1)
+    return logits.shape
+
+
+def _below_largest(logits: Array) -> Array:
+    return np.asarray(widened(logits) - logits.max(-1, keepdims=True, initial=-np.inf))
+
+
+@tf_op("Softmax", FLOATS, _softmax_shape)
+def softmax(logits: Array) -> Array:
+    """exp(logits), scaled to sum to 1 along the last axis."""
+    powers = np.exp(_below_largest(logits))
+    return np.asarray(powers / powers.sum(-1, keepdims=True))
+
+
+@tf_op("LogSoftmax", FLOATS, _softmax_shape)
+def log_softmax(logits: Array) -> Array:
+    """The logarithm of Softmax."""
+    shifted = _below_largest(logits)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+
+@tf_op("L2Loss", FLOATS, lambda t: ())
+def l2_loss(t: Array) -> Array:
+    """Half the sum of squares."""
+    return np.asarray(np.square(widened(t)).sum() / 2)
+
+
+def _top_k_shapes(input: Tensor, k: Tensor) -> tuple[Shape, Shape]:
+    require_rank(input, "input", 1)
+    count = scalar(k, "k")
+    require(0 <= count <= input.shape[-1], f"k is {count}; it must be from 0 to {input.shape[-1]}")
+    shape = (*input.shape[:-1], count)
+    return shape, shape
+
+
+@tf_op("TopKV2", REALS, _top_k_shapes, ignore=["sorted"])  # unsorted allows any order
+def top_k(input: Array, k: Annotated[Array, ("int16", "int32", "int64")]) -> tuple[Array, Integer]:
+    """The k largest values along the last axis, largest first, and where they are."""
+    rising = np.argsort(input[..., ::-1], -1, kind="stable")
+    indices = input.shape[-1] - 1 - rising[..., ::-1][..., : k.item()]
+    return np.take_along_axis(input, indices, -1), indices

@@ -1,0 +1,1 @@
+"""Ops that make, move, pick or place values, without computing on them."""
