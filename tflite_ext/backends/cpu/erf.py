@@ -7,7 +7,7 @@ import numpy as np
 from tflite_ext.backends.cpu.elementwise import Elementwise
 from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.ops.broadcast import Broadcast
-from tflite_ext.ops.tensorflow.erf import ErfPlan
+from tflite_ext.ops.tensorflow.maths.erf import ErfPlan
 
 ERF_COST = 200
 
