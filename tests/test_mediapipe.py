@@ -75,10 +75,11 @@ def test_hair_segmentation(corpus, request, install, keywords):
 
 
 @pytest.mark.parametrize("name", ["selfie_segmentation", "hair_segmentation"])
-def test_without_native_kernels_auto_leaves_whole_graphs_to_xnnpack(corpus, no_compiler, name):
+def test_without_native_kernels_the_custom_nodes_run_on_numpy(corpus, no_compiler, name):
     path = corpus / "models" / f"{name}.tflite"
-    assert Runner(path).nodes == []
-    assert {kind["runs_on"] for kind in tflite_ext.inspect(path)["ops"]} == {"stock"}
+    assert {node.backend for node in Runner(path).nodes} == {"numpy"}
+    for kind in tflite_ext.inspect(path)["ops"]:
+        assert kind["runs_on"] == ("tflite_ext" if kind["custom"] else "stock")
 
 
 def pool_and_unpool(activation=0, indices_are_output=False):
@@ -94,17 +95,15 @@ def pool_and_unpool(activation=0, indices_are_output=False):
     return builder.build()
 
 
-@pytest.mark.parametrize(
-    ("keywords", "ours"), [({}, 0), ({"activation": 3}, 2), ({"indices_are_output": True}, 2)]
-)
-def test_xnnpack_gets_only_the_nodes_that_it_computes_rightly(no_compiler, keywords, ours):
+@pytest.mark.parametrize("keywords", [{}, {"activation": 3}, {"indices_are_output": True}], ids=str)
+def test_xnnpack_never_takes_the_nodes_that_it_knows_by_name(no_compiler, keywords):
     interpreter = tflite_ext.Interpreter(model_content=pool_and_unpool(**keywords))
     plain = tflite_ext.Interpreter(model_content=pool_and_unpool(**keywords), backend="numpy")
     generator = np.random.default_rng(0)
-    for side, running in ((4, ours), (7, 2), (4, 2)):
+    for side in (4, 7, 4):
         x = generator.normal(0, 9, (1, side, side, 3)).astype(np.float32)
         assert_identical(invoke(interpreter, x), invoke(plain, x))
-        assert len(ran(interpreter)) == running
+        assert len(ran(interpreter)) == 2
 
 
 @pytest.mark.parametrize("index", [4.1, -1, 1e9, np.nan])

@@ -7,17 +7,14 @@ import numpy as np
 import pytest
 
 import tflite_ext
-from support.models import chain, invoke, ran
+from support.models import RUNTIME, chain, invoke, ran
 from tflite_ext import ModelBuilder, OpError
 from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.abi.graph import LiveGraph
 
 X = np.float32([1, -2, 3, -4])
 NodeFunction = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
-
-
-class Registration(ctypes.Structure):
-    _fields_ = (("known", structs.TfLiteRegistration), ("rest", ctypes.c_void_p * 2))
 
 
 class Sevens:
@@ -32,13 +29,13 @@ class Sevens:
         return ctypes.addressof(self._struct)
 
     def _take(self, context):
-        graph = self._graph = LiveGraph(context, 0, "litert")
+        graph = self._graph = LiveGraph(context, 0, RUNTIME.profile, Declarations(None))
         nodes = [n for n in graph.plan() if graph.structs_of(n)[1].custom_name == self._name]
-        kernel = Registration()
-        kernel.known.prepare, kernel.known.invoke = map(structs.address_of, self._functions)
-        kernel.known.custom_name = b"Sevens"
+        kernel = structs.TfLiteRegistration()
+        kernel.prepare, kernel.invoke = map(structs.address_of, self._functions)
+        kernel.custom_name = b"Sevens"
         pointer = ctypes.c_void_p
-        replace = ctypes.CFUNCTYPE(ctypes.c_int, pointer, Registration, pointer, pointer)
+        replace = ctypes.CFUNCTYPE(ctypes.c_int, pointer, type(kernel), pointer, pointer)
         arguments = context, kernel, structs.new_int_array(nodes), ctypes.addressof(self._struct)
         return replace(graph.context.replace_nodes)(*arguments)
 

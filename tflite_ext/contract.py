@@ -11,9 +11,19 @@ import numpy.typing as npt
 
 from tflite_ext.errors import NoTwinError, printable
 from tflite_ext.hosts import Profile, RuntimeName, latest_profile
-from tflite_ext.tensor import Quantization, Tensor
+from tflite_ext.tensor import Array, Quantization, Tensor
 
 Options: TypeAlias = Mapping[str, Any]
+
+
+class StockRun(Protocol):
+    """A builtin node's own stock kernel, with the node's options and quantisation."""
+
+    identity: int
+    """The same for two nodes only if the same code runs them."""
+
+    def __call__(self, *inputs: Array) -> Array | None:
+        """The first output, given an array for each input that is not constant; None if refused."""
 
 
 class Node:
@@ -48,6 +58,7 @@ class Node:
         self.host = host or latest_profile(runtime)
         self.runtime = self.host.name
         self.plan: Any = None
+        self.run_stock: StockRun | None = None
         self._options = options
 
     @functools.cached_property

@@ -21,6 +21,10 @@ class OpError(Error, RuntimeError):
     """An op refuses a node. Raise it from `prepare`; the node's name and index are added."""
 
 
+class InputTooSmallError(OpError):
+    """A window does not fit its input. Where a resize can mend that, only a run is refused."""
+
+
 class MissingOpsError(OpError):
     """A model holds custom ops that nothing implements."""
 

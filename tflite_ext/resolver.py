@@ -71,6 +71,11 @@ def resolver_over(base: OpResolver | None, ops: Iterable[OpSource]) -> OpResolve
     return resolver
 
 
+def is_added(resolver: OpResolver, name: str) -> bool:
+    """Whether an op of this name was added to the resolver. This imports no shipped op."""
+    return any(source.name == name for source in resolver._ops)
+
+
 def is_op(value: object) -> bool:
     return isinstance(value, Op) or (isinstance(value, type) and issubclass(value, Op))
 

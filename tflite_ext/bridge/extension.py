@@ -1,210 +1,223 @@
-"""Our part of one interpreter: which nodes we hold, and keeping that right as shapes change."""
+"""Our part of one interpreter: acting on placement, at loading and at each allocation."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 from tflite_ext.backends import open_backends
-from tflite_ext.backends.base import Backend
-from tflite_ext.bridge import xnnpack
-from tflite_ext.bridge.abi.graph import LiveGraph, LiveNode
-from tflite_ext.bridge.declarations import declarations
-from tflite_ext.bridge.driver import Driver, Host
+from tflite_ext.bridge.abi.declarations import Declarations
+from tflite_ext.bridge.abi.graph import LiveGraph
+from tflite_ext.bridge.abi.node import LiveNode
+from tflite_ext.bridge.driver import Driver, Shared
+from tflite_ext.bridge.leftovers import Leftovers
 from tflite_ext.bridge.offers import Offers
-from tflite_ext.bridge.placement import place_builtin, place_custom
+from tflite_ext.bridge.placement import Placement, place_builtin, place_custom
+from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.contract import Node
-from tflite_ext.errors import UsageError
+from tflite_ext.bridge.taken import TakenNodes
+from tflite_ext.bridge.xnnpack import PART_NAME, Xnnpack
+from tflite_ext.contract import Node, node_label
+from tflite_ext.errors import OpError, UsageError
 from tflite_ext.hosts import Profile
-from tflite_ext.model.model import NodeKey, tensor_readers
-from tflite_ext.ops.registry import is_shipped
-from tflite_ext.resolver import OpSource
-from tflite_ext.tensor import Shape
+from tflite_ext.model.model import NodeKey
 
-
-@dataclass(frozen=True)
-class _Claim:
-    live: LiveNode
-    source: OpSource
+Claims = list[tuple[LiveNode, Placement]]
 
 
 class Extension:
-    def __init__(self, wrapper: Any, profile: Profile, model_content: bytes | None) -> None:
-        self.host = Host(owner=(wrapper, model_content))
-        self.offers = Offers(wrapper, profile, self.host.errors)
-        self.drivers: dict[NodeKey, Driver] = {}
+    """Joins the parts of the bridge for one interpreter.
+
+    `offers` shows us the subgraphs. `take_nodes` places each node, and gives ours to `taken`.
+    `allocate` then places again what depends on shapes, and gives `leftovers` what `xnnpack` left.
+    """
+
+    def __init__(self, wrapper: Any, profile: Profile, declarations: Declarations) -> None:
+        self.shared = Shared(owner=(declarations, wrapper))
+        self.offers = Offers(wrapper, profile, declarations, self.shared.errors)
+        self.xnnpack = Xnnpack(wrapper, self.offers)
+        self.taken = TakenNodes(self.shared, self.offers.nodes)
+        self.leftovers = Leftovers(self.shared)
         self.settings: Settings | None = None
-        self.graph_outputs: list[tuple[int, ...]] | None = None
-        """Each subgraph's outputs, where it is known that nobody asks for any other tensor."""
         self._wrapper = wrapper
-        self._model_content = model_content
-        self._backends: list[Backend] = []
-        self._retired: list[Driver] = []
-        self._left: dict[LiveNode, tuple[OpSource, list[Shape]]] = {}
-        self._provisional: set[NodeKey] = set()
-        self._lent: list[list[Driver]] = []
-        self._readers: dict[int, dict[int, list[int]]] = {}
+        self._placements: dict[NodeKey, Placement] = {}
+        self._watched: dict[int, dict[LiveNode, object]] = {}
+        """By subgraph, the builtins that are stock's at the shapes given, but may not be at all."""
+        self._has_allocated = False
 
     def take_nodes(self, settings: Settings, *, custom_only: bool = False) -> None:
         """`custom_only` leaves a user's delegate its pick, until this is called again."""
         if settings is not self.settings:
-            self._backends = open_backends(settings.backend, settings.device)
+            self.shared.backends = open_backends(settings.backend, settings.device)
             self.settings = settings
         if not self.offers.graphs:
             self.offers.apply()
-            self._read_declarations()
-        claims = []
-        for graph in self.offers.graphs:
-            delegated = graph.delegated()
-            for live in graph.nodes:
-                is_free = delegated.get(live.index, (0, True))[1]
-                if is_free and (live.is_custom or not custom_only) and (claim := self._claim(live)):
-                    claims.append(claim)
-        self._provisional = {claim.live.key for claim in claims} if custom_only else set()
-        self._install(claims, may_lend=settings.may_lend and not custom_only)
+        self.leftovers.replace(())
+        self._watched.clear()
+        free = [live for live in self._free_nodes() if live.is_custom or not custom_only]
+        placed = [(live, self._place(live)) for live in free]
+        self.leftovers.replace(
+            live
+            for live, placement in placed
+            if placement.outlook == "waits for XNNPACK" and live.key not in self.taken.drivers
+        )
+        self._take(placed, xnnpack_is_next=not custom_only)
 
-    def review(self, *, resized: bool) -> bool:
-        """After an allocation, take what stock or XNNPACK turns out to get wrong. True if any."""
-        claims = []
-        first_dynamic: dict[int, int] = {}
-        for (subgraph, index), driver in sorted(self.drivers.items()):
-            if driver.may_size_in_eval:
-                first_dynamic.setdefault(subgraph, index)
-        for live, (source, shapes) in list(self._left.items()):
-            if live.index > first_dynamic.get(live.graph.number, live.index):
-                # Its shapes are known only during a run, too late to tell if stock is right.
-                del self._left[live]
-                claims.append(_Claim(live, source))
-            elif shapes != [live.graph.describe(index).shape for index in live.inputs]:
-                claims += filter(None, [self._claim(live)])
-        if self._lent:
-            delegated = self.offers.graphs[0].delegated()
-            for group in list(self._lent):
-                if resized or len({driver.live.index in delegated for driver in group}) > 1:
-                    self._lent.remove(group)
-                    claims += [_Claim(driver.live, driver.source) for driver in group]
-        self._install(claims, may_lend=False)
-        return bool(claims)
+    def before_resize(self) -> None:
+        """An XNNPACK for fixed shapes misses a resize in a subgraph that WHILE or IF has run."""
+        xnnpack = self.xnnpack
+        is_at_risk = self.offers.callers and xnnpack.takes_only_fixed_shapes
+        if is_at_risk and not xnnpack.is_lifted and xnnpack.can_be_lifted:
+            xnnpack.lift()
 
-    def running(self) -> list[Driver]:
+    def allocate(self, subgraph: tuple[int, ...]) -> None:
+        """Stock's AllocateTensors, for the first subgraph or the one given."""
+        assert self.settings
+        attempt = functools.partial(self._allocation_failure, subgraph)
+        graphs = self._reached_from(*subgraph)
+        failure = attempt()
+        if not self._has_allocated:
+            self._has_allocated = True
+            self.xnnpack.notice()
+        if failure and not self.xnnpack.is_lifted and self.xnnpack.can_be_lifted:
+            # XNNPACK names no node and hides its shapes. Stock's own kernels do neither.
+            self.xnnpack.lift()
+            failure = attempt()
+        while not self.shared.errors and (claims := self._review(graphs)):
+            self._take(claims)
+            failure = attempt()
+        if not failure and self.xnnpack.is_lifted:
+            self.xnnpack.restore()
+            if failure := attempt():
+                failure = self._naming_the_node(failure, subgraph)
+        if failure:
+            raise self._too_small() or failure
+        for graph in graphs:
+            self.leftovers.settle(graph, self.settings.resolver)
+
+    def drivers(self) -> list[Driver]:
+        """Of the nodes that we took, and of those that we stand in for, in the model's order."""
+        stand_ins = {key: d for key, d in self.leftovers.stand_ins.items() if d.backend}
+        return [driver for _, driver in sorted((stand_ins | self.taken.drivers).items())]
+
+    def running(self) -> list[NodeRecord]:
         """The nodes that are ours to run, and prepared, in the model's order."""
-        plans = [set(graph.plan()) for graph in self.offers.graphs]
-        return [
-            driver
-            for (subgraph, index), driver in sorted(self.drivers.items())
-            if driver.backend and index in plans[subgraph]
-        ]
+        plan = functools.cache(lambda graph: set(graph.plan()))
+        ready = (driver for driver in self.drivers() if driver.backend)
+        return [driver.record() for driver in ready if driver.live.index in plan(driver.live.graph)]
+
+    def placements(self) -> dict[NodeKey, Placement]:
+        """The answer for each node that the runtime has offered."""
+        return self._placements | self.leftovers.placements
 
     def unresolved(self) -> list[Node]:
+        """The custom nodes that nothing runs."""
         return [
-            graph.nodes[index].described()
-            for graph in self.offers.graphs
-            for index in sorted(graph.plan())
-            if index < len(graph.nodes)
-            and not graph.nodes[index].is_resolved
-            and graph.nodes[index].key not in self.drivers
+            live.described()
+            for number, graph in self.offers.graphs.items()
+            for plan in [set(graph.plan())]
+            for live in self.offers.nodes[number]
+            if not live.is_resolved and live.index in plan and live.key not in self.taken.drivers
         ]
 
     def close(self) -> None:
-        for driver in (*self.drivers.values(), *self._retired):
+        """Break every cycle, so that memory is freed without the collector."""
+        for driver in (*self.taken.all_drivers(), *self.leftovers.stand_ins.values()):
             driver.close()
         self.offers.close()
-        self.host.errors.clear()
+        self.shared.errors.clear()
         vars(self).clear()
 
-    def _read_declarations(self) -> None:
-        nodes = [live for g in self.offers.graphs for live in g.nodes if not live.is_resolved]
-        if nodes and (model := declarations(self._model_content, nodes[0].name_address())):
-            for live in nodes:
-                subgraph = model.subgraphs[live.graph.number]
-                live.version = model.operator_codes[subgraph.nodes[live.index].opcode_index].version
-                for index in {*live.inputs, *live.outputs} - {-1}:
-                    live.graph.declared_shapes[index] = subgraph.tensors[index].shape
+    def _free_nodes(self) -> Iterable[LiveNode]:
+        """All but those that a user's delegate runs."""
+        for number, graph in self.offers.graphs.items():
+            parts = self.xnnpack.parts(graph)
+            theirs = {index for part in parts if not part.is_xnnpack for index in part.nodes}
+            yield from (live for live in self.offers.nodes[number] if live.index not in theirs)
 
-    def _claim(self, live: LiveNode) -> _Claim | None:
+    def _reached_from(self, subgraph: int = 0) -> list[LiveGraph]:
+        """The subgraphs whose shapes an allocation of this one may set."""
+        graphs = self.offers.graphs
+        if subgraph in self.offers.callers:
+            return list(graphs.values())
+        return [graphs[subgraph]] if subgraph in graphs else []
+
+    def _place(self, live: LiveNode) -> Placement:
         assert self.settings
         if live.is_custom:
-            source = place_custom(live.name, live.version, live.is_resolved, self.settings).source
-        elif ours := self.settings.resolver.find_builtin(live.name):
-            node = live.described()
-            source = place_builtin(live.name, node, self.settings).source
-            self._left.pop(live, None)
-            if not source and node.plan is not None and live.key not in self.drivers:
-                self._left[live] = ours, [x.shape for x in node.inputs]
+            placement = place_custom(live.name, live.version, live.is_resolved, self.settings)
         else:
-            return None
-        is_taken = live.key in self.drivers and live.key not in self._provisional
-        if source is None or (is_taken and is_shipped(source)):
-            return None
-        return _Claim(live, source)
+            placement = place_builtin(live.name, functools.partial(_for_op, live), self.settings)
+        if live.key not in self.taken.drivers:
+            self._placements[live.key] = placement
+            if placement.outlook == "depends on shapes":
+                self._watched.setdefault(live.graph.number, {})[live] = live.input_layout()
+        return placement
 
-    def _install(self, claims: list[_Claim], *, may_lend: bool) -> None:
-        if not claims:
-            return
-        displaced = self._xnnpack_in_the_way(claims)
-        for claim in claims:
-            if old := self.drivers.get(claim.live.key):
-                self._retired.append(old)
-            is_private = functools.partial(self._is_private, claim.live)
-            driver = Driver(claim.live, claim.source, self._backends, self.host, is_private)
-            self.drivers[claim.live.key] = driver
-        groups = self._lendable(claims) if may_lend else []
-        self._lent += groups
-        lent = {driver for group in groups for driver in group}
-        for claim in claims:
-            driver = self.drivers[claim.live.key]
-            may_go = claim.live.key in self._provisional or claim.live.name not in xnnpack.KNOWN_OPS
-            is_shipped_custom = claim.live.is_custom and is_shipped(claim.source)
-            driver.install(keep_name=driver in lent or (may_go and is_shipped_custom))
-        if displaced:
-            self.offers.remove_all_delegates()
-        self.offers.apply()  # an interpreter that was allocated prepares itself again
-        if displaced:
-            # Only an allocated graph has its memory planned anew for a delegate. If either step
-            # fails, the model runs without XNNPACK, or the next allocation says why it cannot.
-            with contextlib.suppress(RuntimeError, ValueError):
-                self._wrapper.AllocateTensors()
-                self._wrapper.ModifyGraphWithDelegate(displaced)
+    def _review(self, graphs: Iterable[LiveGraph]) -> Claims:
+        """The watched nodes that stock would get wrong, or run slowly, at their new shapes."""
+        assert self.settings
+        claims = []
+        for graph in graphs:
+            watched = self._watched.get(graph.number, {})
+            last_known = self.taken.first_sized_in_eval(graph.number) if watched else None
+            for live, layout in list(watched.items()):
+                if last_known is not None and live.index > last_known:
+                    source = self.settings.resolver.find_builtin(live.name)
+                    reason = "its shapes are known only during a run, too late to check stock"
+                    claims.append((live, Placement(source, reason)))
+                elif layout != live.input_layout() and (placement := self._place(live)).source:
+                    claims.append((live, placement))
+        for live, _ in claims:
+            del self._watched[live.graph.number][live]
+        return claims
 
-    def _xnnpack_in_the_way(self, claims: list[_Claim]) -> int | None:
-        """XNNPACK's delegate, if it holds a node that we need."""
-        delegated = {graph: graph.delegated() for graph in self.offers.graphs}
-        if not any(claim.live.index in delegated[claim.live.graph] for claim in claims):
-            return None
-        holders = {holder for nodes in delegated.values() for holder in nodes.values()}
-        if not all(is_xnnpack for _, is_xnnpack in holders):
+    def _take(self, placed: Claims, *, xnnpack_is_next: bool = True) -> None:
+        claims = [claim for claim in placed if self.taken.would_change(*claim)]
+        plan = functools.cache(lambda graph: set(graph.plan()))
+        must_lift = any(live.index not in plan(live.graph) for live, _ in claims)
+        self.xnnpack.notice()
+        if must_lift and not self.xnnpack.can_be_lifted:
             raise UsageError(
                 "a node must be taken back from XNNPACK, which would drop your own delegate too; "
                 'extend the interpreter before allocate_tensors(), with builtins="all"'
             )
-        return holders.pop()[0]
+        for live, placement in claims:
+            self.taken.take(live, placement)
+            self._placements[live.key] = placement
+        self.taken.show_names(xnnpack_is_next=xnnpack_is_next)
+        if must_lift:
+            self.xnnpack.lift()
+        elif claims:
+            self.offers.apply()
 
-    def _lendable(self, claims: list[_Claim]) -> list[list[Driver]]:
-        graph = self.offers.graphs[0]
-        known = [
-            claim.live.described()
-            for claim in claims
-            if claim.live.graph is graph and xnnpack.knows(claim.live.name, claim.source)
-        ]
-        if not known:
-            return []
-        outputs = self._wrapper.OutputIndices().tolist()
-        groups = xnnpack.lendable_groups(known, self._readers_in(graph), outputs)
-        return [[self.drivers[0, index] for index in group] for group in groups]
+    def _allocation_failure(self, subgraph: tuple[int, ...]) -> Exception | None:
+        try:
+            self._wrapper.AllocateTensors(*subgraph)
+        except (RuntimeError, ValueError) as error:
+            return error.with_traceback(None)
+        return None
 
-    def _readers_in(self, graph: LiveGraph) -> dict[int, list[int]]:
-        if graph.number not in self._readers:
-            self._readers[graph.number] = tensor_readers(node.inputs for node in graph.nodes)
-        return self._readers[graph.number]
+    def _naming_the_node(self, failure: Exception, subgraph: tuple[int, ...]) -> Exception:
+        """For a failure that comes only with XNNPACK."""
+        if PART_NAME not in str(failure):
+            return failure
+        live = self.xnnpack.first_refused(lambda: not self._allocation_failure(subgraph))
+        if live is None:
+            return failure
+        return RuntimeError(
+            f"XNNPACK fails to prepare {node_label(live.name, live.index, live.graph.number)}; "
+            'stock\'s other kernels can, and `kernels="optimized"` chooses them'
+        )
 
-    def _is_private(self, live: LiveNode) -> bool:
-        """Whether only nodes on this node's own backend read its first output."""
-        number, tensor = live.graph.number, live.outputs[0]
-        if self.graph_outputs is None or tensor in self.graph_outputs[number]:
-            return False
-        provider = self.drivers[live.key].provider
-        readers = [self.drivers.get((number, i)) for i in self._readers_in(live.graph)[tensor]]
-        return bool(readers) and all(reader and reader.provider is provider for reader in readers)
+    def _too_small(self) -> OpError | None:
+        """A node that cannot run has no true output shape, which may be why a later one failed."""
+        stuck = (driver for driver in self.taken.drivers.values() if driver.too_small)
+        return next((OpError(f"{driver.label}: {driver.too_small}") for driver in stuck), None)
+
+
+def _for_op(live: LiveNode, op_name: str) -> Node:
+    if problem := live.unreadable():
+        raise OpError(problem)
+    return live.described(op_name)

@@ -10,10 +10,14 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.extension import Extension
 from tflite_ext.bridge.runtime import runtime_of
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import OpError, RunError, UsageError
+from tflite_ext.model.model import Model
 
 GUARDED = ("AllocateTensors", "Invoke", "ModifyGraphWithDelegate", "ResizeInputTensor")
 UNRESOLVED = ("unresolved custom op", "Select TensorFlow op")
@@ -36,25 +40,26 @@ class GuardedWrapper:
 
 
 class Guard:
+    """The calls of the native half that can run our nodes, with our errors raised from them."""
+
     def __init__(self, wrapper: Any, extension: Extension) -> None:
         self.extension = extension
         self._wrapper = wrapper
         self._invoke = wrapper.Invoke
-        self._errors = extension.host.errors
-        self._kept_views = extension.host.kept_views
-        self._reviewed: set[tuple[int, ...]] = set()
-        self._is_resized = False
+        self._errors = extension.shared.errors
+        self._kept_views = extension.shared.kept_views
+        self._allocated: set[tuple[int, ...]] = set()
 
     @classmethod
-    def of(cls, interpreter: Any) -> Guard:
+    def of(cls, interpreter: Any, model: Model | None = None) -> Guard:
         """The interpreter's guard, which is put in place if there is none."""
         wrapper = getattr(interpreter, "_interpreter", None)
         if isinstance(wrapper, GuardedWrapper):
             return wrapper.guard
         if not hasattr(wrapper, "ModifyGraphWithDelegate"):
             raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
-        content = getattr(interpreter, "_model_content", None)
-        guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter).profile, content))
+        declarations = Declarations(getattr(interpreter, "_model_content", None), model)
+        guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter).profile, declarations))
         interpreter._interpreter = GuardedWrapper(wrapper, guard)
         return guard
 
@@ -62,22 +67,24 @@ class Guard:
         self.extension.close()
 
     def take_nodes(self, settings: Settings, *, custom_only: bool = False) -> None:
-        self._reviewed.clear()
+        self._allocated.clear()
         self._call(lambda: self.extension.take_nodes(settings, custom_only=custom_only))
 
     def ModifyGraphWithDelegate(self, delegate: int) -> Any:
         return self._call(self._wrapper.ModifyGraphWithDelegate, delegate)
 
     def ResizeInputTensor(self, index: int, shape: Any, strict: bool, subgraph: int = 0) -> Any:
-        before = self._shape(index, subgraph)
-        result = self._call(self._wrapper.ResizeInputTensor, index, shape, strict, subgraph)
-        if self._shape(index, subgraph) != before:
-            self._is_resized = True
-            self._reviewed.clear()
-        return result
+        if not np.array_equal(self._shape(index, subgraph), shape):
+            self._allocated.clear()
+            self._call(self.extension.before_resize)
+        return self._call(self._wrapper.ResizeInputTensor, index, shape, strict, subgraph)
 
     def AllocateTensors(self, *subgraph: int) -> Any:
-        return self._call(self._allocate, subgraph)
+        if subgraph in self._allocated:
+            return self._call(self._wrapper.AllocateTensors, *subgraph)
+        self._call(self.extension.allocate, subgraph)
+        self._allocated.add(subgraph)
+        return None
 
     def Invoke(self, *subgraph: int) -> Any:
         if self._kept_views:
@@ -88,36 +95,11 @@ class Guard:
             failure = error
         raise self._explained(failure)
 
-    def _shape(self, index: int, subgraph: int) -> list[int] | None:
+    def _shape(self, index: int, subgraph: int) -> Any:
         try:
-            return list(self._wrapper.TensorSize(index, subgraph))
+            return self._wrapper.TensorSize(index, subgraph)
         except ValueError:  # the resize itself names a bad index
             return None
-
-    def _allocate(self, subgraph: tuple[int, ...]) -> Any:
-        if subgraph in self._reviewed:
-            return self._wrapper.AllocateTensors(*subgraph)
-        while True:
-            failure = self._allocation_failure(subgraph)
-            # When a resize makes tensors dynamic, an older XNNPACK fails once for each subgraph,
-            # and then stays out of it.
-            for _ in self.extension.offers.graphs:
-                if failure and self._is_resized and not self._errors:
-                    failure = self._allocation_failure(subgraph)
-            if self._errors or not self.extension.review(resized=self._is_resized):
-                break
-        if failure:
-            raise failure
-        self._is_resized = False
-        self._reviewed.add(subgraph)
-        return True
-
-    def _allocation_failure(self, subgraph: tuple[int, ...]) -> Exception | None:
-        try:
-            self._wrapper.AllocateTensors(*subgraph)
-        except (RuntimeError, ValueError) as error:
-            return error.with_traceback(None)
-        return None
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self._require_no_kept_views()
@@ -131,7 +113,7 @@ class Guard:
         return result
 
     def _explained(self, failure: BaseException | None) -> BaseException:
-        for driver in self.extension.drivers.values():
+        for driver in self.extension.taken.drivers.values():
             driver.explain_failure()
         if self._errors:
             interrupts = [error for error in self._errors if not isinstance(error, Exception)]
@@ -152,7 +134,8 @@ class Guard:
         return failure
 
     def _dynamic_nodes(self) -> list[str]:
-        return [driver.label for driver in self.extension.running() if driver.may_size_in_eval]
+        drivers = self.extension.drivers()
+        return [driver.label for driver in drivers if driver.backend and driver.may_size_in_eval]
 
     def _require_no_kept_views(self) -> None:
         if any(view() is not None for _, view in self._kept_views):

@@ -15,10 +15,12 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error, ModelError, UsageError, printable
 from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.fatal import refusal
-from tflite_ext.model.load import load_model
+from tflite_ext.model.load import load_file, load_model
+from tflite_ext.model.model import Model
 from tflite_ext.resolver import OpResolver, OpSource
 
 StockInterpreter = TypeVar("StockInterpreter")
+KERNEL_SET_KEYWORD = "experimental_op_resolver_type"
 
 
 def extend(
@@ -42,8 +44,11 @@ def extend(
 class Delegate:
     """For `experimental_delegates`. One delegate can serve any number of interpreters."""
 
-    def __init__(self, settings: Settings, *, custom_only: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, model: Model | None = None, *, custom_only: bool = False
+    ) -> None:
         self._settings = settings
+        self._model = model
         self._custom_only = custom_only
 
     def _get_native_delegate_pointer(self) -> int:
@@ -53,7 +58,7 @@ class Delegate:
             frame = frame.f_back
         if frame is None:
             raise UsageError("pass this in experimental_delegates, or call tflite_ext.extend()")
-        guard = Guard.of(frame.f_locals["self"])
+        guard = Guard.of(frame.f_locals["self"], self._model)
         guard.take_nodes(self._settings, custom_only=self._custom_only)
         return guard.extension.offers.address
 
@@ -80,6 +85,7 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
 
         The model is checked first. `ops` adds ops, `resolver` replaces the shipped ones, `builtins`
         is "auto", "all" or "none", and `backend` is "cpu", "numpy" or "opencl" on `device`.
+        `kernels` is stock's kernel set: "default", "fast", "optimized" or "reference".
         """
 
         def __init__(
@@ -90,12 +96,13 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
             builtins: str = "auto",
             backend: str = "cpu",
             device: str | int | None = None,
+            kernels: str | None = None,
             **kwargs: Any,
         ) -> None:
             settings = Settings.of(ops, resolver, builtins, backend, device)
             arguments = dict(stock_signature.bind(None, *args, **kwargs).arguments)
             del arguments["self"]
-            _construct(self, super().__init__, runtime, settings, arguments)
+            _construct(self, super().__init__, runtime, settings, kernels, arguments)
 
     Interpreter.__module__, Interpreter.__qualname__ = "tflite_ext", "Interpreter"
     return Interpreter
@@ -106,31 +113,41 @@ def _construct(
     stock_init: Any,
     runtime: Runtime,
     settings: Settings,
+    kernels: str | None,
     arguments: dict[str, Any],
 ) -> None:
-    given = (arguments.pop("model_path", None), arguments.pop("model_content", None))
-    sources = [source for source in given if source is not None]
-    if len(sources) > 1:
-        sources = [source for source in sources if source]
-    if len(sources) != 1:
-        raise UsageError("give either model_path or model_content")
-    model = load_model(sources[0])
+    model = _given_model(arguments.pop("model_path", None), arguments.pop("model_content", None))
     if problem := refusal(model, runtime.profile):
         raise ModelError(f"{model.label} {problem}")
-    interpreter._checked_model = model  # while it lives, equal files share its bytes
+    adds_xnnpack = kernels == "fast" and runtime.profile.default_omits_8_bit_xnnpack
+    if kernels is not None:
+        if KERNEL_SET_KEYWORD in arguments:
+            raise UsageError(f"give either kernels or {KERNEL_SET_KEYWORD}")
+        arguments[KERNEL_SET_KEYWORD] = runtime.kernel_set("optimized" if adds_xnnpack else kernels)
     # The user's delegates find our custom nodes resolved, and have first choice of the builtins.
     theirs = list(arguments.get("experimental_delegates") or ())
-    first = [Delegate(settings, custom_only=True)] if theirs else []
-    arguments["experimental_delegates"] = [*first, *theirs, Delegate(settings)]
+    first = [Delegate(settings, model, custom_only=True)] if theirs else []
+    arguments["experimental_delegates"] = [*first, *theirs, Delegate(settings, model)]
     try:
         stock_init(model_content=model.content, **arguments)
     except ValueError as error:
         if isinstance(error, Error) or "num_threads" in str(error) or "resolver" in str(error):
             raise
         raise ModelError(f"{model.label} {_refusal(error, interpreter)}") from error
+    extension = Guard.of(interpreter).extension
     if not arguments.get("experimental_preserve_all_tensors"):
-        outputs = [subgraph.outputs for subgraph in model.root.subgraphs]
-        Guard.of(interpreter).extension.graph_outputs = outputs
+        extension.taken.graph_outputs = [subgraph.outputs for subgraph in model.root.subgraphs]
+    if adds_xnnpack:
+        extension.xnnpack.use_fast(runtime.module, arguments.get("num_threads"))
+
+
+def _given_model(path: Any, content: Any) -> Model:
+    """As in stock, bytes in `model_path` are a path, and an empty value counts as not given."""
+    if path is not None and content is not None:
+        path, content = path or None, content or None
+    if (path is None) == (content is None):
+        raise UsageError("give either model_path or model_content")
+    return load_file(path) if content is None else load_model(content)
 
 
 def _refusal(error: Exception, interpreter: object) -> str:

@@ -1,24 +1,43 @@
-"""Who runs a node, and why. It depends on the model and the settings alone, never on a timing."""
+"""Who runs a node, and why. It depends on the model and the settings alone, never on a timing.
+
+Every rule is here. The interpreter acts on the answers, and `inspect` reports them.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.contract import Node
+from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.ops.registry import is_shipped
-from tflite_ext.resolver import OpSource, instantiate
+from tflite_ext.ops.registry import is_shipped, takes_only_leftovers
+from tflite_ext.resolver import OpSource, instantiate, is_added
 
 
 @dataclass(frozen=True)
 class Placement:
-    """`source` is None where the node stays with stock."""
+    """The answer for one node. `source` is None unless the node is ours."""
 
     source: OpSource | None
     reason: str
+    op: Op | None = None
+    """The instance that was prepared in order to decide. It keeps what it has worked out."""
+    outlook: Literal["final", "depends on shapes", "waits for XNNPACK", "missing"] = "final"
+
+    @property
+    def runs_on(self) -> str:
+        if self.outlook == "missing":
+            return "nobody"
+        return "stock" if self.source is None else "tflite_ext"
+
+
+A_BUILTIN = Placement(None, "a builtin")
+WAITS_FOR_XNNPACK = Placement(None, "a builtin", outlook="waits for XNNPACK")
+IN_XNNPACK = Placement(None, "XNNPACK runs it")
 
 
 def place_custom(
@@ -33,31 +52,70 @@ def place_custom(
         return Placement(source, "a shipped op")
     if (other := settings.resolver.find(name, None)) is not None:
         versions = ", ".join(map(str, sorted(other.versions or ())))
-        return Placement(None, f"the op implements only version {versions}")
-    return Placement(None, "nothing implements it")
+        return Placement(None, f"the op implements only version {versions}", outlook="missing")
+    return Placement(None, "nothing implements it", outlook="missing")
 
 
-def place_builtin(builtin: str, node: Node, settings: Settings) -> Placement:
-    """For a builtin that has an op of ours by its name. This may prepare the node."""
-    source = settings.resolver.find_builtin(builtin)
-    if settings.builtins == "none" or source is None:
-        return Placement(None, 'builtins is "none"' if source else "the resolver lacks the op")
-    if any(x is not None and x.dtype.hasobject for x in (*node.inputs, *node.outputs)):
-        return Placement(None, "NumPy lacks its type")
+def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Settings) -> Placement:
+    """Before XNNPACK has its pick. `describe` gives the node for an op's name, or an OpError."""
+    is_leftover = takes_only_leftovers(builtin)
+    if is_leftover and settings.builtins != "all" and not is_added(settings.resolver, builtin):
+        # Most such nodes go to XNNPACK, so their op is not even imported yet.
+        return WAITS_FOR_XNNPACK if _takes_for_speed(settings) else A_BUILTIN
+    if (source := settings.resolver.find_builtin(builtin)) is None:
+        return A_BUILTIN
+    if settings.builtins == "none":
+        return Placement(None, 'builtins is "none"')
+    try:
+        node = _readable(describe(source.name))
+    except OpError as error:
+        return Placement(None, str(error))
     if not is_shipped(source):
         return Placement(source, "your op replaces the builtin")
-    if settings.builtins == "all":
+    if is_leftover and settings.builtins == "auto":
+        return WAITS_FOR_XNNPACK if _takes_for_speed(settings) else A_BUILTIN
+    if settings.builtins == "all" and not is_leftover:
         return Placement(source, 'builtins is "all"')
     op = instantiate(source)
     assert isinstance(op, ShippedOp)
     try:
         node.plan = op.prepare(node)
     except OpError as error:
-        return Placement(source, f"stock would not name the fault: {error}")
+        if is_leftover:
+            return A_BUILTIN
+        return Placement(source, f"stock would not name the fault: {error}", op)
+    if reason := 'builtins is "all"' if is_leftover else _reason_to_take(op, node, settings):
+        return Placement(source, reason, op)
+    return Placement(None, "right, and fast enough", outlook="depends on shapes")
+
+
+def place_leftover(source: OpSource, op: Op, node: Node) -> Placement:
+    """For a node that waited for XNNPACK, and that XNNPACK left. This prepares the node."""
+    assert isinstance(op, ShippedOp)
+    shapes = [y.shape for y in node.outputs]
+    try:
+        node.plan = op.prepare(_readable(node))
+    except OpError:
+        return A_BUILTIN
+    if shapes == [y.shape for y in node.outputs] and op.is_faster(node):
+        return Placement(source, "XNNPACK leaves it, and our kernel is faster", op)
+    return Placement(None, "right, and fast enough", outlook="depends on shapes")
+
+
+def _reason_to_take(op: ShippedOp, node: Node, settings: Settings) -> str | None:
     if not all(x.size for x in node.inputs):
-        return Placement(source, "stock's XNNPACK refuses empty tensors")
+        return "stock's XNNPACK refuses empty tensors"
     if fault := op.stock_fault(node):
-        return Placement(source, fault)
-    if settings.backend != "numpy" and library.load() and op.is_faster(node):
-        return Placement(source, "our kernel is faster")
-    return Placement(None, "right, and fast enough")
+        return fault
+    return "our kernel is faster" if _takes_for_speed(settings) and op.is_faster(node) else None
+
+
+def _readable(node: Node) -> Node:
+    for tensor in (*node.inputs, *node.outputs):
+        if tensor is not None and tensor.dtype.hasobject and tensor.type_name != "string":
+            raise OpError("NumPy lacks its type")
+    return node
+
+
+def _takes_for_speed(settings: Settings) -> bool:
+    return settings.builtins == "auto" and settings.backend != "numpy" and bool(library.load())

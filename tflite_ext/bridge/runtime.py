@@ -26,6 +26,7 @@ KERNEL_SETS = {
     "default": "AUTO",
     "optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
     "reference": "BUILTIN_REF",
+    "fast": "AUTO",
 }
 
 

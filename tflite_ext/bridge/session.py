@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.driver import Around
+from tflite_ext.bridge.extension import Extension
 from tflite_ext.bridge.guard import Guard
 from tflite_ext.bridge.interpreter import interpreter_class, stock_message
+from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error, ModelError, RunError, UsageError
 from tflite_ext.model.entry import Entry
+from tflite_ext.resolver import OpResolver
 from tflite_ext.tensor import Array
 
 
@@ -36,6 +41,8 @@ class Setup:
 
 
 class Session:
+    """Runs one entry point on arrays, resizing as needed, with stock's errors turned into ours."""
+
     def __init__(self, entry: Entry, setup: Setup) -> None:
         self.entry = entry
         self.setup = setup
@@ -45,14 +52,32 @@ class Session:
         self._shapes: list[tuple[int, ...]] | None = None
 
     @property
-    def drivers(self) -> list[Driver]:
-        """The nodes that we run."""
-        return Guard.of(self._interpreter).extension.running()
+    def running(self) -> list[NodeRecord]:
+        """The nodes that we run, in the model's order."""
+        return self._extension.running()
 
     @property
-    def claimed(self) -> list[Driver]:
-        """Also the nodes that XNNPACK took from us, and those of subgraphs that have not run."""
-        return list(Guard.of(self._interpreter).extension.drivers.values())
+    def claimed(self) -> list[NodeRecord]:
+        """Also those that are not prepared, as in a subgraph that has not run."""
+        return [driver.record() for driver in self._extension.drivers()]
+
+    def at(self, entry: Entry) -> Session:
+        """A session for another entry point of the model, in the same interpreter."""
+        other = copy.copy(self)
+        other.entry, other._shapes = entry, None
+        return other
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[None]:
+        """Count each of our nodes' `nanoseconds` from zero, over the runs inside."""
+        drivers = self._extension.drivers()
+        for driver in drivers:
+            driver.set_timed(True)
+        try:
+            yield
+        finally:
+            for driver in drivers:
+                driver.set_timed(False)
 
     def allocate(self, shapes: Sequence[tuple[int, ...]]) -> None:
         if self._shapes == list(shapes):
@@ -81,11 +106,25 @@ class Session:
         except (RuntimeError, ValueError, MemoryError) as error:
             raise self._ours(error, RunError, "failed to run") from error.__cause__
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        """Inputs must already have the model's types. The outputs are copies."""
+    def run(self, inputs: Sequence[Array], around: Around | None = None) -> list[Array]:
+        """Inputs must already have the model's types. The outputs are copies.
+
+        `around(node, evaluate)` is called in place of each Eval of one of our nodes.
+        """
         self.feed(inputs)
-        self.invoke()
+        drivers = self._extension.drivers() if around else []
+        try:
+            for driver in drivers:
+                driver.intercept(around)
+            self.invoke()
+        finally:
+            for driver in drivers:
+                driver.intercept(None)
         return [self._output(port.index, port.dtype) for port in self.entry.outputs]
+
+    @property
+    def _extension(self) -> Extension:
+        return Guard.of(self._interpreter).extension
 
     def _output(self, index: int, dtype: np.dtype[Any]) -> Array:
         shape = tuple(self._native.TensorSize(index, self.entry.subgraph))
@@ -98,15 +137,19 @@ class Session:
         return value.astype(bytes) if value.dtype.hasobject else value
 
     def _open(self) -> Any:
-        arguments = {
-            "num_threads": self.setup.threads,
-            "experimental_op_resolver_type": self.runtime.kernel_set(self.setup.kernels),
-        }
-        model, settings = self.entry.model, self.setup.settings
-        if settings is not None:
-            return interpreter_class(self.runtime)(model, **vars(settings), **arguments)
+        model, setup = self.entry.model, self.setup
+        if setup.settings is not None or setup.kernels == "fast":
+            keywords = vars(setup.settings) if setup.settings else {"resolver": OpResolver()}
+            return interpreter_class(self.runtime)(
+                model_content=model, num_threads=setup.threads, kernels=setup.kernels, **keywords
+            )
+        kernel_set = self.runtime.kernel_set(setup.kernels)
         try:
-            return self.runtime.module.Interpreter(model_content=model.content, **arguments)
+            return self.runtime.module.Interpreter(
+                model_content=model.content,
+                num_threads=setup.threads,
+                experimental_op_resolver_type=kernel_set,
+            )
         except ValueError as error:
             raise self._ours(error, ModelError, "cannot load") from None
 

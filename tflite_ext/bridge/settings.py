@@ -9,7 +9,6 @@ from types import ModuleType
 from typing import Any
 
 from tflite_ext.backends import BACKEND_NAMES
-from tflite_ext.backends.cpu import library
 from tflite_ext.errors import Notice, UsageError
 from tflite_ext.op_files import Ops, loaded_ops, ops_in
 from tflite_ext.resolver import OpResolver, OpSource, is_op, resolver_over
@@ -20,15 +19,12 @@ ENTRY_POINT_GROUP = "tflite_ext.ops"
 
 @dataclass(frozen=True)
 class Settings:
+    """Which ops an interpreter gets, which builtins they may take, and where they run."""
+
     resolver: OpResolver
     builtins: str
     backend: str
     device: str | None
-
-    @property
-    def may_lend(self) -> bool:
-        """Whether XNNPACK may run custom nodes: it beats NumPy, but not our native kernels."""
-        return self.builtins == "auto" and self.backend == "cpu" and library.load() is None
 
     @classmethod
     def of(

@@ -1,68 +1,131 @@
-"""The MediaPipe nodes that XNNPACK may take from us, where the native kernels are not built.
-
-XNNPACK knows three of MediaPipe's ops by name, and is then far faster than their NumPy forms. But
-it ignores their activations, trusts declared shapes, and has an index format of its own.
-"""
+"""XNNPACK's delegate in one interpreter: what it holds, and taking it out and putting it back."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+import bisect
+import contextlib
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
 
-from tflite_ext.contract import Node, Op
-from tflite_ext.errors import OpError
-from tflite_ext.ops import Convolution2DTransposeBias, MaxPoolingWithArgmax2D, MaxUnpooling2D
-from tflite_ext.ops.mediapipe.options import POOL_FIELDS, WindowOptions
-from tflite_ext.resolver import OpSource
+from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.graph import LiveGraph
+from tflite_ext.bridge.abi.node import LiveNode
+from tflite_ext.bridge.fast_kernels import fast_delegates
+from tflite_ext.bridge.offers import Offers
+from tflite_ext.model.schema import CUSTOM
 
-KNOWN_OPS: dict[str, type[Op]] = {
-    op.name: op for op in (Convolution2DTransposeBias, MaxPoolingWithArgmax2D, MaxUnpooling2D)
-}
-
-
-def knows(name: str, source: OpSource | None) -> bool:
-    """Whether XNNPACK has a kernel by this name for what our op computes."""
-    return source is not None and source is KNOWN_OPS.get(name)
+PART_NAME = "TfLiteXNNPackDelegate"
+CUSTOM_OPS = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")
+"""It takes these by name, but ignores their activations and trusts their declared shapes."""
 
 
-def lendable_groups(
-    nodes: Iterable[Node], readers: Mapping[int, Collection[int]], outputs: Collection[int]
-) -> list[set[int]]:
-    """Groups of node indices that XNNPACK gets right, provided that it takes a group whole.
+@dataclass(frozen=True)
+class Part:
+    """Nodes of one subgraph that a delegate runs as one. `delegate` is its address."""
 
-    `readers` has the nodes that read each tensor, and `outputs` are the subgraph's.
+    delegate: int
+    is_xnnpack: bool
+    nodes: tuple[int, ...]
+
+
+class Xnnpack:
+    """Stock applies XNNPACK in the first allocation, and from then on can only keep it.
+
+    We lift it out to take a node back from it, to let stock's own kernels name a node that cannot
+    be prepared, and around a resize that it would get wrong. The next allocation restores it.
     """
-    right = [node for node in nodes if _is_right(node)]
-    groups = [{node.index} for node in right if node.name == Convolution2DTransposeBias.name]
-    unpools: defaultdict[int, list[Node]] = defaultdict(list)
-    for node in right:
-        if node.name == MaxUnpooling2D.name and node.inputs[0].index != node.inputs[1].index:
-            unpools[node.inputs[1].index].append(node)
-    for pool in right:
-        if pool.name == MaxPoolingWithArgmax2D.name:
-            indices = pool.outputs[1].index
-            partners = {
-                node.index
-                for node in unpools[indices]
-                if node.plan.rows == pool.plan.rows and node.plan.columns == pool.plan.columns
-            }
-            if indices not in outputs and partners == set(readers.get(indices, ())):
-                groups.append({pool.index} | partners)
-    return groups
+
+    def __init__(self, wrapper: Any, offers: Offers) -> None:
+        self.is_lifted = False
+        self._wrapper = wrapper
+        self._offers = offers
+        self._choices: Sequence[int] = ()  # the first that is accepted is used
+
+    def parts(self, graph: LiveGraph) -> list[Part]:
+        """The parts of every delegate, the user's too."""
+        parts, count = [], len(self._offers.nodes[graph.number])
+        for index in graph.plan():
+            if index >= count:
+                node, registration = graph.structs_of(index)
+                params = structs.TfLiteDelegateParams.from_address(node.builtin_data)
+                is_xnnpack = registration.custom_name == PART_NAME.encode()
+                parts.append(
+                    Part(node.delegate, is_xnnpack, structs.read_ints(params.replaced_nodes))
+                )
+        return parts
+
+    def use_fast(self, stock: ModuleType, threads: int | None) -> None:
+        """For an interpreter that was made without stock's delegate."""
+        self._choices, self.is_lifted = fast_delegates(stock, self._wrapper, threads), True
+
+    def notice(self) -> None:
+        """Learn the address of stock's delegate, which shows only while it holds a node."""
+        if not self._choices:
+            self._choices = [part.delegate for part in self._all_parts() if part.is_xnnpack][:1]
+
+    @property
+    def can_be_lifted(self) -> bool:
+        """Lifting drops every delegate, so it is not done beside one of the user's."""
+        return bool(self._choices) and all(part.is_xnnpack for part in self._all_parts())
+
+    @property
+    def takes_only_fixed_shapes(self) -> bool:
+        flags = (structs.TfLiteDelegate.from_address(choice).flags for choice in self._choices)
+        return any(not flag & structs.ALLOW_DYNAMIC_TENSORS for flag in flags)
+
+    def lift(self) -> None:
+        self.is_lifted = True
+        for graph in reversed(self._offers.graphs.values()):
+            if self.parts(graph):
+                self._offers.remove_delegates(graph)
+        self._try(self._offers.address)
+
+    def restore(self) -> None:
+        """For an allocated interpreter. Where it is refused, we do without it, as stock does."""
+        for choice in self._choices:
+            if self._try(choice) or self._all_parts():
+                self.is_lifted = False
+                return
+            self._try(self._offers.address)  # a delegate that fails takes ours away with it
+
+    def first_refused(self, allocates: Callable[[], bool]) -> LiveNode | None:
+        """The node that keeps XNNPACK from preparing, where stock's own kernels can prepare."""
+        held = [
+            self._offers.nodes[number][index]
+            for number, graph in self._offers.graphs.items()
+            for index in sorted(index for part in self.parts(graph) for index in part.nodes)
+        ]
+
+        def fails_up_to(last: int) -> bool:
+            self.lift()
+            allocates()
+            with contextlib.ExitStack() as hidden:
+                for node in held[last + 1 :]:
+                    hidden.callback(_register, node, *_register(node, CUSTOM, b"hidden"))
+                self.restore()
+            return not allocates()
+
+        found = bisect.bisect_left(range(len(held)), True, key=fails_up_to)
+        self.lift()
+        return held[found] if found < len(held) else None
+
+    def _all_parts(self) -> list[Part]:
+        return [part for graph in self._offers.graphs.values() for part in self.parts(graph)]
+
+    def _try(self, delegate: int) -> bool:
+        try:
+            self._wrapper.ModifyGraphWithDelegate(delegate)
+        except (RuntimeError, ValueError):
+            return False
+        return True
 
 
-def _is_right(node: Node) -> bool:
-    try:
-        node.plan = KNOWN_OPS[node.name]().prepare(node)
-    except OpError:
-        return False
-    if any(y.shape != y.declared_shape or not y.size for y in node.outputs):
-        return False
-    axes = (node.plan.rows, node.plan.columns)
-    if node.name == Convolution2DTransposeBias.name:
-        return all(
-            axis.filter >= axis.stride and axis.size == axis.output * axis.stride for axis in axes
-        )
-    return WindowOptions.parse(node.raw_options, POOL_FIELDS).activation == "NONE" and all(
-        axis.filter == axis.stride > 1 and axis.size == axis.output * axis.filter for axis in axes
-    )
+def _register(node: LiveNode, code: int, name: bytes | int) -> tuple[int, int]:
+    """Give a node another identity, and return the one that it had."""
+    registration = node.graph.structs_of(node.index)[1]
+    before = registration.builtin_code, structs.read_pointer(registration, "custom_name")
+    registration.builtin_code, registration.custom_name = code, ctypes.c_char_p(name)
+    return before

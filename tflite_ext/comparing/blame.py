@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Setup
 from tflite_ext.comparing.stock import StockFailure, StockProcess
 from tflite_ext.model.entry import Entry
@@ -15,18 +15,18 @@ from tflite_ext.tensor import Array
 Agree = Callable[[Sequence[Array], Sequence[Array]], bool]
 
 
-def known_fault(drivers: Iterable[Driver]) -> str | None:
+def known_fault(records: Iterable[NodeRecord]) -> str | None:
     """A fault that stock is known to have on one of these nodes."""
-    for driver in drivers:
-        op, node = driver.op, driver.node
-        is_shipped_builtin = not driver.live.is_custom and is_shipped(driver.source)
+    for record in records:
+        op, node = record.op, record.node
+        is_shipped_builtin = not record.is_custom and is_shipped(record.source)
         if (
             is_shipped_builtin
             and isinstance(op, ShippedOp)
             and node
             and (fault := op.stock_fault(node))
         ):
-            return f"on {driver.label}, {fault}"
+            return f"on {record.label}, {fault}"
     return None
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session
 from tflite_ext.comparing.difference import Difference, Tolerances, difference
 from tflite_ext.comparing.isolated import Finding, IsolatedNode
@@ -41,7 +41,7 @@ class NodeComparison:
         self._stock = stock
         self._tolerances = tolerances
         self._inexact = inexact
-        self._drivers = {driver.live.key: driver for driver in session.drivers}
+        self._records = {record.key: record for record in session.running}
         self._output_names = {port.index: port.name for port in entry.outputs}
         self._weights = constant_results(entry.model, entry.subgraph)
         tensors = entry.model.root.subgraphs[entry.subgraph].tensors
@@ -52,7 +52,7 @@ class NodeComparison:
             for index in node.operator.outputs
             if index not in self._weights and tensors[index].type in DTYPES
         ]
-        read = {i for key, d in self._drivers.items() if self._is_here(key) for i in d.live.inputs}
+        read = {i for key, d in self._records.items() if self._is_here(key) for i in d.inputs}
         self._our_tensors = [*self._activations, *sorted(read & self._weights)]
         self._ours = Session(exposing(entry, self._our_tensors), self._setup)
         self._twin = twin and exposing(twin, self._activations)
@@ -62,10 +62,10 @@ class NodeComparison:
     def check(self, inputs: Sequence[Array]) -> list[NodeCheck]:
         given = {port.index: x for port, x in zip(self._entry.inputs, inputs, strict=True)}
         ours = given | dict(zip(self._our_tensors, self._ours.run(inputs), strict=True))
-        running = {driver.live.key: driver for driver in self._ours.drivers}
-        running = {key: running[key] for key in self._drivers if key in running}
-        for driver in running.values():
-            self._isolate(driver, ours)
+        running = {record.key: record for record in self._ours.running}
+        running = {key: running[key] for key in self._records if key in running}
+        for record in running.values():
+            self._isolate(record, ours)
         theirs: Values = {}
         if self._twin:
             with contextlib.suppress(StockFailure):
@@ -82,13 +82,13 @@ class NodeComparison:
             for node in self._entry.model.nodes(self._entry.subgraph)
             if not self._weights.issuperset(node.operator.outputs)
         }
-        for key, driver in running.items():
+        for key, record in running.items():
             finding = self._check_alone(key, ours, theirs)
             checks[key] = NodeCheck(
                 key[1],
-                driver.name,
+                record.name,
                 key[0],
-                str(driver.backend),
+                str(record.backend),
                 checks[key].accumulated if key in checks else None,
                 finding.difference,
                 finding.reference,
@@ -105,17 +105,17 @@ class NodeComparison:
     def _is_here(self, key: NodeKey) -> bool:
         return key[0] == self._entry.subgraph
 
-    def _isolate(self, driver: Driver, ours: Values) -> None:
-        key = driver.live.key
-        assert driver.node
-        shapes = [x and x.shape for x in driver.node.inputs]
+    def _isolate(self, record: NodeRecord, ours: Values) -> None:
+        key = record.key
+        assert record.node
+        shapes = [x and x.shape for x in record.node.inputs]
         if key in self._isolated and self._isolated[key][0] == shapes:
             return
         here = self._is_here(key)
-        weights = {i: ours[i] for i in driver.live.inputs if here and i in self._weights}
+        weights = {i: ours[i] for i in record.inputs if here and i in self._weights}
         names = self._output_names if here else {}
         node = IsolatedNode(
-            self._entry.model, driver, self._setup, self._tolerances, names, weights
+            self._entry.model, record, self._setup, self._tolerances, names, weights
         )
         self._isolated[key] = shapes, node
         if node.twin_entry:
@@ -129,7 +129,7 @@ class NodeComparison:
                 for i in node.fed
             ]
             is_stocks = all(x is theirs.get(i, x) for i, x in zip(node.fed, inputs, strict=True))
-            outputs = self._drivers[key].live.outputs
+            outputs = self._records[key].outputs
             in_place = [theirs[i] for i in outputs if i in theirs] if is_stocks else None
             return node.check(self._stock, inputs, in_place)
         generator = np.random.default_rng(key)

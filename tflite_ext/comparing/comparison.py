@@ -57,10 +57,9 @@ class Comparison:
         if self._has_run and self._entry.model.is_stateful:
             self._session, self._by_node = open_session(self._entry, self._setup), None
         self._has_run = True
-        for driver in self._session.claimed:
-            driver.binding.runs = 0
+        before = {record.key: record.runs for record in self._session.claimed}
         outputs = named_outputs(self._entry, self._session.run(inputs))
-        nodes = ran_nodes(driver for driver in self._session.drivers if driver.binding.runs)
+        nodes = ran_nodes(r for r in self._session.running if r.runs > before.get(r.key, 0))
         runtime = self._session.runtime
         return Report("skipped", "", runtime.name, runtime.version, nodes, outputs)
 
@@ -82,7 +81,7 @@ class Comparison:
         else:
             report.reason = "none of our nodes ran, so stock would be compared with itself"
         differs_from_stock = report.status == "mismatch" and expected is None
-        if (by_node and self._session.drivers) or differs_from_stock:
+        if (by_node and self._session.running) or differs_from_stock:
             self._refresh_twin()
             self._check_nodes(report, inputs)
         if differs_from_stock and report.first_divergence is None:
@@ -90,7 +89,7 @@ class Comparison:
         return report
 
     def _refresh_twin(self) -> None:
-        shapes = [[x and x.shape for x in d.node.inputs] for d in self._session.drivers if d.node]
+        shapes = [[x and x.shape for x in d.node.inputs] for d in self._session.running if d.node]
         if shapes != self._shapes:
             self._stock.forget()
             self._shapes, self._by_node = shapes, None
@@ -182,7 +181,7 @@ class Comparison:
             inputs,
             (list(report.outputs.values()), list(report.references.values())),
             lambda a, b: all(found.matches for found in self._differences(a, b, self._inexact)),
-            known_fault(self._session.drivers),
+            known_fault(self._session.running),
         )
 
     def _excuse(self, report: Report, inputs: Sequence[Array]) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.blame import blame, known_fault
 from tflite_ext.comparing.difference import Difference, Tolerances, difference
@@ -30,18 +30,18 @@ class IsolatedNode:
     def __init__(
         self,
         model: Model,
-        driver: Driver,
+        record: NodeRecord,
         setup: Setup,
         tolerances: Tolerances,
         output_names: Mapping[int, str],
         constants: Mapping[int, Array],
     ) -> None:
-        node = driver.node
+        node = record.node
         assert node and setup.settings
         constants = {**constants, **{x.index: x.data for x in node.inputs if x and x.is_constant}}
-        stored = model.node(driver.live.key)
+        stored = model.node(record.key)
         self.entry, self.fed = one_node_model(stored, node.inputs, node.outputs, constants)
-        self._original = driver
+        self._original = record
         self._names = [output_names.get(y.index) for y in node.outputs]
         self._tolerances = tolerances
         self._settings = replace(setup.settings, builtins="all")

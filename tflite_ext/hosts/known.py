@@ -9,7 +9,9 @@ from tflite_ext.hosts.profile import Profile, RuntimeName
 
 Release = tuple[int, ...]
 
-TFLITE_RUNTIME = Profile(name="tflite-runtime", ratio_type="float32")
+TFLITE_RUNTIME = Profile(
+    name="tflite-runtime", ratio_type="float32", default_omits_8_bit_xnnpack=True
+)
 LITERT_1_1 = Profile(
     name="litert",
     ratio_type="float32",

@@ -33,5 +33,8 @@ class Profile:
     dies_on_small_result_scale: tuple[str, ...] = ("ADD", "SUB")
     """The quantised builtins that abort where the result's scale is far below the inputs'."""
 
+    default_omits_8_bit_xnnpack: bool = False
+    """Whether XNNPACK has 8-bit kernels that the default leaves off, and "fast" turns on."""
+
     has_block_scales: bool = False
     """Whether it knows blockwise quantisation. One that does not gives zeros, or crashes."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.contract import Node, Op, Options
 from tflite_ext.errors import Error, NoTwinError, OpError
 from tflite_ext.model.editor import GraphEditor, ModelEditor
@@ -43,9 +43,9 @@ class Twin:
         return reached
 
 
-def twin_of(model: Model, drivers: Iterable[Driver]) -> Twin:
+def twin_of(model: Model, records: Iterable[NodeRecord]) -> Twin:
     """Nodes are lowered at the shapes that they last ran with, or else at the declared ones."""
-    custom = {driver.live.key: driver for driver in drivers if driver.live.is_custom}
+    custom = {record.key: record for record in records if record.is_custom}
     twin = Twin(model)
     editor = ModelEditor(model)
     for number, graph in enumerate(editor.graphs):
@@ -72,19 +72,19 @@ def twin_of(model: Model, drivers: Iterable[Driver]) -> Twin:
     return twin
 
 
-def _prepared(driver: Driver, model: Model) -> tuple[Op, Node]:
-    op, node = driver.op, driver.node
+def _prepared(record: NodeRecord, model: Model) -> tuple[Op, Node]:
+    op, node = record.op, record.node
     stand_in = None
-    if not is_shipped(driver.source) and not instantiate(driver.source)._has_lowering():
+    if not is_shipped(record.source) and not instantiate(record.source)._has_lowering():
         # A user's op in place of a shipped one is measured against what the name stands for.
-        stand_in = resolver_over(None, ()).find(driver.name, driver.live.version)
+        stand_in = resolver_over(None, ()).find(record.name, record.version)
     if op and node and not stand_in:
         return op, node
-    described = model.node(driver.live.key).described(driver.live.graph.profile)
+    described = model.node(record.key).described(record.host)
     for tensor, live in zip(described.inputs, node.inputs if node else (), strict=False):
         if tensor is not None:
             tensor.shape = live.shape
-    op = instantiate(stand_in or driver.source)
+    op = instantiate(stand_in or record.source)
     try:
         described.plan = op.prepare(described)
     except OpError as error:

@@ -30,6 +30,16 @@ def shipped_builtin(builtin: str) -> type[ShippedOp] | None:
     return next((op for op in _candidates(builtin) if op.builtin == builtin), None)
 
 
+@functools.lru_cache(maxsize=1024)
+def takes_only_leftovers(builtin: str) -> bool:
+    """Whether our op for this builtin is in ops/builtins/. This does not import the op.
+
+    Those ops only speed up the nodes that XNNPACK leaves, and a node that they refuse is stock's.
+    """
+    modules = (module for module in _sources() if module.startswith("builtins."))
+    return any(builtin in _declared(module) for module in modules)
+
+
 def op_name_of(builtin: str) -> str:
     """What ops and reports call a builtin node: Abs for ABS, and for most the schema's name."""
     op = shipped_builtin(builtin)

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tflite_ext.errors import OpError
+from tflite_ext.errors import InputTooSmallError, OpError
 from tflite_ext.tensor import Array
 
 Padding: TypeAlias = Literal["SAME"] | tuple[int, int]
@@ -57,7 +57,7 @@ class Axis:
             room = size + before + after - span
             if room < 0:
                 rule = "a VALID window" if padding == VALID else "with its pads, a window"
-                raise OpError(
+                raise InputTooSmallError(
                     f"the window {name} is {span} but the input {name} is {size}; "
                     f"{rule} must not be larger than the input"
                 )

@@ -125,11 +125,10 @@ def _alternating(
 
 def _node_times(session: Session, runs: int) -> list[dict[str, Any]]:
     """In runs of their own, since reading the clock at each node costs a little."""
-    for driver in session.drivers:
-        driver.binding.is_timed, driver.binding.nanoseconds = True, 0
-    for _ in range(runs):
-        session.invoke()
+    with session.timing():
+        for _ in range(runs):
+            session.invoke()
     return [
-        vars(node) | {"mean_ms": driver.binding.nanoseconds / runs / 1e6}
-        for node, driver in zip(ran_nodes(session.drivers), session.drivers, strict=True)
+        vars(node) | {"mean_ms": record.nanoseconds / runs / 1e6}
+        for node, record in zip(ran_nodes(session.running), session.running, strict=True)
     ]

@@ -130,7 +130,7 @@ class _Trial:
             self.entry, replace(self.setup, settings=Settings.of([self.op], backend="numpy"))
         )
         results = native.run(self.inputs), plain.run(self.inputs)
-        if native.drivers[0].backend == plain.drivers[0].backend:
+        if native.running[0].backend == plain.running[0].backend:
             return "skipped: it does not have both a kernel and an eval"
         self._require_same(*results, "its kernel differs from its eval")
         return None

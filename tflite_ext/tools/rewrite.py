@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.bridge.survey import stock_has
 from tflite_ext.comparing.comparison import Comparison
 from tflite_ext.comparing.difference import Bound, Tolerances
 from tflite_ext.comparing.report import BEST_TO_WORST, Report, Status
@@ -25,7 +26,6 @@ from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.ops.registry import shipped_builtin
 from tflite_ext.resolver import OpResolver, OpSource, instantiate
 from tflite_ext.tensor import Array
-from tflite_ext.tools.inspect import STOCK_CUSTOM_OPS
 
 Cases = Sequence[tuple[Entry, list[Array]]]
 
@@ -104,12 +104,12 @@ def _lowered(model: Model, cases: Cases, setup: Setup) -> Twin:
     for session, (_, inputs) in zip(sessions, cases, strict=True):
         with contextlib.suppress(MissingOpsError):  # they are listed below
             session.run(inputs)
-    drivers = [driver for session in sessions for driver in session.claimed]
-    drivers.sort(key=lambda driver: (driver.binding.runs > 0, driver.node is not None))
-    twin = twin_of(model, drivers)  # the last driver of a node counts
-    claimed = {driver.live.key for driver in drivers}
+    records = [record for session in sessions for record in session.claimed]
+    records.sort(key=lambda record: (record.runs > 0, record.node is not None))
+    twin = twin_of(model, records)  # the last record of a node counts
+    claimed = {record.key for record in records}
     for node in model.nodes():
-        if node.is_custom and node.key not in claimed and node.name not in STOCK_CUSTOM_OPS:
+        if node.is_custom and node.key not in claimed and not stock_has(node, sessions[0].runtime):
             twin.missing[node.key] = "nothing implements it"
     if twin.approximate:
         first = model.node(min(twin.approximate))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.io.inputs import Inputs, fitted_inputs
@@ -73,7 +73,7 @@ class Runner:
     def nodes(self) -> list[RanNode]:
         """The nodes that our ops run."""
         with self._lock:
-            return ran_nodes(self._session.drivers) if self._session else []
+            return ran_nodes(self._session.running) if self._session else []
 
     def run(self, inputs: Inputs, *, dequantize: bool = False) -> dict[str, Array]:
         """Inputs go by name or by position. Floats for a quantised input are quantised."""
@@ -116,10 +116,10 @@ def open_session(entry: Entry, setup: Setup) -> Session:
     return session
 
 
-def ran_nodes(drivers: Iterable[Driver]) -> list[RanNode]:
+def ran_nodes(records: Iterable[NodeRecord]) -> list[RanNode]:
     return [
-        RanNode(driver.live.index, driver.name, str(driver.backend), driver.live.graph.number)
-        for driver in drivers
+        RanNode(record.index, record.name, str(record.backend), record.subgraph)
+        for record in records
     ]
 
 

@@ -1,10 +1,10 @@
-"""TFLite's C structs, as far as they are used. Both runtimes lay them out alike."""
+"""TFLite's C structs, as far as they are used. `layout` checks them against the runtime."""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import CFUNCTYPE, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, c_char_p, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from tflite_ext.tensor import OBJECT_TYPES, DType
 
 OK, FAILED = 0, 1
 SIZE_CHANGED = -(2**31)
-READ_ONLY, DYNAMIC = 1, 4
+READ_ONLY, ARENA, DYNAMIC, COMPUTED_IN_PREPARE, CALLERS_MEMORY = 1, 2, 4, 5, 6
 AFFINE = 1
 ALLOW_DYNAMIC_TENSORS = 1
 FLOAT16 = 10
@@ -35,6 +35,9 @@ Callback = CFUNCTYPE(c_int, c_void_p)  # TFLite passes more arguments, which are
 GetExecutionPlan = CFUNCTYPE(c_int, c_void_p, c_void_p)
 GetNodeAndRegistration = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_void_p)
 ResizeTensor = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
+AddTensors = CFUNCTYPE(c_int, c_void_p, c_int, ctypes.POINTER(c_int))
+Init = CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_size_t)
+NodeFunction = CFUNCTYPE(c_int, c_void_p, c_void_p)
 Free = CFUNCTYPE(None, c_void_p, c_void_p)
 KernelFunction = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
 
@@ -76,6 +79,7 @@ class TfLiteNode(ctypes.Structure):
         ("custom_data", c_void_p),
         ("custom_data_size", c_int),
         ("delegate", c_void_p),
+        ("might_have_side_effect", ctypes.c_bool),
     )
 
 
@@ -90,6 +94,8 @@ class TfLiteRegistration(ctypes.Structure):
         ("custom_name", c_char_p),
         ("version", c_int),
         ("external", c_void_p),
+        ("async_kernel", c_void_p),
+        ("in_place_flags", c_uint64),
     )
 
 
@@ -123,7 +129,7 @@ class TfLiteDelegateParams(ctypes.Structure):
 
 
 class Binding(ctypes.Structure):
-    """Ours, in a node's `user_data`. Mirrors the struct in the kernels' entry.c."""
+    """What the C entry points know of one of our nodes. Mirrors the struct in entry.c."""
 
     _fields_ = (
         ("kernel", c_void_p),
@@ -135,6 +141,8 @@ class Binding(ctypes.Structure):
         ("status", c_int),
         ("runs", c_int64),
         ("addresses", c_void_p),
+        ("shapes", c_void_p),
+        ("stock_invoke", c_void_p),
     )
 
 
@@ -147,17 +155,23 @@ def read_ints(address: int | None) -> tuple[int, ...]:
     return tuple(int_array(address)[:]) if address else ()
 
 
+def read_pointer(struct: ctypes.Structure, field: str) -> int:
+    """A text field's address, where ctypes would give the text."""
+    return c_void_p.from_buffer(struct, getattr(type(struct), field).offset).value or 0
+
+
 def read_floats(address: int | None) -> np.typing.NDArray[np.float32]:
     return np.array(read_ints(address), np.int32).view(np.float32)
 
 
-_malloc = ctypes.CDLL(None).malloc
-_malloc.restype, _malloc.argtypes = c_void_p, (c_size_t,)
+libc = ctypes.CDLL(None)
+libc.malloc.restype, libc.malloc.argtypes = c_void_p, (c_size_t,)
+libc.free.restype, libc.free.argtypes = None, (c_void_p,)
 
 
 def new_int_array(values: Sequence[int]) -> int:
     """A TfLiteIntArray that the runtime will own, and free."""
-    address: int | None = _malloc(4 * (len(values) + 1))
+    address: int | None = libc.malloc(4 * (len(values) + 1))
     if not address:
         raise MemoryError
     (c_int * (len(values) + 1)).from_address(address)[:] = [len(values), *values]

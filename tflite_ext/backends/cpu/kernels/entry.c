@@ -1,11 +1,12 @@
-/* The function that the interpreter calls for each of our nodes. */
+/* The functions that the interpreter calls for our nodes. */
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
 
 #include "kernel.h"
 
-/* The fields of TFLite's structs that are read here. bridge/structs.py checks the layout. */
+/* The fields of TFLite's structs that are read here. See `tfx_layout`. */
 typedef struct {
   int size;
   int items[];
@@ -32,7 +33,9 @@ typedef struct {
   Tensor *tensors;
 } Context;
 
-/* Mirrors `Binding` in bridge/structs.py. */
+typedef struct Node Node;
+
+/* Mirrors `Binding` in bridge/abi/structs.py. */
 typedef struct {
   tfx_kernel kernel; /* NULL where `callback` runs the node, in Python */
   const void *params;
@@ -43,16 +46,50 @@ typedef struct {
   int32_t status;
   int64_t runs;
   void **addresses; /* of each input and output, as `callback` last had them */
+  const int *shapes; /* for a stand-in: each input's and output's rank and sizes, or NULL */
+  int (*stock_invoke)(const Context *, const Node *);
 } Binding;
 
-typedef struct {
+struct Node {
   IntArray *inputs;
   IntArray *outputs;
   void *unread[2];
-  Binding *binding;
-} Node;
+  Binding *user_data; /* of a node that we took */
+  void *unread_options;
+  Binding *custom_data; /* of a builtin for which we stand in, whose `user_data` is stock's */
+};
 
 enum { OK = 0, FAILED = 1, SIZE_CHANGED = INT32_MIN };
+enum { READ_ONLY = 1 };
+
+/* bridge/abi/layout.py compares this with the structs that it has checked against the runtime. */
+TFX_EXPORT const size_t *tfx_layout(void) {
+  static const size_t layout[] = {
+      sizeof(Tensor),
+      offsetof(Tensor, data),
+      offsetof(Tensor, dims),
+      offsetof(Tensor, allocation_type),
+      offsetof(Tensor, bytes),
+      offsetof(Context, tensors),
+      offsetof(Node, inputs),
+      offsetof(Node, outputs),
+      offsetof(Node, user_data),
+      offsetof(Node, custom_data),
+      sizeof(Binding),
+      offsetof(Binding, kernel),
+      offsetof(Binding, params),
+      offsetof(Binding, bytes),
+      offsetof(Binding, callback),
+      offsetof(Binding, nanoseconds),
+      offsetof(Binding, is_timed),
+      offsetof(Binding, status),
+      offsetof(Binding, runs),
+      offsetof(Binding, addresses),
+      offsetof(Binding, shapes),
+      offsetof(Binding, stock_invoke),
+  };
+  return layout;
+}
 
 /* A tensor of another size than Prepare saw would let the kernel overrun it. */
 static int gather(const Context *context, const IntArray *indices, const size_t *bytes,
@@ -61,7 +98,10 @@ static int gather(const Context *context, const IntArray *indices, const size_t 
     pointers[i] = NULL;
     if (indices->items[i] < 0) continue;
     const Tensor *tensor = &context->tensors[indices->items[i]];
-    if (tensor->bytes != bytes[i] || (bytes[i] && !tensor->data)) return 0;
+    /* A constant counts its whole buffer, which may be longer than its shape needs. */
+    int may_be_longer = tensor->allocation_type == READ_ONLY;
+    if (may_be_longer ? tensor->bytes < bytes[i] : tensor->bytes != bytes[i]) return 0;
+    if (bytes[i] && !tensor->data) return 0;
     pointers[i] = tensor->data;
   }
   return 1;
@@ -78,8 +118,7 @@ static int note_moves(const Context *context, const IntArray *indices, void **ad
   return has_moved;
 }
 
-static int run(const Context *context, const Node *node) {
-  Binding *binding = node->binding;
+static int run(const Context *context, const Node *node, Binding *binding) {
   binding->runs++;
   int input_count = node->inputs->size;
   if (!binding->kernel) {
@@ -103,10 +142,39 @@ static int64_t now(void) {
   return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-TFX_EXPORT int tfx_invoke(const Context *context, const Node *node) {
-  if (!node->binding->is_timed) return run(context, node);
+static int run_timed(const Context *context, const Node *node, Binding *binding) {
+  if (!binding->is_timed) return run(context, node, binding);
   int64_t start = now();
-  int status = run(context, node);
-  node->binding->nanoseconds += now() - start;
+  int status = run(context, node, binding);
+  binding->nanoseconds += now() - start;
   return status;
+}
+
+/* The Eval of a node that we took. */
+TFX_EXPORT int tfx_invoke(const Context *context, const Node *node) {
+  return run_timed(context, node, node->user_data);
+}
+
+/* The rest of `shapes` if these tensors have the shapes at its start, or else NULL. */
+static const int *after_shapes(const Context *context, const IntArray *indices, const int *shapes) {
+  for (int i = 0; shapes && i < indices->size; i++) {
+    if (indices->items[i] < 0) continue;
+    const IntArray *dims = context->tensors[indices->items[i]].dims;
+    int is_same = dims->size == *shapes && !memcmp(dims->items, shapes + 1, *shapes * sizeof(int));
+    shapes = is_same ? shapes + 1 + *shapes : NULL;
+  }
+  return shapes;
+}
+
+/* The Eval of a builtin that stock prepared. Stock's own runs at shapes that we did not prepare
+   for, and on values that our kernel refuses, so that any error is stock's. */
+TFX_EXPORT int tfx_stand_in(const Context *context, const Node *node) {
+  Binding *binding = node->custom_data;
+  if (after_shapes(context, node->outputs, after_shapes(context, node->inputs, binding->shapes))) {
+    int status = run_timed(context, node, binding);
+    if (binding->status == OK) return status;
+    binding->status = OK;
+    binding->runs--;
+  }
+  return binding->stock_invoke(context, node);
 }

@@ -1,0 +1,139 @@
+"""A node of a live interpreter."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.graph import LiveGraph
+from tflite_ext.bridge.abi.stock_kernel import StockKernel
+from tflite_ext.bridge.abi.structs import read_ints
+from tflite_ext.contract import Node, Options
+from tflite_ext.errors import OpError, printable
+from tflite_ext.model.builtin_options import POOLS, builtin_options, op_options, with_options
+from tflite_ext.model.builtins import OPTIONS_TABLES, builtin_name
+from tflite_ext.model.model import NodeKey
+from tflite_ext.model.options import decode_options
+from tflite_ext.model.schema import CUSTOM, OperatorDef
+from tflite_ext.ops.registry import op_name_of
+from tflite_ext.tensor import Tensor
+
+C_PADDINGS = {1: "SAME", 2: "VALID"}
+C_POOL_FIELDS = (
+    *("padding", "stride_w", "stride_h"),
+    *("filter_width", "filter_height", "fused_activation_function"),
+)
+
+
+class LiveNode:
+    """A node as it was before we touched it. `name` is the custom name or the builtin's.
+
+    Most nodes stay with stock, so all but the name is read when it is first asked for.
+    """
+
+    def __init__(
+        self, graph: LiveGraph, index: int, registration: structs.TfLiteRegistration
+    ) -> None:
+        self.graph = graph
+        self.index = index
+        self.key: NodeKey = graph.number, index
+        self._registration = own = structs.TfLiteRegistration.from_buffer_copy(registration)
+        self.is_custom = own.builtin_code == CUSTOM
+        name = (own.custom_name or b"").decode(errors="backslashreplace") if self.is_custom else ""
+        self.name = name or builtin_name(own.builtin_code)
+        self.is_resolved = not self.is_custom or bool(own.prepare or own.external)
+
+    @functools.cached_property
+    def inputs(self) -> tuple[int, ...]:
+        return read_ints(self.graph.structs_of(self.index)[0].inputs)
+
+    @functools.cached_property
+    def outputs(self) -> tuple[int, ...]:
+        return read_ints(self.graph.structs_of(self.index)[0].outputs)
+
+    @functools.cached_property
+    def version(self) -> int | None:
+        """None for an unresolved node of a model whose file cannot be found."""
+        if self.is_resolved:
+            return int(self._registration.version)
+        if (file := self.graph.file) is None:
+            return None
+        stored = file.subgraphs[self.graph.number].nodes[self.index]
+        return file.operator_codes[stored.opcode_index].version
+
+    @functools.cached_property
+    def stock_kernel(self) -> StockKernel | None:
+        if self.is_custom or self._registration.external:
+            return None
+        return StockKernel(self.graph, self.index, self._registration)
+
+    def name_for(self, op_name: str | None) -> str:
+        """What the op of that name, and reports on it, call this node: Abs or ABS for ABS."""
+        return self.name if self.is_custom or op_name == self.name else op_name_of(self.name)
+
+    def input_layout(self) -> list[tuple[int, tuple[int, ...]]]:
+        """The type and shape of each input. Prepare has nothing new to learn until they change."""
+        tensors = (self.graph.tensor_struct(index) for index in self.inputs if index >= 0)
+        return [(tensor.type, read_ints(tensor.dims)) for tensor in tensors]
+
+    def unreadable(self) -> str | None:
+        """Why no op can be given this node's tensors, if that is so."""
+        for index in (*self.inputs, *self.outputs):
+            if index >= 0 and (encoding := self.graph.encoding(index)):
+                return f"tensor '{printable(self.graph.describe(index).name)}' is {encoding}"
+        return None
+
+    def described(self, op_name: str | None = None, make: Callable[..., Tensor] = Tensor) -> Node:
+        """The node as the op of that name sees it, with the shapes that its tensors have now."""
+        graph, name = self.graph, self.name_for(op_name)
+        node = Node(
+            name,
+            [graph.describe(index, make) if index >= 0 else None for index in self.inputs],
+            [graph.describe(index, make) for index in self.outputs],
+            functools.partial(self._options, name),
+            raw_options=self._raw_options,
+            version=self.version or 1,
+            index=self.index,
+            subgraph=graph.number,
+            host=graph.profile,
+        )
+        node.run_stock = self.stock_kernel
+        return node
+
+    @functools.cached_property
+    def _raw_options(self) -> bytes:
+        struct, _ = self.graph.structs_of(self.index)
+        if not (self.is_custom and struct.custom_data):
+            return b""
+        return ctypes.string_at(struct.custom_data, struct.custom_data_size)
+
+    def _options(self, name: str) -> Options:
+        if self.is_custom:
+            return decode_options(self._raw_options)
+        read = builtin_options if name == self.name else op_options
+        return read(self.name, self._stored())
+
+    def _stored(self) -> OperatorDef:
+        if file := self.graph.file:
+            return file.subgraphs[self.graph.number].nodes[self.index]
+        if self.name in POOLS:
+            address = self.graph.structs_of(self.index)[0].builtin_data
+            padding, *others = (ctypes.c_int * 6).from_address(address)
+            options = dict(zip(C_POOL_FIELDS, (C_PADDINGS.get(padding, 255), *others), strict=True))
+            return with_options(OperatorDef(), self.name, options)
+        if self.name in OPTIONS_TABLES:
+            raise OpError("its options cannot be read; give the interpreter `model_content`")
+        return OperatorDef()
+
+
+def read_nodes(graph: LiveGraph) -> list[LiveNode]:
+    """The model's own nodes, without those that delegates have appended."""
+    nodes = []
+    for index in range(max(graph.plan(), default=-1) + 1):
+        node, registration = graph.structs_of(index)
+        if node.delegate:
+            break
+        nodes.append(LiveNode(graph, index, registration))
+    return nodes

@@ -1,0 +1,137 @@
+"""Running a builtin node's own stock kernel on values of our choosing."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.graph import LiveGraph
+from tflite_ext.bridge.abi.structs import TfLiteTensor, address_of, libc, new_int_array, read_ints
+from tflite_ext.tensor import Array
+
+MAX_SCRATCH_TENSORS = 16
+SLACK = 64
+"""Bytes after each buffer, since some of stock's kernels read a whole vector past the end."""
+ALLOCATED_BY_STOCK = (structs.DYNAMIC, structs.COMPUTED_IN_PREPARE)
+
+
+class StockKernel:
+    """The kernel that stock chose for a node, with the node's options and quantisation.
+
+    A table that is filled from it is exact by construction, on every runtime and kernel set. It
+    runs on copies of the node and its tensors, so the interpreter is left as it was.
+    """
+
+    def __init__(
+        self, graph: LiveGraph, index: int, registration: structs.TfLiteRegistration
+    ) -> None:
+        self.identity = int(registration.invoke)
+        self._graph = graph
+        self._index = index
+        self._registration = registration
+
+    def __call__(self, *inputs: Array) -> Array | None:
+        """The first output, given an array for each input that is not constant; None if refused."""
+        real, _ = self._graph.structs_of(self._index)
+        indices = [*read_ints(real.inputs), *read_ints(real.outputs)]
+        first_output = len(read_ints(real.inputs))
+        tensors = (TfLiteTensor * (len(indices) + MAX_SCRATCH_TENSORS))()
+        places = [place if index >= 0 else -1 for place, index in enumerate(indices)]
+        node = structs.TfLiteNode(
+            new_int_array(places[:first_output]),
+            new_int_array(places[first_output:]),
+            new_int_array([]),
+            new_int_array([]),
+            builtin_data=real.builtin_data,
+        )
+        try:
+            given = list(reversed(inputs))
+            buffers = [
+                self._copy(index, tensors, place, given if place < first_output else None)
+                for place, index in enumerate(indices)
+                if index >= 0
+            ]
+            with self._showing(tensors, len(indices)):
+                succeeded = self._run(node, tensors, buffers)
+            return _values(tensors[first_output]) if succeeded else None
+        finally:
+            for array in (node.inputs, node.outputs, node.intermediates, node.temporaries):
+                libc.free(array)
+            for tensor in tensors:
+                libc.free(tensor.dims)
+                if tensor.allocation_type in ALLOCATED_BY_STOCK:
+                    libc.free(tensor.data)
+
+    def _copy(
+        self, index: int, tensors: Any, place: int, given: list[Array] | None
+    ) -> Array | None:
+        """Copy a tensor of the model. An input that is not constant takes the next given array."""
+        tensors[place] = self._graph.tensor_struct(index)
+        tensor = tensors[place]
+        shape, tensor.dims = read_ints(tensor.dims), None
+        buffer = None
+        if tensor.allocation_type != structs.READ_ONLY:
+            tensor.allocation_type, tensor.data = structs.ARENA, None
+            if given is not None:
+                values = np.asarray(given.pop(), structs.DTYPES[tensor.type])
+                shape, tensor.bytes = values.shape, values.nbytes
+                buffer = _give_memory(tensor)
+                buffer[: values.nbytes] = values.reshape(-1).view(np.uint8)
+        tensor.dims = new_int_array(shape)
+        return buffer
+
+    @contextlib.contextmanager
+    def _showing(self, tensors: Any, used: int) -> Iterator[None]:
+        """Let the context stand for the copies, and keep the kernel's messages from the user."""
+
+        def add_tensors(_: int, count: int, first: Any) -> int:
+            nonlocal used
+            first[0], used = used, used + count
+            return structs.OK if used <= len(tensors) else structs.FAILED
+
+        adder, context = structs.AddTensors(add_tensors), self._graph.context
+        before = context.tensors, context.tensor_count, context.add_tensors, context.report_error
+        try:
+            context.tensors, context.tensor_count = ctypes.addressof(tensors), len(tensors)
+            context.add_tensors = address_of(adder)
+            context.report_error = address_of(libc.getpid)  # it ignores its arguments
+            yield
+        finally:
+            context.tensors, context.tensor_count = before[:2]
+            context.add_tensors, context.report_error = before[2:]
+
+    def _run(
+        self, node: structs.TfLiteNode, tensors: Sequence[TfLiteTensor], buffers: list[Array | None]
+    ) -> bool:
+        kernel, context = self._registration, self._graph.address
+        arguments = context, ctypes.addressof(node)
+        if kernel.init:
+            node.user_data = structs.Init(kernel.init)(context, node.builtin_data, 0)
+        try:
+            if kernel.prepare and structs.NodeFunction(kernel.prepare)(*arguments) != structs.OK:
+                return False
+            for tensor in tensors:
+                if tensor.dims and not (
+                    tensor.data or tensor.allocation_type in ALLOCATED_BY_STOCK
+                ):
+                    buffers.append(_give_memory(tensor))
+            return bool(structs.NodeFunction(kernel.invoke)(*arguments) == structs.OK)
+        finally:
+            if kernel.free:
+                structs.Free(kernel.free)(context, node.user_data)
+
+
+def _give_memory(tensor: TfLiteTensor) -> Array:
+    buffer = np.zeros(tensor.bytes + SLACK, np.uint8)
+    tensor.data = buffer.ctypes.data
+    return buffer
+
+
+def _values(tensor: TfLiteTensor) -> Array:
+    content = bytearray(ctypes.string_at(tensor.data, tensor.bytes))
+    return np.ndarray(read_ints(tensor.dims), structs.DTYPES[tensor.type], content)

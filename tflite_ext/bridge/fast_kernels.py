@@ -1,0 +1,45 @@
+"""The kernel set "fast": XNNPACK with its 8-bit kernels, where stock's default leaves them off."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import weakref
+from types import ModuleType
+
+SIGNED_8_BIT, UNSIGNED_8_BIT = 1, 2
+
+
+class _Options(ctypes.Structure):
+    """TfLiteXNNPackDelegateOptions. The runtime fills in the fields after the first two."""
+
+    _fields_ = (
+        ("threads", ctypes.c_int32),
+        ("flags", ctypes.c_uint32),
+        ("rest", ctypes.c_void_p * 32),
+    )
+
+
+def fast_delegates(stock: ModuleType, wrapper: object, threads: int | None) -> list[int]:
+    """Two XNNPACK delegates: one with every 8-bit kernel, and the default for where that fails.
+
+    They are deleted after `wrapper`, the interpreter's native half.
+    """
+    native = _library(stock._interpreter_wrapper.__file__)
+    delegates = []
+    for flags in (SIGNED_8_BIT | UNSIGNED_8_BIT, 0):
+        options = native.TfLiteXNNPackDelegateOptionsDefault()
+        options.threads = threads or 1
+        options.flags |= flags
+        delegates.append(native.TfLiteXNNPackDelegateCreate(ctypes.byref(options)))
+        weakref.finalize(wrapper, native.TfLiteXNNPackDelegateDelete, delegates[-1]).atexit = False
+    return delegates
+
+
+@functools.cache
+def _library(path: str) -> ctypes.CDLL:
+    native = ctypes.CDLL(path)
+    native.TfLiteXNNPackDelegateOptionsDefault.restype = _Options
+    native.TfLiteXNNPackDelegateCreate.restype = ctypes.c_void_p
+    native.TfLiteXNNPackDelegateDelete.argtypes = (ctypes.c_void_p,)
+    return native

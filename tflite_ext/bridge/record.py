@@ -1,0 +1,44 @@
+"""What tools may know about one of our nodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tflite_ext.contract import Node, Op, node_label
+from tflite_ext.hosts import Profile
+from tflite_ext.model.model import NodeKey
+from tflite_ext.resolver import OpSource
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NodeRecord:
+    """One of our nodes, as it was when the record was asked for."""
+
+    subgraph: int
+    index: int
+    name: str
+    """The custom name, or what our op calls the builtin."""
+    is_custom: bool
+    version: int | None
+    inputs: tuple[int, ...]
+    """Tensor indices, with -1 for an input that is left out."""
+    outputs: tuple[int, ...]
+    host: Profile
+    source: OpSource
+    reason: str
+    """Why the node is ours."""
+    op: Op | None
+    node: Node | None
+    """As Prepare last saw it, with its plan. This and `backend` are None until it is prepared."""
+    backend: str | None
+    runs: int
+    nanoseconds: int
+    """The time in Eval, during the last `Session.timing()`."""
+
+    @property
+    def key(self) -> NodeKey:
+        return self.subgraph, self.index
+
+    @property
+    def label(self) -> str:
+        return node_label(self.name, self.index, self.subgraph)

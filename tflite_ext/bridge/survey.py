@@ -1,0 +1,82 @@
+"""Who would run each node of a model, found out without running it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from dataclasses import replace
+
+from tflite_ext.bridge.guard import Guard
+from tflite_ext.bridge.interpreter import interpreter_class
+from tflite_ext.bridge.placement import Placement, place_builtin, place_custom
+from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.settings import Settings
+from tflite_ext.errors import Error, ModelError, UsageError
+from tflite_ext.model.builder import ModelBuilder
+from tflite_ext.model.model import Model, NodeKey, StoredNode
+from tflite_ext.processes import call_in_child
+from tflite_ext.resolver import OpResolver
+
+Answers = dict[NodeKey, tuple[str, str]]
+
+
+def survey(model: Model, settings: Settings, runtime: Runtime) -> Answers:
+    """For each node, "tflite_ext", "stock" or "nobody", and the reason.
+
+    The answers are those of a real interpreter, in a child process since stock can abort. Nodes
+    that no interpreter shows us, as in a model that is too new, go through the same rules singly.
+    """
+    if settings.backend == "opencl":  # it changes no placement, and may have no device here
+        settings = replace(settings, backend="cpu", device=None)
+    answers: Answers = {}
+    with contextlib.suppress(Error):
+        answers = call_in_child(lambda: _of_an_interpreter(model, settings, runtime))
+    if rest := [node for node in model.nodes() if node.key not in answers]:
+        answers |= call_in_child(
+            lambda: {node.key: _answer(_placed_singly(node, settings, runtime)) for node in rest}
+        )
+    return answers
+
+
+def _answer(placement: Placement) -> tuple[str, str]:
+    return placement.runs_on, placement.reason
+
+
+def _of_an_interpreter(model: Model, settings: Settings, runtime: Runtime) -> Answers:
+    interpreter = interpreter_class(runtime)(model_content=model, **vars(settings))
+    guard = Guard.of(interpreter)
+    for subgraph in {0, *(signature.subgraph for signature in model.root.signatures)}:
+        with contextlib.suppress(RuntimeError, ValueError, MemoryError):
+            guard.AllocateTensors(subgraph)
+    return {key: _answer(placement) for key, placement in guard.extension.placements().items()}
+
+
+def _placed_singly(node: StoredNode, settings: Settings, runtime: Runtime) -> Placement:
+    name, version = node.name, node.code.version
+    stock_has_it = stock_has(node, runtime)
+    if node.is_custom:
+        return place_custom(name, version, stock_has_it, settings)
+    if not stock_has_it:
+        return Placement(None, f"it is newer than {runtime.name}", outlook="missing")
+    return place_builtin(name, lambda _: node.described(runtime.profile), settings)
+
+
+def stock_has(node: StoredNode, runtime: Runtime) -> bool:
+    """Whether the runtime has a kernel of its own for this node's op and version."""
+    return _has_op(runtime, node.name, node.code.version, node.is_custom)
+
+
+@functools.cache
+def _has_op(runtime: Runtime, name: str, version: int, is_custom: bool) -> bool:
+    """Ask the runtime, by loading a model of that one node."""
+    builder = ModelBuilder()
+    add = builder.custom if is_custom else builder.builtin
+    try:
+        builder.output(add(name, [builder.input("x", [1])], version=version))
+        model = builder.build()
+        interpreter = interpreter_class(runtime)(model_content=model, resolver=OpResolver())
+    except UsageError:  # not even our schema has it
+        return False
+    except ModelError as error:  # the node may be malformed, as it has just one input
+        return "is newer than" not in str(error)
+    return not Guard.of(interpreter).extension.unresolved()
