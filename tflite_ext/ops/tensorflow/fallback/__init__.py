@@ -1,0 +1,8 @@
+"""Running a TensorFlow op with the installed TensorFlow's own kernel, where the user asks for it.
+
+Only `kernel.py` imports TensorFlow.
+"""
+
+from tflite_ext.ops.tensorflow.fallback.policy import refusal
+
+__all__ = ["refusal"]
