@@ -31,12 +31,13 @@ def extend(
     builtins: str = "auto",
     backend: str = "cpu",
     device: str | int | None = None,
+    fallback: str | None = None,
 ) -> StockInterpreter:
     """Add our ops to a stock interpreter that exists, and return it.
 
     Call `allocate_tensors()` and set the inputs afterwards.
     """
-    settings = Settings.of(ops, resolver, builtins, backend, device)
+    settings = Settings.of(ops, resolver, builtins, backend, device, fallback)
     Guard.of(interpreter).take_nodes(settings)
     return interpreter
 
@@ -70,9 +71,10 @@ def delegate(
     builtins: str = "auto",
     backend: str = "cpu",
     device: str | int | None = None,
+    fallback: str | None = None,
 ) -> Delegate:
     """Our ops, for a stock interpreter's `experimental_delegates`."""
-    return Delegate(Settings.of(ops, resolver, builtins, backend, device))
+    return Delegate(Settings.of(ops, resolver, builtins, backend, device, fallback))
 
 
 @functools.cache
@@ -86,6 +88,7 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
         The model is checked first. `ops` adds ops, `resolver` replaces the shipped ones, `builtins`
         is "auto", "all" or "none", and `backend` is "cpu", "numpy" or "opencl" on `device`.
         `kernels` is stock's kernel set: "default", "fast", "optimized" or "reference".
+        `fallback="tensorflow"` runs the TensorFlow ops that we do not ship on TensorFlow.
         """
 
         def __init__(
@@ -96,10 +99,11 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
             builtins: str = "auto",
             backend: str = "cpu",
             device: str | int | None = None,
+            fallback: str | None = None,
             kernels: str | None = None,
             **kwargs: Any,
         ) -> None:
-            settings = Settings.of(ops, resolver, builtins, backend, device)
+            settings = Settings.of(ops, resolver, builtins, backend, device, fallback)
             arguments = dict(stock_signature.bind(None, *args, **kwargs).arguments)
             del arguments["self"]
             _construct(self, super().__init__, runtime, settings, kernels, arguments)

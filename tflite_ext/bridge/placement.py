@@ -53,6 +53,13 @@ def place_custom(
     if (other := settings.resolver.find(name, None)) is not None:
         versions = ", ".join(map(str, sorted(other.versions or ())))
         return Placement(None, f"the op implements only version {versions}", outlook="missing")
+    if settings.fallback:
+        from tflite_ext.ops.tensorflow.fallback import op, policy
+
+        if policy.is_allowed(name):
+            return Placement(op.Fallback, "TensorFlow's kernel, through the fallback")
+        if name.startswith("Flex"):
+            return Placement(None, policy.NOT_ALLOWED, outlook="missing")
     return Placement(None, "nothing implements it", outlook="missing")
 
 

@@ -25,6 +25,7 @@ class Settings:
     builtins: str
     backend: str
     device: str | None
+    fallback: str | None = None
 
     @classmethod
     def of(
@@ -34,6 +35,7 @@ class Settings:
         builtins: str = "auto",
         backend: str = "cpu",
         device: str | int | None = None,
+        fallback: str | None = None,
     ) -> Settings:
         for key, value, choices in (
             ("builtins", builtins, BUILTINS_CHOICES),
@@ -41,11 +43,15 @@ class Settings:
         ):
             if value not in choices:
                 raise UsageError(f"{key} is {value!r}; it must be one of {', '.join(choices)}")
+        if fallback is not None:
+            from tflite_ext.ops.tensorflow.fallback.policy import require_tensorflow
+
+            require_tensorflow("fallback", fallback)
         if not isinstance(resolver, OpResolver | None):
             raise UsageError(f"resolver is {resolver!r}; it must be an OpResolver")
         added = [*(installed_ops() if resolver is None else ()), *loaded_ops(ops)]
         device = None if device is None else str(device)
-        return cls(resolver_over(resolver, added), builtins, backend, device)
+        return cls(resolver_over(resolver, added), builtins, backend, device, fallback)
 
 
 @functools.cache

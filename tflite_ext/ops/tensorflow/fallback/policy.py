@@ -25,7 +25,10 @@ def computing_ops() -> frozenset[str]:
     return frozenset(Path(__file__).with_name("computing_ops.txt").read_text().split())
 
 
-def require_tensorflow(keyword: str) -> None:
+def require_tensorflow(keyword: str, value: object) -> None:
+    """Check a keyword that asks for TensorFlow, without importing it."""
+    if value != "tensorflow":
+        raise UsageError(f'`{keyword}` is {value!r}; it must be "tensorflow" or left out')
     if importlib.util.find_spec("tensorflow") is None:
         raise UsageError(f'`{keyword}="tensorflow"` needs TensorFlow: pip install tensorflow')
 
