@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from support.models import RUNTIME, Case
-from tflite_ext import Error
+from support.blockwise import blockwise_model
+from support.models import RUNTIME, Case, run_stock
+from tflite_ext import Error, ModelBuilder, Quantization
 
 KERNEL_SETS = ("default", "optimized", "reference")
 
@@ -56,6 +57,42 @@ def dies_on_smallest_int32_abs():
     return not gives(Case("Abs", x), np.abs(x))
 
 
+def dies_on(builder, *inputs):
+    """Whether stock ends its process, as opposed to running or returning an error."""
+    try:
+        run_stock(builder.build(), inputs, "optimized")
+    except Error as error:
+        return "SIG" in str(error)
+    return False
+
+
+def dies_on_more_groups_than_filters():
+    builder, weights = ModelBuilder(), np.ones((2, 1, 1, 1), np.float32)
+    inputs = [builder.input("x", [1, 1, 1, 5]), *map(builder.constant, (weights, [0.0, 0.0]))]
+    builder.output(builder.builtin("CONV_2D", inputs))
+    return dies_on(builder, np.ones((1, 1, 1, 5), np.float32))
+
+
+def dies_on_small_result_scale():
+    def dies(name):
+        builder = ModelBuilder()
+        x = builder.input("x", [1], np.int8, Quantization(1))
+        builder.output(
+            builder.builtin(name, [x, x], builder.tensor([1], x.dtype, Quantization(1e-9)))
+        )
+        return dies_on(builder, np.int8([1]))
+
+    return tuple(filter(dies, ("ADD", "SUB")))
+
+
+def has_block_scales():
+    try:
+        (y,) = run_stock(blockwise_model().build(), [np.ones((1, 64), np.float32)], "default")
+    except Error:
+        return False
+    return np.allclose(y, [[96, 224]], rtol=0.01)
+
+
 TRAITS = (
     ratio_type,
     neg_types,
@@ -63,6 +100,9 @@ TRAITS = (
     has_int16_prelu,
     misapplies_shared_alpha,
     dies_on_smallest_int32_abs,
+    dies_on_more_groups_than_filters,
+    dies_on_small_result_scale,
+    has_block_scales,
 )
 
 if __name__ == "__main__":

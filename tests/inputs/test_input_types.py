@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.models import RUNTIME, Stock, invoke
+from support.models import Stock, invoke
 from tflite_ext import InputError, ModelBuilder, ModelError, Quantization, Runner, UsageError
 from tflite_ext.io.random_data import random_inputs
 from tflite_ext.io.text_files import read_text
@@ -12,7 +12,6 @@ from tflite_ext.model.load import load_model
 from tflite_ext.tensor import Tensor
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
-needs_litert = pytest.mark.skipif(RUNTIME.name != "litert", reason="stock lacks the type")
 
 
 def reversing_text():
@@ -27,6 +26,14 @@ def to_float(dtype, quantization=None):
     x = builder.input("x", [3], dtype, quantization)
     builder.output(builder.builtin("CAST", [x], builder.tensor([3])), "y")
     return builder.build()
+
+
+def require_stock_takes(type_name):
+    dtype = np.int8 if type_name == "int4" else pytest.importorskip("ml_dtypes").bfloat16
+    try:
+        invoke(Stock(model_content=to_float(type_name)), np.zeros(3, dtype))
+    except ValueError as error:
+        pytest.skip(f"stock takes no {type_name} input: {error}")
 
 
 @pytest.mark.parametrize("dtype", [None, object, bytes])
@@ -73,8 +80,8 @@ def test_the_builder_refuses_other_types():
         ModelBuilder().constant([None])
 
 
-@needs_litert
 def test_bfloat16(tmp_path):
+    require_stock_takes("bfloat16")
     runner = Runner(to_float("bfloat16"))
     x = np.array([1, -2, 3.140625], pytest.importorskip("ml_dtypes").bfloat16)
     np.save(tmp_path / "x.npy", x)
@@ -84,8 +91,8 @@ def test_bfloat16(tmp_path):
         runner.run(["a", "b", "c"])
 
 
-@needs_litert
 def test_int4():
+    require_stock_takes("int4")
     runner = Runner(to_float("int4", Quantization(0.5)))
     assert runner.run(np.int8([-8, 0, 7]))["y"].tolist() == [-8, 0, 7]
     assert runner.run(np.float32([-1, 0.5, 100]))["y"].tolist() == [-2, 1, 7]
@@ -93,9 +100,9 @@ def test_int4():
         runner.run(np.int8([8, 0, 0]))
 
 
-@needs_litert
 @pytest.mark.parametrize("dtype", ["bfloat16", "int4"])
 def test_random_data_in_types_that_numpy_lacks(dtype):
+    require_stock_takes(dtype)
     (x,) = random_inputs(Entry.of(load_model(to_float(dtype))), 0)
     assert Runner(to_float(dtype)).run(x)["y"].tolist() == x.astype(np.float32).tolist()
     assert len(set(x.tolist())) > 1

@@ -17,15 +17,15 @@ LITERT_1_1 = Profile(
     ratio_type="float32",
     misapplies_shared_alpha=False,
     dies_on_smallest_int32_abs=False,
-    dies_on_more_groups_than_filters=False,
     dies_on_small_result_scale=("ADD",),
-    has_block_scales=True,
 )
 LITERT_1_3 = replace(
-    LITERT_1_1, neg_types=("float16", "float32", "int8", "int16", "int32", "int64")
+    LITERT_1_1,
+    neg_types=("float16", "float32", "int8", "int16", "int32", "int64"),
+    has_block_scales=True,
 )
 LITERT_2_0 = replace(LITERT_1_3, has_int16_prelu=True)
-LITERT_2_2 = replace(LITERT_2_0, max_prelu_broadcast_rank=6)
+LITERT_2_2 = replace(LITERT_2_0, max_prelu_broadcast_rank=6, dies_on_more_groups_than_filters=False)
 LITERT_2_4 = replace(LITERT_2_2, ratio_type="float64")
 TENSORFLOW_2_19 = replace(LITERT_1_1, name="tensorflow")
 TENSORFLOW_2_22 = replace(LITERT_2_2, name="tensorflow")

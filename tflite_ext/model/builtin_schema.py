@@ -53,7 +53,7 @@ OPTION_TABLES = {
 6 SVDF(rank fused_activation_function:Activation asymmetric_quantize_inputs:bool)
 7 RNN(fused_activation_function:Activation asymmetric_quantize_inputs:bool)
 8 FULLY_CONNECTED(fused_activation_function:Activation weights_format:WeightsFormat
-    keep_num_dims:bool asymmetric_quantize_inputs:bool quantized_bias_type:Type)
+    keep_num_dims:bool asymmetric_quantize_inputs:bool quantized_bias_type:Type quant_spec:[ubyte])
 9 SOFTMAX(beta:float)
 10 CONCATENATION(axis fused_activation_function:Activation)
 11 ADD(fused_activation_function:Activation pot_scale_int16:bool=1)

@@ -28,15 +28,15 @@ ITEM_SIZES = {code: dtype.itemsize for code, dtype in DTYPES.items()}
 # The builtins whose kernels look for an input of -1, which leaves it out, with the position of
 # the first input that may be. The others would read a tensor that does not exist.
 FIRST_OPTIONAL_INPUT = {
-    **dict.fromkeys(("IF", "LSH_PROJECTION", "SVDF"), 1),
+    **dict.fromkeys(("LSH_PROJECTION", "SVDF"), 1),
     **dict.fromkeys(("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"), 1),
     **dict.fromkeys(("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"), 1),
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_3D", "FULLY_CONNECTED"), 2),
     **dict.fromkeys(("PAD", "PADV2"), 2),
     **dict.fromkeys(("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE"), 3),
-    **dict.fromkeys(("WHILE", "STABLEHLO_COMPOSITE"), 0),
-    "STABLEHLO_CASE": 1,
 }
+# These may leave out an input that the subgraphs which they call make no use of.
+PASS_INPUTS_ON = ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE")
 
 
 def check_model(model: Model) -> None:
@@ -148,21 +148,34 @@ def _check_nodes(model: Model, number: int) -> set[int]:
     for index, operator in enumerate(subgraph.nodes):
         if operator.opcode_index >= len(names):
             _check_indices(f"node {index}", [operator.opcode_index], "op code", names)
-        if not existing.issuperset(operator.inputs + operator.outputs + operator.intermediates):
-            _check_operands(StoredNode(model, number, index))
         if (start := operator.large_custom_options_offset) > 1:
             _check_extent(model, start + operator.large_custom_options_size)
         if names[operator.opcode_index] in CALLS:
             called.update(_checked_calls(StoredNode(model, number, index)))
+        if not existing.issuperset(operator.inputs + operator.outputs + operator.intermediates):
+            _check_operands(StoredNode(model, number, index))
     return called
 
 
 def _check_operands(node: StoredNode) -> None:
     operator = node.operator
-    first = 0 if node.is_custom else FIRST_OPTIONAL_INPUT.get(node.name, len(operator.inputs))
-    given = [x for position, x in enumerate(operator.inputs) if x != -1 or position < first]
+    given = [x for n, x in enumerate(operator.inputs) if x != -1 or not _may_leave_out(node, n)]
     operands = (*given, *operator.outputs, *operator.intermediates)
     _check_indices(node, operands, "tensor", node.graph.tensors)
+
+
+def _may_leave_out(node: StoredNode, position: int) -> bool:
+    count = len(node.operator.inputs)
+    if node.is_custom or node.name not in PASS_INPUTS_ON:
+        return node.is_custom or position >= FIRST_OPTIONAL_INPUT.get(node.name, count)
+    for number in node.called_subgraphs:
+        callee = node.model.root.subgraphs[number]
+        if count - position > len(callee.inputs):  # the condition
+            return False
+        port = callee.inputs[position - count]
+        if port in callee.outputs or any(port in inner.inputs for inner in callee.nodes):
+            return False
+    return True
 
 
 def _checked_calls(node: StoredNode) -> tuple[int, ...]:

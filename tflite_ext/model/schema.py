@@ -31,7 +31,7 @@ class BlockScalesDef(fb.Table):
     scales: int = fb.scalar("i")
     zero_points: int = fb.scalar("i")
     block_size: int = fb.scalar("i")
-    quantized_dimensions: tuple[int, ...] = fb.integers()
+    block_shape: tuple[int, ...] = fb.integers()  # the axes, in the multi-axis form
 
 
 def _quantization_details(member: int) -> type[fb.Table]:
