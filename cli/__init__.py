@@ -1,47 +1,15 @@
-"""The nnrun command. It only parses and prints; the jobs are in `tflite_ext.tools`."""
+"""The nnrun command. It parses flags, calls the public API of `tflite_ext`, and prints."""
 
-from __future__ import annotations
+import signal
+import sys
 
-import gc
-import importlib
-from pathlib import Path
-
-import click
-
-COMMANDS = ("run", "compare", "inspect", "bench", "rewrite", "ops")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-class _Commands(click.Group):
-    """Loads only the command that is asked for, and takes anything else for `run`."""
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    # Ctrl-C waits until a job can answer it. In an import it would become some other error.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    from nnrun.commands import execute
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in COMMANDS:
-            return None
-        gc.disable()  # imports make no garbage, so searching them for it only delays the start
-        command: click.Command = getattr(importlib.import_module(f"nnrun.{name}"), name)
-        gc.freeze()
-        gc.enable()
-        return command
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if args and args[0] not in (*COMMANDS, "-h", "--help", "--version"):
-            if args[0].isalpha() and not Path(args[0]).exists():
-                ctx.fail(f"{args[0]!r} is neither a model nor one of: {', '.join(COMMANDS)}")
-            args = ["run", *args]
-        return super().parse_args(ctx, args)
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="tflite-ext", prog_name="nnrun")
-def main() -> None:
-    """Run TFLite models with custom ops, and check them against the stock interpreter.
-
-    \b
-    Example (short for `nnrun run`):
-      nnrun model.tflite --input x.npy
-
-    Exit status: 0 ran, 1 outputs differ, 2 refused, 3 failed while running.
-    """
+    sys.exit(execute(arguments))

@@ -1,3 +1,3 @@
 from nnrun import main
 
-main(prog_name="nnrun")
+main()

@@ -1,14 +1,14 @@
-from __future__ import annotations
+"""`nnrun bench`."""
 
-from typing import Any
+from __future__ import annotations
 
 import click
 
-import tflite_ext
-from nnrun import flags as shared
-from nnrun.job import Flags, Result, job
-from nnrun.request import entry_of, inputs_of, setup_of
-from nnrun.text import field, table
+from nnrun.flags import ExecutionFlags, flag
+from nnrun.job import Result, command
+from nnrun.text import Document, counted, field, node_place, table
+from nnrun.verdict import note_missing_kernels, show_runtime
+from tflite_ext import bench as bench_model
 
 FIGURES = {
     "median_ms": ("median, ms", 1),
@@ -18,44 +18,20 @@ FIGURES = {
 }
 
 
-@click.command()
-@click.option("--warmup", type=click.IntRange(min=0), default=10, metavar="N", help="Default: 10.")
-@click.option("--runs", type=click.IntRange(min=1), default=100, metavar="N", help="Default: 100.")
-@shared.inputs
-@shared.model
-@shared.execution
-@shared.timeout
-@shared.json
-@job
-def bench(flags: Flags) -> Result:
-    """Time a model on our ops, beside stock.
-
-    \b
-    Example:
-      nnrun bench model.tflite --threads 2 --runs 500
-    """
-    entry = entry_of(flags)
-    settings = setup_of(flags, "auto").settings
-    figures = tflite_ext.bench(
-        entry.model,
-        inputs_of(flags, entry),
-        warmup=flags.warmup,
-        runs=flags.runs,
-        num_threads=flags.threads,
-        runtime=flags.runtime,
-        kernels=flags.kernels,
-        signature=flags.signature,
-        **vars(settings),
+class BenchFlags(ExecutionFlags):
+    warmup: int | None = flag(
+        "--warmup", keyword="warmup", type=click.IntRange(min=0), metavar="N", help="Default: 10."
     )
-    return Result(figures, lambda: _show(figures, flags))
+    runs: int | None = flag(
+        "--runs", keyword="runs", type=click.IntRange(min=1), metavar="N", help="Default: 100."
+    )
 
 
-def _show(figures: dict[str, Any], flags: Flags) -> None:
+def _show(figures: Document, flags: BenchFlags) -> None:
     ours, stock = figures["ours"], figures["stock"]
-    field("runtime", f"{figures['runtime']} {figures['runtime_version']}, {flags.kernels} kernels")
-    field(
-        "runs", f"{flags.runs} after {flags.warmup} to warm up, on {flags.threads or 1} thread(s)"
-    )
+    show_runtime(figures, flags)
+    runs = f"{figures['runs']} after {figures['warmup']} to warm up"
+    field("runs", f"{runs}, on {counted(flags.threads or 1, 'thread')}")
     if not stock or figures["stock_runs_twin"]:
         field("stock", "runs the model's builtin twin" if stock else figures["stock_failure"])
 
@@ -73,7 +49,7 @@ def _show(figures: dict[str, Any], flags: Flags) -> None:
         ["node>", "op", "on", "mean, ms>", "of a run>"],
         (
             [
-                n["index"],
+                node_place(n),
                 n["op"],
                 n["backend"],
                 f"{n['mean_ms']:.4f}",
@@ -82,3 +58,16 @@ def _show(figures: dict[str, Any], flags: Flags) -> None:
             for n in figures["nodes"]
         ),
     )
+
+
+@command(BenchFlags, _show)
+def bench(flags: BenchFlags) -> Result:
+    """Time a model on our ops, beside stock.
+
+    \b
+    Example:
+      nnrun bench model.tflite --threads 2 --runs 500
+    """
+    figures = bench_model(**flags.keywords())
+    note_missing_kernels(figures, flags)
+    return Result(figures)

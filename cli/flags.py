@@ -1,34 +1,83 @@
-"""The flags that several commands share."""
+"""The flags, as typed fields. A command's class inherits the groups that it takes.
+
+A flag with a `keyword` reaches the library under that name, so a new one is a single line here.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import click
 
-Decorator = Callable[[Any], Any]
+T = TypeVar("T")
 FILE = click.Path(path_type=Path, readable=False)
+Bounds = dict[str | None, float]
+Source = Path | dict[str, Path]
+"""An input's file, alone or under the input's name."""
 
 
-def group(*decorators: Decorator) -> Decorator:
-    def apply(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return apply
+def flag(*spellings: str, keyword: str | None = None, **settings: Any) -> Any:
+    """A field that Click fills. A spelling with no dash is an argument."""
+    return dataclasses.field(metadata={"click": (spellings, settings), "keyword": keyword})
 
 
-def _choice(flag: str, choices: str, help: str, default: str | None = None) -> Decorator:
-    return click.option(flag, type=click.Choice(choices.split()), default=default, help=help)
+def choice(spelling: str, choices: str, help: str, default: str | None = None) -> Any:
+    keyword = spelling.removeprefix("--").replace("-", "_")
+    kind = click.Choice(choices.split())
+    return flag(spelling, keyword=keyword, type=kind, default=default, help=help)
 
 
-def _bounds(
-    _: click.Context, __: click.Parameter, values: tuple[str, ...]
-) -> dict[str | None, float]:
-    bounds: dict[str | None, float] = {}
+@dataclass_transform(kw_only_default=True)
+class Flags:
+    """The base of every group of flags."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, kw_only=True, repr=False, eq=False)
+
+    @classmethod
+    def parameters(cls) -> list[click.Parameter]:
+        """The command's own flags first, and then each group's, in the order inherited."""
+        fields = cls.__dataclass_fields__  # type: ignore[attr-defined]
+        names = (name for group in cls.__mro__ for name in vars(group).get("__annotations__", ()))
+        declared = {name: fields[name].metadata["click"] for name in names}
+        return [
+            click.Option([*spellings, name], **settings)
+            if spellings[0].startswith("-")
+            else click.Argument(spellings, **settings)
+            for name, (spellings, settings) in declared.items()
+        ]
+
+    def keywords(self, *groups: type[Flags]) -> dict[str, Any]:
+        """What the library is given, from these groups or all. An absent flag keeps its default."""
+        return {
+            field.metadata["keyword"]: value
+            for group in groups or [type(self)]
+            for field in dataclasses.fields(group)  # type: ignore[arg-type]
+            if field.metadata["keyword"] and (value := getattr(self, field.name)) is not None
+        }
+
+
+def _each(parse: Callable[[str], T]) -> Callable[..., list[T] | None]:
+    return lambda _context, _parameter, texts: [*map(parse, texts)] or None
+
+
+def parse_source(text: str) -> Source:
+    """[NAME=]PATH, where either part may hold an equals sign."""
+    splits = [(text[: m.start()], text[m.end() :]) for m in re.finditer("=", text)]
+    if not splits or os.path.exists(text):  # noqa: PTH110 - it never raises
+        return Path(text)
+    named = [(name, os.path.expanduser(path)) for name, path in splits]  # noqa: PTH111 - likewise
+    name, path = next((pair for pair in named if os.path.exists(pair[1])), named[0])  # noqa: PTH110
+    return {name: Path(path)}
+
+
+def _bounds(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> Bounds:
+    bounds: Bounds = {}
     for value in values:
         name, separator, number = value.rpartition("=")
         try:
@@ -38,88 +87,169 @@ def _bounds(
     return bounds
 
 
-ops = click.option(
-    "--ops",
-    metavar="FILE_OR_MODULE",
-    multiple=True,
-    help="Python code with your ops. It is run, so it must be trusted.",
-)
-model = group(
-    click.argument("model", type=FILE),
-    click.option("--member", metavar="NAME", help="Which model of a .task bundle to use."),
-    ops,
-    _choice("--runtime", "tflite-runtime litert", "Default: LiteRT, if it is installed."),
-    click.option(
+def _tolerance(name: str, help: str) -> Any:
+    return flag(
+        f"--{name}", keyword=name, metavar="[NAME=]X", multiple=True, callback=_bounds, help=help
+    )
+
+
+class CommonFlags(Flags):
+    """What every command takes."""
+
+    ops: tuple[str, ...] = flag(
+        "--ops",
+        keyword="ops",
+        metavar="FILE_OR_MODULE",
+        multiple=True,
+        help="Python code with your ops. It is run, so it must be trusted.",
+    )
+    json: bool = flag("--json", is_flag=True, help="Print one JSON object, for scripts.")
+
+
+class ModelFlags(CommonFlags):
+    """Which model, for which runtime."""
+
+    model: Path = flag("model", keyword="model", type=FILE)
+    member: str | None = flag(
+        "--member", keyword="member", metavar="NAME", help="Which model of a .task bundle to use."
+    )
+    runtime: str | None = choice(
+        "--runtime", "tflite-runtime litert", "Default: LiteRT, if it is installed."
+    )
+    max_tensor_bytes: int | None = flag(
         "--max-tensor-bytes",
         type=click.IntRange(min=1),
         metavar="N",
         help="The largest tensor to allocate. Default: 1 GiB.",
-    ),
-)
-inputs = group(
-    click.option(
+    )
+
+
+class RunFlags(ModelFlags):
+    """What every command that runs a model takes."""
+
+    inputs: list[Source] | None = flag(
         "-i",
         "--input",
-        "inputs",
+        keyword="inputs",
         metavar="[NAME=]FILE",
         multiple=True,
-        help="A .npy, .npz, raw .bin, PNG or JPEG file. Default: seeded random data.",
-    ),
-    click.option(
-        "--seed", type=click.IntRange(min=0), default=0, metavar="S", help="For random data."
-    ),
-    _choice(
+        callback=_each(parse_source),
+        help="A .npy, .npz, raw .bin, .txt, PNG or JPEG file. Default: seeded random data.",
+    )
+    seed: int = flag(
+        "--seed",
+        keyword="seed",
+        type=click.IntRange(min=0),
+        default=0,
+        metavar="S",
+        help="For random data.",
+    )
+    resize: bool = flag(
+        "--resize",
+        keyword="resize",
+        is_flag=True,
+        help="Resize the model to the input, even in a fixed dimension such as a batch of 1.",
+    )
+    image_resize: str | None = choice(
         "--image-resize",
         "stretch crop pad none",
         "How an image gets the input's size. Default: stretch.",
-        "stretch",
-    ),
-    click.option(
+    )
+    image_range: tuple[float, float] | None = flag(
         "--image-range",
+        keyword="image_range",
         type=(float, float),
         metavar="LOW HIGH",
         help="The values of black and white. Default: 0 1, or an 8-bit input's whole range.",
-    ),
-)
-placement = group(
-    _choice(
+    )
+    signature: str | None = flag(
+        "--signature", keyword="signature", metavar="KEY", help="Use this signature and its names."
+    )
+    kernels: str = choice(
+        "--kernels",
+        "default optimized reference fast",
+        "The stock kernel set, on both sides.",
+        "default",
+    )
+    timeout: float | None = flag(
+        "--timeout",
+        type=click.FloatRange(0, 1e7, min_open=True),
+        metavar="SECONDS",
+        help="Give up after this long, with exit status 3.",
+    )
+
+    @property
+    def input_paths(self) -> list[Path]:
+        return [
+            path
+            for source in self.inputs or ()
+            for path in (source.values() if isinstance(source, dict) else [source])
+        ]
+
+    def run_keywords(self) -> dict[str, Any]:
+        """The keywords that say what runs and how, without those that say what to do with it."""
+        return self.keywords(RunFlags)
+
+
+class PlacementFlags(Flags):
+    """Who runs which node."""
+
+    builtins: str | None = choice(
         "--builtins",
         "auto all none",
         "Which builtin nodes our ops run. Default: all when comparing, else auto.",
-    ),
-    _choice("--backend", "cpu numpy opencl", "What runs our ops. Default: cpu.", "cpu"),
-)
-kernels = _choice(
-    "--kernels", "default optimized reference", "The stock kernel set, on both sides.", "default"
-)
-execution = group(
-    click.option("--signature", metavar="KEY", help="Run this signature, with its names."),
-    placement,
-    click.option("--device", help="The OpenCL device: an index, or part of its name."),
-    click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: 1."),
-    kernels,
-)
-tolerances = group(
-    *(
-        click.option(flag, metavar="[NAME=]X", multiple=True, callback=_bounds, help=help)
-        for flag, help in {
-            "--atol": "Absolute tolerance, for float outputs or for the one named.",
-            "--rtol": "Relative tolerance, likewise.",
-        }.items()
     )
-)
-answers = group(
-    click.option("-o", "--output", type=FILE, metavar="OUT.npz", help="Save the outputs by name."),
-    click.option("--dequantize", is_flag=True, help="Give quantised outputs as floats."),
-    click.option(
-        "--expect", type=FILE, metavar="Y.npz", help="Check against these outputs, not stock's."
-    ),
-    tolerances,
-)
-timeout = click.option(
-    "--timeout",
-    type=click.FloatRange(0, 1e7, min_open=True),
-    metavar="SECONDS",
-    help="Give up after this long, with exit status 3.",
-)
-json = click.option("--json", is_flag=True, help="Print one JSON object, for scripts.")
+    backend: str = choice(
+        "--backend", "cpu numpy opencl", "What runs our ops. Default: cpu.", "cpu"
+    )
+
+
+class ExecutionFlags(RunFlags, PlacementFlags):
+    """Running a model on chosen hardware."""
+
+    device: str | None = flag(
+        "--device", keyword="device", help="The OpenCL device: an index, or part of its name."
+    )
+    threads: int | None = flag(
+        "--threads",
+        keyword="num_threads",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Default: 1.",
+    )
+
+    def run_keywords(self) -> dict[str, Any]:
+        return self.keywords(ExecutionFlags)
+
+
+class ToleranceFlags(Flags):
+    """How far outputs may differ."""
+
+    atol: Bounds = _tolerance("atol", "Absolute tolerance, for float outputs or for the one named.")
+    rtol: Bounds = _tolerance("rtol", "Relative tolerance, likewise.")
+
+
+class VerdictFlags(ToleranceFlags, ExecutionFlags):
+    """What `run` and `compare` share."""
+
+    output: Path | None = flag(
+        "-o", "--output", type=FILE, metavar="OUT", help="Save the outputs: .npz, .npy or raw .bin."
+    )
+    dequantize: bool = flag(
+        "--dequantize", keyword="dequantize", is_flag=True, help="Give quantised outputs as floats."
+    )
+    expect: Path | None = flag(
+        "--expect",
+        keyword="expect",
+        type=FILE,
+        metavar="FILE",
+        help="Check against these outputs, not stock's.",
+    )
+    strict: bool = flag(
+        "--strict",
+        is_flag=True,
+        help="Exit with status 4 if the verdict is skipped, or a node of ours went unchecked.",
+    )
+
+    def run_keywords(self) -> dict[str, Any]:
+        return {"builtins": "all"} | super().run_keywords()

@@ -1,42 +1,19 @@
+"""`nnrun inspect`."""
+
 from __future__ import annotations
 
-from typing import Any
-
-import click
-
-import tflite_ext
-from nnrun import flags as shared
-from nnrun.job import Flags, Result, job
-from nnrun.request import user_ops
-from nnrun.text import counted, field, table
+from nnrun.flags import ModelFlags, PlacementFlags
+from nnrun.job import Result, command
+from nnrun.text import Document, counted, field, node_place, table
+from tflite_ext import Quantization
+from tflite_ext import inspect as inspect_model
 
 
-@click.command()
-@shared.model
-@shared.placement
-@shared.json
-@job
-def inspect(flags: Flags) -> Result:
-    """Show what a model holds, and who would run each node.
-
-    It works on models that cannot run.
-
-    \b
-    Example:
-      nnrun inspect model.tflite --ops my_ops.py
-    """
-    facts = tflite_ext.inspect(
-        flags.model,
-        ops=user_ops(flags),
-        builtins=flags.builtins or "auto",
-        backend=flags.backend,
-        runtime=flags.runtime,
-        member=flags.member,
-    )
-    return Result(facts, lambda: _show(facts))
+class InspectFlags(PlacementFlags, ModelFlags):
+    pass
 
 
-def _show(facts: dict[str, Any]) -> None:
+def _show(facts: Document, _: InspectFlags) -> None:
     graphs = facts["subgraphs"]
     sizes = (
         counted(facts["bytes"], "byte"),
@@ -69,16 +46,28 @@ def _show(facts: dict[str, Any]) -> None:
             text = f"raw bytes {node['raw_options']}"
         else:
             text = ", ".join(f"{key}={value!r}" for key, value in options.items())
-        place = f"{node['subgraph']}:{node['index']}" if node["subgraph"] else str(node["index"])
         if text:
-            alike.setdefault((node["op"], text), []).append(place)
+            alike.setdefault((node["op"], text), []).append(node_place(node))
     for (op, text), places in alike.items():
         field("options", f"{op}, node {', '.join(places)}", text)
 
 
-def _port(port: dict[str, Any]) -> str:
+def _port(port: Document) -> str:
     text = f"{port['name']}: {port['dtype']}{port['shape_signature']}"
     if stored := port["quantization"]:
         scales = [float(scale) for scale in stored["scales"]]
-        text += f", {tflite_ext.Quantization(scales, stored['zero_points'], stored['axis'])}"
+        text += f", {Quantization(scales, stored['zero_points'], stored['axis'])}"
     return text
+
+
+@command(InspectFlags, _show)
+def inspect(flags: InspectFlags) -> Result:
+    """Show what a model holds, and who would run each node.
+
+    It works on models that cannot run.
+
+    \b
+    Example:
+      nnrun inspect model.tflite --ops my_ops.py
+    """
+    return Result(inspect_model(**flags.keywords()))

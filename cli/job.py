@@ -1,109 +1,152 @@
-"""What every command does around its own work: notes, errors, JSON and the exit status."""
+"""What every command does around its own work: a child process, notes, errors and JSON.
+
+The work, which may run a user's code, happens in the child and gives a JSON object. This process
+prints that object, as it is or for people, and alone decides the exit status.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
+import os
 import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
+
+import click
 
 import tflite_ext
+from nnrun import STOP_SIGNALS
+from nnrun.flags import CommonFlags, ModelFlags, RunFlags
+from nnrun.status import Status
 from nnrun.streams import filtered_log
-from tflite_ext.errors import Error, MissingOpsError, Notice, RunError, printable
-from tflite_ext.tools.supervise import supervise
+from nnrun.text import Document, printable, with_flags
+from tflite_ext import Error, MissingOpsError, Notice, RunError
 
-RAN, DIFFERENT, REFUSED, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
-Flags = SimpleNamespace
+F = TypeVar("F", bound=CommonFlags)
 
 
 @dataclass(frozen=True)
 class Result:
-    document: dict[str, Any]
-    show: Callable[[], None]
-    status: int = RAN
+    """What a command found. Of a failure, `origin` is the line of code that it came from."""
+
+    document: Document
+    status: Status = Status.RAN
+    origin: str = ""
 
 
-def job(work: Callable[[Flags], Result]) -> Callable[..., None]:
-    """Make a Click callback from a function of the flags."""
+def command(
+    flags_class: type[F], show: Callable[[Document, F], None]
+) -> Callable[[Callable[[F], Result]], click.Command]:
+    """Make a command of a function of its flags. `show` prints the result for people."""
 
-    @functools.wraps(work)
-    def callback(**values: Any) -> None:
-        flags = Flags(**values)
+    def decorate(work: Callable[[F], Result]) -> click.Command:
+        def callback(**values: Any) -> int:
+            flags = flags_class(**values)
+            try:
+                return _print(_supervised(work, flags), show, flags)
+            except KeyboardInterrupt:
+                return _print(_failure(RunError("interrupted"), Status.INTERRUPTED), show, flags)
+            finally:
+                signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+
+        parameters = flags_class.parameters()
+        return click.Command(work.__name__, None, callback, parameters, work.__doc__)
+
+    return decorate
+
+
+def note(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=1)
+
+
+def _supervised(work: Callable[[F], Result], flags: F) -> Result:
+    limits: dict[str, Any] = {}
+    if isinstance(flags, ModelFlags):
+        limits["max_tensor_bytes"] = flags.max_tensor_bytes
+    if isinstance(flags, RunFlags):
+        limits |= {"timeout": flags.timeout, "explain": lambda: _crashing_node(flags)}
+
+    def in_child() -> Result:
+        divert_log()
+        sys.stdout = sys.stderr  # what an op prints is no part of the report
+        if flags.json:
+            os.dup2(sys.stderr.fileno(), 1)
+        return _attempt(work, flags)
+
+    with filtered_log() as divert_log:
+        for number in STOP_SIGNALS:
+            signal.signal(number, _interrupt)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         try:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.default_int_handler)
-            with filtered_log() as divert:
-                status = supervise(
-                    lambda: divert() or _run(work, flags),
-                    timeout=values.get("timeout"),
-                    max_tensor_bytes=values.get("max_tensor_bytes"),
-                )
-        except RunError as error:
-            status = _fail(error, FAILED, flags)
-        except KeyboardInterrupt:
-            status = _fail(RunError("interrupted"), INTERRUPTED, flags)
-        sys.exit(status)
-
-    return callback
+            return tflite_ext.supervise(in_child, **limits)
+        except (RunError, OSError) as error:
+            return _failure(RunError(str(error)), Status.FAILED)
 
 
-def _run(work: Callable[[Flags], Result], flags: Flags) -> int:
+def _interrupt(*_: object) -> None:
+    for number in STOP_SIGNALS:  # a second one would cut short the clearing up
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _crashing_node(flags: RunFlags) -> str | None:
+    os.dup2(2, 1)  # both are silent here, and an op's output has been seen once already
+    try:
+        return tflite_ext.find_crash(**flags.run_keywords())
+    except Exception:  # the crash is reported all the same
+        return None
+
+
+def _attempt(work: Callable[[F], Result], flags: F) -> Result:
+    try:
+        with _shown_notes(flags) as notes:
+            result = work(flags)
+    except Error as error:
+        return _failure(error, Status.FAILED if isinstance(error, RunError) else Status.REFUSED)
+    except MemoryError:
+        return _failure(RunError("out of memory"), Status.FAILED)
+    except BaseException as error:
+        failure = _failure(RunError(f"unexpected {error!r}"), Status.FAILED)
+        return Result(failure.document, failure.status, _origin(error, ours=True))
+    return Result(result.document | {"notes": notes}, result.status)
+
+
+@contextlib.contextmanager
+def _shown_notes(flags: CommonFlags) -> Iterator[list[str]]:
+    """Print each warning once, as it comes."""
     notes: list[str] = []
 
-    def show_note(message: Warning | str, *_: object) -> None:
-        if str(message) not in notes:
-            notes.append(str(message))
-            print(f"note: {printable(str(message))}", file=sys.stderr)
+    def show_note(message: object, *_: object) -> None:
+        if (text := with_flags(str(message))) not in notes:
+            notes.append(text)
+            print(f"note: {printable(text)}", file=sys.stderr)
 
-    warnings.showwarning = show_note  # type: ignore[assignment]
-    warnings.simplefilter("always", Notice)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        with contextlib.redirect_stdout(sys.stderr):  # an op's print() must not spoil the JSON
-            result = work(flags)
-    except RunError as error:
-        return _fail(error, FAILED, flags)
-    except Error as error:
-        return _fail(error, REFUSED, flags)
-    except MemoryError:
-        return _fail(RunError("out of memory"), FAILED, flags)
-    except (Exception, SystemExit) as error:
-        return _fail(RunError(f"unexpected {error!r}{_origin(error, ours=True)}"), FAILED, flags)
-    try:
-        if flags.json:
-            print(json.dumps(result.document | {"notes": notes}, indent=2))
-        else:
-            result.show()
-        sys.stdout.flush()
-    except (BrokenPipeError, SystemExit):  # a reader such as `head` has seen enough
-        pass
-    except OSError as error:
-        print(f"error: cannot write the report: {error.strerror}", file=sys.stderr)
-        return FAILED
-    return result.status
+    if isinstance(flags, RunFlags) and not flags.inputs:
+        import logging  # the library tells of random data there, since it is no cause for a warning
+
+        handler, logger = logging.Handler(), logging.getLogger("tflite_ext")
+        handler.emit = lambda record: show_note(record.getMessage())  # type: ignore[method-assign]
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)
+    with warnings.catch_warnings():
+        warnings.showwarning = show_note  # type: ignore[assignment]
+        warnings.simplefilter("always", Notice)
+        yield notes
 
 
-def _fail(error: Error, status: int, flags: Flags) -> int:
-    message = str(error)
-    if isinstance(error, MissingOpsError):
-        print(f"error: {message}", file=sys.stderr)
-    else:
+def _failure(error: Error, status: Status) -> Result:
+    message, origin, cause = with_flags(str(error)), "", error.__cause__
+    if not isinstance(error, MissingOpsError):  # that one holds code, to be pasted
         message = printable(" ".join(message.split("\n")))
-        cause = error.__cause__
         origin = "" if cause is None or isinstance(cause, Error) else _origin(cause, ours=False)
-        print(f"error: {message}{origin}", file=sys.stderr)
-    if flags.json:
-        failure = {"type": type(error).__name__, "message": message, "exit_status": status}
-        print(json.dumps({"error": failure}, indent=2), flush=True)
-    return status
+    failure = {"type": type(error).__name__, "message": message, "exit_status": status}
+    return Result({"error": failure}, status, origin)
 
 
 def _origin(error: BaseException, *, ours: bool) -> str:
@@ -112,7 +155,15 @@ def _origin(error: BaseException, *, ours: bool) -> str:
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         is_library = frame.filename.startswith((package, sys.prefix, sys.base_prefix, "<"))
         if ours or not is_library:
-            return (
-                f"\n  at {printable(frame.filename)}:{frame.lineno}: {printable(frame.line or '')}"
-            )
+            return "\n  at " + printable(f"{frame.filename}:{frame.lineno}: {frame.line or ''}")
     return ""
+
+
+def _print(result: Result, show: Callable[[Document, F], None], flags: F) -> Status:
+    if failure := result.document.get("error"):
+        print(f"error: {failure['message']}{result.origin}", file=sys.stderr)
+    if flags.json:
+        print(json.dumps(result.document, indent=2))
+    elif not failure:
+        show(result.document, flags)
+    return result.status

@@ -1,45 +1,16 @@
-from __future__ import annotations
+"""`nnrun ops`."""
 
-from typing import Any
+from __future__ import annotations
 
 import click
 
-from nnrun import flags as shared
-from nnrun.job import Flags, Result, job
-from nnrun.request import user_ops
-from nnrun.text import field
-from tflite_ext.backends.cpu import instruction_set
-from tflite_ext.backends.opencl import list_devices
-from tflite_ext.errors import Error
-from tflite_ext.tools.catalog import catalog
+from nnrun.flags import CommonFlags
+from nnrun.job import Result, command
+from nnrun.text import Document, field
+from tflite_ext import catalog
 
 
-@click.command()
-@shared.ops
-@shared.json
-@job
-def ops(flags: Flags) -> Result:
-    """List the ops with their types, options and backends.
-
-    \b
-    Example:
-      nnrun ops --ops my_ops.py
-    """
-    facts: dict[str, Any] = {
-        "ops": catalog(user_ops(flags)),
-        "instruction_set": instruction_set(),
-        "devices": [],
-        "opencl_problem": None,
-    }
-    try:
-        keys = ("index", "name", "platform", "kind")
-        facts["devices"] = [{key: getattr(d, key) for key in keys} for d in list_devices()]
-    except Error as error:
-        facts["opencl_problem"] = str(error)
-    return Result(facts, lambda: _show(facts))
-
-
-def _show(facts: dict[str, Any]) -> None:
+def _show(facts: Document, _: CommonFlags) -> None:
     first_with: dict[str, str] = {}
     for op in facts["ops"]:
         click.secho(ascii(op["name"])[1:-1], bold=True)
@@ -63,3 +34,14 @@ def _show(facts: dict[str, Any]) -> None:
         f"{d['index']}: {d['name']} ({d['kind']}, {d['platform']})" for d in facts["devices"]
     ]
     field("opencl", *devices or [facts["opencl_problem"] or "no device"])
+
+
+@command(CommonFlags, _show)
+def ops(flags: CommonFlags) -> Result:
+    """List the ops with their types, options and backends.
+
+    \b
+    Example:
+      nnrun ops --ops my_ops.py
+    """
+    return Result(catalog(**flags.keywords()))

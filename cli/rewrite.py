@@ -1,37 +1,53 @@
+"""`nnrun rewrite`."""
+
 from __future__ import annotations
 
 from collections import Counter
+from pathlib import Path
 
 import click
 
-import tflite_ext
-from nnrun import flags as shared
-from nnrun.job import DIFFERENT, RAN, REFUSED, Flags, Result, job
-from nnrun.request import check_destinations, entry_of, inputs_of, user_ops
-from nnrun.text import field
-from tflite_ext.comparing.report import jsonable
-from tflite_ext.contract import node_label
-from tflite_ext.files import write_atomically
+from nnrun.destinations import check_destinations
+from nnrun.flags import FILE, RunFlags, ToleranceFlags, flag
+from nnrun.job import Result, command
+from nnrun.status import Status
+from nnrun.text import Document, field, node_label, with_flags
+from tflite_ext import rewrite as rewrite_model
 
 
-@click.command()
-@click.option(
-    "--to",
-    type=click.Choice(["builtin", "custom"]),
-    required=True,
-    help="builtin: a model for any stock runtime. custom: the reverse.",
-)
-@click.option("-o", "--output", type=shared.FILE, metavar="OUT", required=True, help="The result.")
-@click.option("--partial", is_flag=True, help="Write it even if some nodes cannot be rewritten.")
-@shared.inputs
-@shared.tolerances
-@shared.model
-@click.option("--signature", metavar="KEY", help="The signature that --input is for.")
-@shared.kernels
-@shared.timeout
-@shared.json
-@job
-def rewrite(flags: Flags) -> Result:
+class RewriteFlags(ToleranceFlags, RunFlags):
+    to: str = flag(
+        "--to",
+        keyword="to",
+        type=click.Choice(["builtin", "custom"]),
+        required=True,
+        help="builtin: a model for any stock runtime. custom: the reverse.",
+    )
+    output: Path = flag(
+        "-o", "--output", type=FILE, metavar="OUT", required=True, help="The result."
+    )
+    partial: bool = flag(
+        "--partial", is_flag=True, help="Write it even if some nodes cannot be rewritten."
+    )
+
+
+def _show(document: Document, _: RewriteFlags) -> None:
+    counts = Counter(node["op"] for node in document["rewritten"])
+    field("rewritten", ", ".join(f"{count} {op}" for op, count in counts.items()) or "nothing")
+    for node in document["remaining"]:
+        field("remains", f"{node_label(node)}: {node['reason']}")
+    comparison = document["comparison"]
+    field(comparison["status"], comparison["reason"])
+    if document["output"]:
+        field("saved", document["output"])
+    elif comparison["status"] == "mismatch":
+        field("not saved", "the result does not give the original's outputs")
+    else:
+        field("not saved", "some nodes cannot be rewritten; --partial leaves them as they are")
+
+
+@command(RewriteFlags, _show)
+def rewrite(flags: RewriteFlags) -> Result:
     """Write a model's custom nodes as builtins, or the reverse.
 
     Both models are run, and the result is written only if they agree.
@@ -41,42 +57,18 @@ def rewrite(flags: Flags) -> Result:
       nnrun rewrite model.tflite --to builtin -o portable.tflite
     """
     check_destinations(flags, flags.output)
-    entry = entry_of(flags)
-    result = tflite_ext.rewrite(
-        entry.model,
-        flags.to,
-        inputs_of(flags, entry) if flags.inputs else None,
-        ops=user_ops(flags),
-        runtime=flags.runtime,
-        kernels=flags.kernels,
-        signature=flags.signature,
-        atol=flags.atol,
-        rtol=flags.rtol,
-    )
-    status, obstacle = RAN, None
+    result = rewrite_model(**flags.keywords())
+    status = Status.RAN
     if result.status == "mismatch":
-        status, obstacle = DIFFERENT, "the result does not give the original's outputs"
+        status = Status.DIFFERENT
     elif result.remaining and not flags.partial:
-        status, obstacle = (
-            REFUSED,
-            "some nodes cannot be rewritten; --partial leaves them as they are",
-        )
+        status = Status.REFUSED
     else:
-        with write_atomically(flags.output) as file:
-            file.write(result.content)
-
-    def show() -> None:
-        counts = Counter(node.op for node in result.rewritten)
-        field("rewritten", ", ".join(f"{count} {op}" for op, count in counts.items()) or "nothing")
-        for node in result.remaining:
-            field("remains", f"{node_label(node.op, node.index, node.subgraph)}: {node.reason}")
-        field(result.status, result.reason)
-        field(*(("not saved", obstacle) if obstacle else ("saved", str(flags.output))))
-
+        result.save(flags.output)
     document = {
-        "output": None if obstacle else str(flags.output),
-        "rewritten": result.rewritten,
-        "remaining": result.remaining,
-        "comparison": {"status": result.status, "reason": result.reason},
+        "output": str(flags.output) if status == Status.RAN else None,
+        "rewritten": [vars(node) for node in result.rewritten],
+        "remaining": [vars(node) for node in result.remaining],
+        "comparison": {"status": result.status, "reason": with_flags(result.reason)},
     }
-    return Result(jsonable(document), show, status)
+    return Result(document, status)

@@ -1,25 +1,37 @@
+"""`nnrun run`."""
+
 from __future__ import annotations
 
-import click
+import os
+from typing import Any
 
-from nnrun import flags as shared
-from nnrun.job import Flags, Result, job
-from nnrun.request import check_destinations, entry_of, inputs_of, setup_of
-from nnrun.verdict import deliver, show_run, show_verdict
-from tflite_ext.comparing.difference import Tolerances
-from tflite_ext.tools.compare import compare_samples, run_alone
+from nnrun.destinations import check_destinations
+from nnrun.flags import VerdictFlags, flag
+from nnrun.job import Result, command
+from nnrun.text import Document
+from nnrun.verdict import show_run, show_verdict, verdict_of
+from tflite_ext import InputError, compare
 
 
-@click.command()
-@shared.inputs
-@shared.answers
-@click.option("--no-compare", is_flag=True, help="Only run; do not ask stock.")
-@shared.model
-@shared.execution
-@shared.timeout
-@shared.json
-@job
-def run(flags: Flags) -> Result:
+class RunCommandFlags(VerdictFlags):
+    no_compare: bool = flag("--no-compare", is_flag=True, help="Only run; do not ask stock.")
+
+    @property
+    def is_run_only(self) -> bool:
+        return self.no_compare and not self.expect
+
+    def run_keywords(self) -> dict[str, Any]:
+        builtins = self.builtins or ("auto" if self.is_run_only else "all")
+        return super().run_keywords() | {"builtins": builtins}
+
+
+def _show(document: Document, flags: RunCommandFlags) -> None:
+    show_run(document, flags)
+    show_verdict(document, flags)
+
+
+@command(RunCommandFlags, _show)
+def run(flags: RunCommandFlags) -> Result:
     """Run a model on our ops, and compare with stock.
 
     \b
@@ -27,22 +39,11 @@ def run(flags: Flags) -> Result:
       nnrun model.tflite --input x.npy
       nnrun model.tflite --ops my_ops.py --input photo.jpg --output y.npz
     """
-    check_destinations(flags, flags.output)
-    is_compared = bool(flags.expect) or not flags.no_compare
-    entry = entry_of(flags)
-    setup = setup_of(flags, "all" if is_compared else "auto")
-    tolerances = Tolerances.of(flags.atol, flags.rtol)
-    inputs = inputs_of(flags, entry)
-    if is_compared:
-        report = compare_samples(
-            entry, setup, [(None, inputs)], tolerances, flags.expect, by_node=False
-        )
-    else:
-        report = run_alone(entry, setup, inputs)
-    status = deliver(report, entry, flags)
-
-    def show() -> None:
-        show_run(report, flags)
-        show_verdict(report)
-
-    return Result(report.to_dict(), show, status)
+    check_destinations(flags, flags.output, also_read=[flags.expect])
+    for folder in filter(os.path.isdir, flags.input_paths):
+        raise InputError(f"{folder} is a folder; `nnrun compare` takes a folder of samples")
+    keywords = flags.keywords() | flags.run_keywords()
+    report = compare(**keywords, by_node=False, run_only=flags.is_run_only)
+    if flags.output:
+        report.save_outputs(flags.output)
+    return verdict_of(report.to_dict(), flags)

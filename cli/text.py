@@ -2,16 +2,55 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import click
 
-from tflite_ext.errors import printable
+Document: TypeAlias = dict[str, Any]
+"""What `--json` prints, or an object inside it."""
 
 WIDTH = 80
 LABEL_WIDTH = 10
 COLOURS = {"match": "green", "mismatch": "red", "skipped": "yellow"}
+KEYWORD = re.compile(r"`(?P<name>\w+)(?:=(?P<value>[^`]*))?`")
+FLAGS = {"inputs": "--input", "num_threads": "--threads", "run_only": "--no-compare"} | {
+    name: "--" + name.replace("_", "-")
+    for name in (
+        *("against", "atol", "backend", "builtins", "dequantize", "device", "expect", "fallback"),
+        *("image_range", "image_resize", "kernels", "max_tensor_bytes", "member", "ops", "resize"),
+        *("rtol", "runtime", "samples", "seed", "signature", "timeout"),
+    )
+}
+
+
+def with_flags(message: str) -> str:
+    """The library writes a keyword in backticks, as `resize=True`. Here that is a flag."""
+
+    def as_flag(found: re.Match[str]) -> str:
+        if found["name"] not in FLAGS:
+            return found[0]
+        value = (found["value"] or "True").strip("'\"")
+        return FLAGS[found["name"]] + ("" if value == "True" else f" {value}")
+
+    return KEYWORD.sub(as_flag, message)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from a model cannot steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def node_place(node: Document) -> str:
+    """For a table: the node's index, after its subgraph's if that is not the main one."""
+    return f"{node['subgraph']}:{node['index']}" if node["subgraph"] else str(node["index"])
+
+
+def node_label(node: Document) -> str:
+    within = f" of subgraph {node['subgraph']}" if node["subgraph"] else ""
+    return f"{node['op']} (node {node['index']}{within})"
 
 
 def field(label: str, *lines: object, width: int = WIDTH) -> None:

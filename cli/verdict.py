@@ -1,95 +1,115 @@
-"""Saving and printing the result of `run` and `compare`."""
+"""The result of `run` and `compare`: its exit status, and how it reads."""
 
 from __future__ import annotations
 
 from collections import Counter
 
-from nnrun.job import DIFFERENT, RAN, Flags
-from nnrun.text import field
-from tflite_ext.backends.cpu import instruction_set
-from tflite_ext.comparing.difference import Difference
-from tflite_ext.comparing.report import Report, summary
-from tflite_ext.io.array_files import save_arrays
-from tflite_ext.model.entry import Entry
-from tflite_ext.tools.runner import named_outputs
+from nnrun.flags import ExecutionFlags, VerdictFlags
+from nnrun.job import Result, note
+from nnrun.status import Status
+from nnrun.text import Document, field, node_label, with_flags
 
 
-def deliver(report: Report, entry: Entry, flags: Flags) -> int:
-    """Apply --dequantize and --output. Returns the exit status."""
-    if flags.dequantize:
-        report.outputs = named_outputs(entry, list(report.outputs.values()), dequantize=True)
-    if flags.output:
-        save_arrays(flags.output, report.outputs)
-    return DIFFERENT if report.status == "mismatch" else RAN
+def verdict_of(document: Document, flags: VerdictFlags) -> Result:
+    note_missing_kernels(document, flags)
+    comparison = document["comparison"]
+    comparison["reason"] = with_flags(comparison["reason"])
+    if comparison["status"] == "mismatch":
+        return Result(document, Status.DIFFERENT)
+    is_unchecked = comparison["status"] == "skipped" or comparison.get("unchecked")
+    return Result(document, Status.UNCHECKED if flags.strict and is_unchecked else Status.RAN)
 
 
-def show_run(report: Report, flags: Flags) -> None:
-    field("runtime", f"{report.runtime} {report.runtime_version}, {flags.kernels} kernels")
+def note_missing_kernels(document: Document, flags: ExecutionFlags) -> None:
+    if flags.backend == "cpu" and document["instruction_set"] is None:
+        note("the native kernels are not built for this machine, so our ops run on NumPy")
+
+
+def show_run(document: Document, flags: VerdictFlags) -> None:
+    show_runtime(document, flags)
+    names = {"cpu": f"cpu ({isa})"} if (isa := document["instruction_set"]) else {}
     by_backend: dict[str, Counter[str]] = {}
-    for node in report.nodes:
-        backend = (
-            f"cpu ({instruction_set()})"
-            if node.backend == "cpu" and instruction_set()
-            else node.backend
-        )
-        by_backend.setdefault(backend, Counter())[node.op] += 1
+    for node in document["nodes"]:
+        by_backend.setdefault(node["backend"], Counter())[node["op"]] += 1
     lines = [
-        f"on {backend}: " + ", ".join(f"{count} {op}" for op, count in ops.items())
+        f"on {names.get(backend, backend)}: " + ", ".join(f"{n} {op}" for op, n in ops.items())
         for backend, ops in by_backend.items()
     ]
     field("our nodes", *lines or ["none"])
-    differences = {found.name: found for found in report.differences}
-    for name, array in report.outputs.items():
-        facts = summary(name, array)
+    differences = {found["name"]: found for found in document["comparison"]["outputs"]}
+    for output in document["outputs"]:
+        name = output["name"]
         figures = [
-            f"{key} {facts[key]:.6g}"
+            f"{key} {output[key]:.6g}"
             for key in ("min", "max", "mean")
-            if isinstance(facts[key], int | float)
+            if isinstance(output[key], int | float)
         ]
         figures += [
-            f"{facts[key]} {word}"
+            f"{output[key]} {word}"
             for key, word in (("nan", "NaN"), ("infinite", "infinite"))
-            if facts[key]
+            if output[key]
         ]
-        errors = describe(differences[name]) if name in differences else []
-        field("output", f"{name}: {array.dtype}{list(array.shape)}", ", ".join(figures), *errors)
+        errors = _described(differences[name]) if name in differences else []
+        field("output", f"{name}: {output['dtype']}{output['shape']}", ", ".join(figures), *errors)
     if flags.output:
         field("saved", flags.output)
 
 
-def show_verdict(report: Report) -> None:
-    if report.samples > 1:
-        differing = f"{report.mismatched_samples} of {report.samples} differ"
-        field("samples", f"{differing}; shown is the worst, {report.sample}")
-    if first := report.first_divergence:
-        found = (
-            first.isolated if first.isolated and not first.isolated.matches else first.accumulated
-        )
-        how = "on its own" if found is first.isolated else "with the error that reaches it"
-        field(
-            "diverges", f"first at {first}, {how}", *(describe(found) if found else ()), first.note
-        )
-    if report.blame:
-        field("blame", report.blame)
-    field(report.status, report.reason)
+def show_runtime(document: Document, flags: ExecutionFlags) -> None:
+    field(
+        "runtime", f"{document['runtime']} {document['runtime_version']}, {flags.kernels} kernels"
+    )
 
 
-def describe(found: Difference) -> list[str | None]:
-    if found.problem:
-        return [f"differs in shape or type: {found.problem}"]
-    if found.worst is None:
+def show_verdict(document: Document, flags: VerdictFlags) -> None:
+    comparison = document["comparison"]
+    if comparison["samples"] > 1:
+        differing = f"{comparison['mismatched_samples']} of {comparison['samples']} differ"
+        field("samples", f"{differing}; shown is the worst, {comparison['worst_sample']}")
+    if first := comparison["first_divergence"]:
+        is_own = first["isolated"] and first["isolated"]["mismatches"]
+        found = first["isolated" if is_own else "accumulated"]
+        how = "on its own" if is_own else "with the error that reaches it"
+        details = _described(found) if found else ()
+        field("diverges", f"first at {node_label(first)}, {how}", *details, first["note"])
+    if comparison["blame"]:
+        field("blame", comparison["blame"])
+    if flags.strict and (unchecked := comparison.get("unchecked")):
+        more = f" and {len(unchecked) - 5:,} more" if len(unchecked) > 5 else ""
+        field("unchecked", ", ".join(map(node_label, unchecked[:5])) + more)
+    field(comparison["status"], comparison["reason"])
+
+
+def special_values(found: Document) -> str | None:
+    """The NaN and infinite values of a difference in words, if there are any."""
+    counts = {"NaN": found["nan"], "infinite": found["infinite"]}
+    parts = [f"{kind}: {a} ours, {b} theirs" for kind, (a, b) in counts.items() if a or b]
+    return "; ".join(parts) or None
+
+
+def _described(found: Document) -> list[str | None]:
+    if found["problem"]:
+        return [f"differs in shape or type: {found['problem']}"]
+    wrong, worst, count = found["mismatches"], found["worst"], found["count"]
+    if worst is None:
         return [
-            "max error 0: identical" if found.matches else f"{found.mismatches} values differ",
-            found.specials,
+            f"{wrong} values differ" if wrong else "max error 0: identical",
+            special_values(found),
         ]
-    steps = f" ({found.max_steps} steps)" if found.max_steps is not None else ""
-    cosine = "" if found.cosine is None else f", cosine {found.cosine:.6f}"
-    tolerance = f"atol {found.atol:.3g}, rtol {found.rtol:.3g}"
-    worst = found.worst
-    values = f"ours {worst.ours:.7g}, theirs {worst.reference:.7g}"
-    return [
-        f"max error {found.max_error:.3g}{steps}, mean {found.mean_error:.3g}{cosine}",
-        f"{found.mismatches:,} of {found.count:,} beyond {tolerance}",
-        None if found.matches else f"worst at {list(worst.index)}: {values}",
-        found.specials,
-    ]
+    errors = f"max error {_figure(found['max_error'])}"
+    errors += "" if found["max_steps"] is None else f" ({found['max_steps']} steps)"
+    errors += f", mean {_figure(found['mean_error'])}"
+    errors += "" if found["cosine"] is None else f", cosine {_figure(found['cosine'], '.6f')}"
+    if found["atol"] or found["rtol"]:
+        bound = f"atol {_figure(found['atol'])}, rtol {_figure(found['rtol'])}"
+        counts = f"{wrong:,} of {count:,} beyond {bound}"
+    else:
+        counts = f"{found.get('unequal', wrong):,} of {count:,} {'differ' if wrong else 'moved'}"
+    values = f"ours {_figure(worst['ours'], '.7g')}, theirs {_figure(worst['reference'], '.7g')}"
+    place = f"worst at {worst['index']}: {values}" if wrong else None
+    return [errors, counts, place, special_values(found)]
+
+
+def _figure(value: float | str, form: str = ".3g") -> str:
+    """In JSON, NaN, infinity and complex numbers are text already."""
+    return value if isinstance(value, str) else format(value, form)

@@ -11,7 +11,7 @@ import pytest
 
 from support.command import nnrun, python
 from support.paths import EXAMPLES, ROOT
-from tflite_ext.tools.catalog import catalog
+from tflite_ext import catalog
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .* -->\n)?```(python|console)\n([\s\S]*?)```")
@@ -60,7 +60,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_op_reference_is_what_nnrun_ops_lists():
     text = (ROOT / "docs/ops.md").read_text()
-    for op in catalog():
+    for op in catalog()["ops"]:
         row = next(line for line in text.splitlines() if line.startswith(f"| `{op['name']}`"))
         assert f"| {op['types']} | {', '.join(op['backends'])} |" in row
         for keys in op["options"].keys() - {"raw int32 struct"}:

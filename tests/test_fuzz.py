@@ -15,7 +15,7 @@ MODELS["while"] = while_model(3)
 # nnrun's own main(), with the imports paid for once. It forks a worker for each model.
 PROGRAM = """
 import os, sys
-import nnrun, nnrun.run
+import nnrun, nnrun.commands, nnrun.run
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.settings import installed_ops
 find_runtime(), installed_ops()

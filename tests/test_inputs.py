@@ -9,7 +9,7 @@ import pytest
 from support.models import assert_identical, chain
 from tflite_ext import InputError, ModelBuilder, Notice, Quantization, Runner
 from tflite_ext.io.images import ImageOptions
-from tflite_ext.io.input_files import parse_source, read_inputs
+from tflite_ext.io.input_files import read_inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 
@@ -24,7 +24,6 @@ def identity(shape=X.shape, dtype=np.float32, quantization=None, names=("x",)):
 
 
 def read(model, *sources, **image_options):
-    sources = [parse_source(str(source)) for source in sources]
     return read_inputs(Entry.of(load_model(model)), sources, ImageOptions(**image_options))
 
 
@@ -40,7 +39,7 @@ def test_other_memory_layouts_are_the_same_array(tmp_path, x):
     with warnings.catch_warnings(action="error"):
         assert_identical(Runner(chain("Neg", shape=X.shape)).run(x)["y"], -X)
         assert_identical(read(identity(), path)[0], X)
-        assert_identical(read(identity(), f"x={path}")[0], X)
+        assert_identical(read(identity(), {"x": path})[0], X)
 
 
 @pytest.mark.parametrize(

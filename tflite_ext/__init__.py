@@ -35,11 +35,14 @@ if TYPE_CHECKING:
     from tflite_ext.bridge.interpreter import delegate, extend
     from tflite_ext.model.builder import ModelBuilder
     from tflite_ext.tools.bench import bench
+    from tflite_ext.tools.catalog import catalog
     from tflite_ext.tools.check_op import check_op
     from tflite_ext.tools.compare import compare
+    from tflite_ext.tools.find_crash import find_crash
     from tflite_ext.tools.inspect import inspect
     from tflite_ext.tools.rewrite import rewrite
     from tflite_ext.tools.runner import Runner
+    from tflite_ext.tools.supervise import supervise
 
     Interpreter: type[Any]
 
@@ -56,6 +59,9 @@ _LATE = {
     "inspect": "tools.inspect",
     "bench": "tools.bench",
     "rewrite": "tools.rewrite",
+    "catalog": "tools.catalog",
+    "find_crash": "tools.find_crash",
+    "supervise": "tools.supervise",
 }
 
 __all__ = [
@@ -78,14 +84,17 @@ __all__ = [
     "Tensor",
     "UsageError",
     "bench",
+    "catalog",
     "check_op",
     "compare",
     "delegate",
     "extend",
+    "find_crash",
     "inspect",
     "op",
     "ops",
     "rewrite",
+    "supervise",
 ]
 
 

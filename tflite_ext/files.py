@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from tflite_ext.errors import RunError, UsageError, printable
+from tflite_ext.errors import RunError, printable
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -36,14 +36,3 @@ def write_atomically(path: StrPath) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise RunError(f"cannot write {printable(str(path))}: {error.strerror}") from error
-
-
-def check_destination(path: StrPath, sources: Iterable[StrPath] = ()) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is also read."""
-    target, label = Path(path), printable(str(path))
-    if target.is_dir():
-        raise UsageError(f"cannot write {label}: it is a folder")
-    if not target.parent.is_dir():
-        raise UsageError(f"cannot write {label}: its folder does not exist")
-    if target.exists() and any(Path(s).exists() and target.samefile(s) for s in sources):
-        raise UsageError(f"will not write {label}: this command also reads it")

@@ -42,6 +42,6 @@ def shape_problem(shape: Sequence[int], item_size: int) -> str | None:
     if size > (limit := max_tensor_bytes()):
         return (
             f"has shape {list(shape)}, which takes {size:,} bytes; the limit is {limit:,} "
-            f"(raise it with --max-tensor-bytes or {TENSOR_BYTES_VARIABLE})"
+            f"(raise it with `max_tensor_bytes` or {TENSOR_BYTES_VARIABLE})"
         )
     return None

@@ -40,7 +40,7 @@ def missing_ops_error(nodes: Sequence[Node], settings: Settings | None) -> Missi
     if writable := [uses for name, uses in kinds.items() if name not in NEEDS_DELEGATE]:
         lines += [
             "",
-            "Fill in these stubs, then pass them with `nnrun --ops my_ops.py` or ops=[...]:",
+            "Fill in these stubs, then pass them with `ops`:",
             "",
             "import numpy as np",
             "import tflite_ext",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -66,15 +66,15 @@ class Comparison:
     def check(
         self,
         inputs: Sequence[Array],
-        expected: Sequence[Array] | None,
+        expected: Callable[[Sequence[Array]], Sequence[Array]] | None,
         *,
         by_node: bool,
         source: str = "the expected outputs",
     ) -> Report:
-        """`expected` stands in for stock's outputs, and `source` names it in the verdict."""
+        """`expected(ours)` stands in for stock's outputs, and `source` names it in the verdict."""
         report = self.run(inputs)
         if expected is not None:
-            self._judge(report, expected, source, inexact=())
+            self._judge(report, expected(list(report.outputs.values())), source, inexact=())
         elif report.nodes:
             self._refresh_twin()
             self._against_stock(report, inputs)

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.comparing.difference import Difference
 from tflite_ext.contract import node_label
 from tflite_ext.errors import RunError, printable
@@ -104,13 +105,21 @@ class Report:
         return f"{self.status}: {self.reason}" + (f"; {self.blame}" if self.blame else "")
 
     def to_html(self, title: str = "Comparison") -> str:
-        """The page that `--html` writes."""
+        """The report as one self-contained page."""
         from tflite_ext.comparing.html_report import html_report
 
         return html_report(self, title)
 
+    def save_html(self, path: StrPath, title: str = "Comparison") -> None:
+        with write_atomically(path) as file:
+            file.write(self.to_html(title).encode())
+
+    def save_outputs(self, path: StrPath) -> None:
+        """Write our outputs in the format that the suffix names, for `expect` to read back."""
+        save_arrays(path, self.outputs)
+
     def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
+        """The report as plain values, ready for JSON."""
         comparison = {
             "status": self.status,
             "reason": self.reason,
@@ -125,6 +134,7 @@ class Report:
         document = {
             "runtime": self.runtime,
             "runtime_version": self.runtime_version,
+            "instruction_set": instruction_set(),
             "nodes": self.nodes,
             "outputs": [summary(name, array) for name, array in self.outputs.items()],
             "comparison": comparison,

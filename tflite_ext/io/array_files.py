@@ -1,7 +1,8 @@
-"""Arrays in .npy and .npz files. Nothing is ever unpickled."""
+"""Arrays in .npy, .npz and raw files. Nothing is ever unpickled."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import tokenize
 import zlib
@@ -10,40 +11,78 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from tflite_ext.errors import InputError, UsageError, printable
 from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.tensor import Array
 
+NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg")
+OTHER_FORMATS = (b"\x93NUMPY", b"\x89PNG\r\n", b"PK\x03\x04\x14\x00", b"PK\x03\x04-\x00")
+"""How the files start that are sometimes misnamed as raw ones."""
+
+UNWRITTEN_SUFFIXES = re.compile(
+    r"\.(bmp|csv|gif|gz|h5|hdf5|html?|jpe?g|jsonl?|mat|onnx|parquet|pb|pickle|pkl|png|pth?"
+    r"|safetensors|tar|tflite|tiff?|tsv|txt|wav|webp|xlsx?|xml|ya?ml)"
+)
 ESCAPED = "%="
 
 
 def save_arrays(path: StrPath, arrays: Mapping[str, Array]) -> None:
+    """Write the format that the suffix names. One that names no format gets a .npz archive."""
+    suffix = Path(path).suffix.lower()
+    problem = None
+    if UNWRITTEN_SUFFIXES.fullmatch(suffix):
+        problem = f"outputs are saved as .npz, .npy, .bin or .raw, and not as {suffix}"
+    elif suffix in (".npy", *RAW) and len(arrays) != 1:
+        problem = f"there are {len(arrays)} outputs, so save them as .npz, not {suffix}"
+    elif suffix in RAW and any(array.dtype.kind in "OSU" for array in arrays.values()):
+        problem = "a raw file cannot hold text, so save it as .npy or .npz"
+    if problem:
+        raise UsageError(f"cannot write {printable(str(path))}: {problem}")
+    if suffix not in (".npy", *RAW):
+        _save_archive(path, arrays)
+        return
+    (array,) = arrays.values()
+    with write_atomically(path) as file:
+        if suffix in RAW:
+            file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+        else:
+            np.lib.format.write_array(file, array, allow_pickle=False)
+
+
+def _save_archive(path: StrPath, arrays: Mapping[str, Array]) -> None:
     """np.savez would take an output called `file` for its own argument, and trust the names."""
     import zipfile
 
-    if Path(path).suffix.lower() == ".npy":
-        if len(arrays) != 1:
-            raise UsageError(f"there are {len(arrays)} outputs, so save them as .npz, not .npy")
-        with write_atomically(path) as file:
-            np.lib.format.write_array(file, next(iter(arrays.values())), allow_pickle=False)
-        return
     with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{_key(name)}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load_arrays(path: StrPath) -> Array | dict[str, Array]:
-    """One array from a .npy file, or those of a .npz file by name."""
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
+
+
+def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
+    """One array from a .npy file, or by name those of a .npz file, which may be open already."""
     import zipfile
 
-    label = printable(str(path))
+    label = "the archive" if isinstance(source, NpzFile) else printable(str(source))
     try:
-        with Path(path).open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
+        with contextlib.ExitStack() as stack:
+            if isinstance(source, NpzFile):
+                loaded = source
+            else:
+                loaded = np.load(stack.enter_context(Path(source).open("rb")), allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded
+            if loaded.zip is None:
+                raise OSError("it is closed")
             arrays = {_name(key): loaded[key] for key in loaded.files}
     except OSError as error:
         raise InputError(f"cannot read {label}: {error.strerror or error}") from None

@@ -49,7 +49,7 @@ class ImageOptions:
     value_range: tuple[float, float] | None = None
 
 
-def read_image(path: Path, port: Tensor, options: ImageOptions) -> Array:
+def read_image(path: Path, port: Tensor, options: ImageOptions, *, resize: bool = False) -> Array:
     """The picture in the input's layout, size and range, with a note that says what was done."""
     label = printable(path.name)
     layout = _layout(port, label)
@@ -63,12 +63,15 @@ def read_image(path: Path, port: Tensor, options: ImageOptions) -> Array:
         image.width if wanted["W"] == -1 else wanted["W"],
         image.height if wanted["H"] == -1 else wanted["H"],
     )
+    if resize and options.resize == "none":  # the model is resized, and not the picture
+        size = image.size
     if problem := shape_problem((size[1], size[0], len(mode)), port.dtype.itemsize):
         raise InputError(f"{label} is too large: as an input it {problem}")
     if size != image.size:
         if options.resize == "none" or 0 in size:
             raise InputError(
                 f"{label} is {image.width}x{image.height}, but the model takes {size[0]}x{size[1]}"
+                ". With `resize=True` the model is resized to it"
             )
         planes = [_resized(plane, size, options.resize) for plane in planes]
         steps.append(f"resized to {size[0]}x{size[1]} (`image_resize` {options.resize}, bilinear)")

@@ -1,67 +1,74 @@
-"""Inputs as people have them on disk."""
+"""Inputs as people have them: arrays, files and loaded archives, by name or by position."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
+from numpy.lib.npyio import NpzFile
 
 from tflite_ext.errors import InputError, printable
-from tflite_ext.io.array_files import by_position, load_arrays
+from tflite_ext.files import StrPath
+from tflite_ext.io.array_files import (
+    IMAGES,
+    NUMPY,
+    OTHER_FORMATS,
+    RAW,
+    by_position,
+    load_arrays,
+    read_bytes,
+)
 from tflite_ext.io.images import ImageOptions, read_image
 from tflite_ext.io.inputs import array_type, assigned, fitted, note
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
 from tflite_ext.tensor import Array, Tensor
 
-NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg")
-OTHER_FORMATS = (b"\x93NUMPY", b"\x89PNG\r\n", b"PK\x03\x04\x14\x00", b"PK\x03\x04-\x00")
 TEXT = ".txt"
 SUFFIXES = (*NUMPY, *RAW, *IMAGES, TEXT)
 
-Source = tuple[str | None, Path]
-"""A file, and the input that it is for, if the user named one."""
+Value: TypeAlias = npt.ArrayLike | StrPath
+Inputs: TypeAlias = Value | Mapping[str, Value] | Sequence[Value | Mapping[str, Value]]
+"""One value, values by name, or a list of either. A value is an array or a path."""
+
+Given: TypeAlias = tuple[str | None, Any]
+"""A value, and the input that it is for, if the user named one."""
 
 
-def parse_source(text: str) -> Source:
-    """[NAME=]PATH, where either part may hold an equals sign."""
-    splits = [(text[: m.start()], Path(text[m.end() :])) for m in re.finditer("=", text)]
-    for name, path in [(None, Path(text)), *splits]:
-        if _exists(path.expanduser() if name else path):
-            return name, path.expanduser() if name else path
-    return splits[0] if splits else (None, Path(text))
+def read_inputs(
+    entry: Entry, inputs: Inputs, images: ImageOptions, *, resize: bool = False
+) -> list[Array]:
+    """An array for each of the model's inputs, in its type. `resize` admits any size."""
+    given = list(_listed(entry, inputs))
+    suffixes = [value.suffix.lower() for _, value in given if isinstance(value, Path)]
+    if suffixes and images != ImageOptions() and not set(suffixes) & set(IMAGES):
+        raise InputError("`image_range` and `image_resize` apply only to PNG and JPEG inputs")
+    values = assigned(entry, (pair for item in given for pair in _unpacked(entry, *item)))
+    return [
+        fitted(
+            _read_for(value, port, images, resize) if isinstance(value, Path) else value,
+            port,
+            resize=resize,
+        )
+        for value, port in zip(values, entry.inputs, strict=True)
+    ]
 
 
-def read_inputs(entry: Entry, sources: Sequence[Source], images: ImageOptions) -> list[Array]:
-    pairs: list[tuple[str | None, Array | Path]] = []
-    for name, path in sources:
-        if path.suffix.lower() in NUMPY:
-            pairs += _arrays(entry, name, path)
-        elif path.suffix.lower() in SUFFIXES:
-            pairs.append((name, path))
-        elif not _exists(path):
-            raise InputError(printable(f"cannot read {path}: No such file or directory"))
-        else:
-            kind = "is a folder" if path.is_dir() else "is in a format that is not read"
-            raise InputError(printable(f"{path} {kind}; inputs are {', '.join(SUFFIXES)} files"))
-    if images != ImageOptions() and not any(p.suffix.lower() in IMAGES for _, p in sources):
-        raise InputError("--image-range and --image-resize apply only to PNG and JPEG inputs")
-    arrays = []
-    for value, port in zip(assigned(entry, pairs), entry.inputs, strict=True):
-        if isinstance(value, Path) and value.suffix.lower() == TEXT:
-            value = read_text(value, port)
-        elif isinstance(value, Path):
-            is_raw = value.suffix.lower() in RAW
-            value = read_raw(value, port) if is_raw else read_image(value, port, images)
-        arrays.append(fitted(value, port))
-    return arrays
+def folder_samples(entry: Entry, inputs: Inputs) -> dict[str, Inputs]:
+    """If the inputs are one folder, the sample in each of its files, by the file's name."""
+    match list(_listed(entry, inputs)):
+        case [(name, Path() as folder)] if os.path.isdir(folder):  # noqa: PTH112 - it never raises
+            return {f.name: f if name is None else {name: f} for f in _sample_files(folder)}
+    return {}
 
 
-def sample_files(folder: Path) -> list[Path]:
-    """The samples in a folder, by name. Hidden files, which other tools leave, do not count."""
+def _sample_files(folder: Path) -> list[Path]:
+    """Hidden files, which other tools leave, do not count."""
     try:
         files = [f for f in folder.iterdir() if f.suffix.lower() in SUFFIXES and f.name[0] != "."]
     except OSError as error:
@@ -72,35 +79,80 @@ def sample_files(folder: Path) -> list[Path]:
     return sorted([f for f in files if f.suffix.lower() != TEXT] or files)
 
 
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:  # such as a name that is too long
-        return False
+def _listed(entry: Entry, inputs: Any, name: str | None = None) -> Iterator[Given]:
+    """Each value with its name, and each path as a Path."""
+    if isinstance(inputs, np.ndarray | NpzFile):
+        yield name, inputs
+    elif _is_path(entry, inputs, name):
+        yield name, Path(inputs)
+    elif name is None and isinstance(inputs, Mapping):
+        for key, value in inputs.items():
+            yield from _listed(entry, value, str(key))
+    elif name is None and isinstance(inputs, list | tuple) and not _is_one_array(entry, inputs):
+        for value in inputs:
+            yield from [(None, value)] if isinstance(value, list | tuple) else _listed(entry, value)
+    else:
+        yield name, inputs
 
 
-def _arrays(entry: Entry, name: str | None, path: Path) -> list[tuple[str | None, Array]]:
-    loaded = load_arrays(path)
-    if not isinstance(loaded, dict):
-        return [(name, loaded)]
+def _is_one_array(entry: Entry, items: Sequence[Any]) -> bool:
+    """For a model with one input, a plain list such as [[1, 2]] is that input's values."""
+    return len(entry.inputs) == 1 and not any(
+        isinstance(item, np.ndarray | Mapping) or _is_path(entry, item, None) for item in items
+    )
+
+
+def _is_path(entry: Entry, value: object, name: str | None) -> bool:
+    """A `str` is a path, except where it could be meant for a text input."""
+    if not isinstance(value, str):
+        return isinstance(value, os.PathLike)
+    position = None if name is None else entry.find(name, entry.inputs)
+    ports = entry.inputs if position is None else [entry.inputs[position]]
+    return all(port.type_name != "string" for port in ports)
+
+
+def _unpacked(entry: Entry, name: str | None, value: Any) -> Sequence[Given]:
+    """NumPy's files say what they hold. Any other can be read only once its input is known."""
+    label = str(value) if isinstance(value, Path) else "the archive"
+    if isinstance(value, NpzFile) or (isinstance(value, Path) and value.suffix.lower() in NUMPY):
+        loaded = load_arrays(value)
+        return _chosen(entry, name, loaded, label) if isinstance(loaded, dict) else [(name, loaded)]
+    if isinstance(value, Path) and value.suffix.lower() not in SUFFIXES:
+        try:
+            value.stat()
+        except OSError as error:
+            raise InputError(printable(f"cannot read {value}: {error.strerror}")) from None
+        kind = "is a folder" if value.is_dir() else "is in a format that is not read"
+        raise InputError(printable(f"{value} {kind}; inputs are {', '.join(SUFFIXES)} files"))
+    return [(name, value)]
+
+
+def _chosen(entry: Entry, name: str | None, arrays: dict[str, Array], label: str) -> list[Given]:
     if name is not None:
-        if name not in loaded and len(loaded) != 1:
-            raise InputError(printable(f"{path} has no array {name!r}; it has {', '.join(loaded)}"))
-        return [(name, loaded[name] if name in loaded else next(iter(loaded.values())))]
-    known = [key for key in loaded if entry.find(key, entry.inputs) is not None]
+        if name not in arrays and len(arrays) != 1:
+            raise InputError(
+                printable(f"{label} has no array {name!r}; it has {', '.join(arrays)}")
+            )
+        return [(name, arrays[name] if name in arrays else next(iter(arrays.values())))]
+    known = [key for key in arrays if entry.find(key, entry.inputs) is not None]
     if len(known) == len(entry.inputs):  # a file may hold outputs or labels beside the inputs
-        return [(key, loaded[key]) for key in known]
-    if not known and (positional := by_position(loaded, "input")):
+        return [(key, arrays[key]) for key in known]
+    if not known and (positional := by_position(arrays, "input")):
         return [(None, array) for array in positional]
-    return list(loaded.items())
+    return list(arrays.items())
 
 
-def read_raw(path: Path, port: Tensor) -> Array:
+def _read_for(path: Path, port: Tensor, images: ImageOptions, resize: bool) -> Array:
+    if path.suffix.lower() == TEXT:
+        return read_text(path, port)
+    if path.suffix.lower() in RAW:
+        return _read_raw(path, port, resize)
+    return read_image(path, port, images, resize=resize)
+
+
+def _read_raw(path: Path, port: Tensor, resize: bool) -> Array:
     """Little-endian values of the input's own type. One dynamic dimension is fitted to the file."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
+    data = read_bytes(path)
     if data.startswith(OTHER_FORMATS):
         raise InputError(printable(f"{path} is no raw file, but NumPy's or an image; rename it"))
     if (dtype := array_type(port)) is None or dtype.hasobject:
@@ -108,18 +160,21 @@ def read_raw(path: Path, port: Tensor) -> Array:
             printable(f"{path} is raw, which {port.type_name} {port.name!r} cannot be")
         )
     signature, item_size = port.shape_signature, dtype.itemsize
-    step = math.prod(size for size in signature if size != -1) * item_size
+    batched = (-1, *signature[1:]) if signature and -1 not in signature else signature
+    step = math.prod(size for size in batched if size != -1) * item_size
+    is_batch = batched.count(-1) == 1 and bool(data and step) and len(data) % step == 0
     values = np.frombuffer(data, dtype.newbyteorder("<"), len(data) // item_size)
     if len(data) == port.size * item_size:
         return values.reshape(port.shape)
-    if signature.count(-1) == 1 and data and step and len(data) % step == 0:
-        values = values.reshape(signature)
+    if is_batch and (resize or batched == signature):
+        values = values.reshape(batched)
         note(printable(f"{path}: read as {port.type_name}{list(values.shape)}"))
         return values
+    hint = f". With `resize=True` it is a batch of {len(data) // step}" if is_batch else ""
     needs = f"a multiple of {step:,}" if signature.count(-1) == 1 else f"{port.size * item_size:,}"
     raise InputError(
         printable(
             f"{path} has {len(data):,} bytes, but {port.name!r} is "
-            f"{port.type_name}{list(signature)}, which takes {needs}"
+            f"{port.type_name}{list(signature)}, which takes {needs}{hint}"
         )
     )

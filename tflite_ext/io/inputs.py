@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib.util
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -17,27 +17,12 @@ from tflite_ext.ops.base import is_quantized
 from tflite_ext.tensor import Array, DType, Shape, Tensor
 from tflite_ext.text import as_text, fixed_width
 
-Inputs: TypeAlias = Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike] | Array
 # The range of each type that stock takes as one value a byte, and packs itself.
 NARROW_INTEGERS = {"int4": (-8, 7), "uint4": (0, 15)}
 
 
 def note(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=2)
-
-
-def fitted_inputs(entry: Entry, given: Inputs) -> list[Array]:
-    """By name, by position, or one array for a model with one input."""
-    pairs: Iterable[tuple[str | None, Any]]
-    if isinstance(given, Mapping):
-        pairs = given.items()
-    elif isinstance(given, list | tuple) and (
-        len(entry.inputs) != 1 or any(isinstance(value, np.ndarray) for value in given)
-    ):
-        pairs = [(None, value) for value in given]
-    else:
-        pairs = [(None, given)]
-    return list(map(fitted, assigned(entry, pairs), entry.inputs))
 
 
 def assigned(entry: Entry, pairs: Iterable[tuple[str | None, Any]]) -> list[Any]:
@@ -66,13 +51,14 @@ def assigned(entry: Entry, pairs: Iterable[tuple[str | None, Any]]) -> list[Any]
     return [values[position] for position in range(len(entry.inputs))]
 
 
-def fitted(value: npt.ArrayLike, port: Tensor) -> Array:
+def fitted(value: npt.ArrayLike, port: Tensor, *, resize: bool = False) -> Array:
+    """The value as this input takes it. With `resize`, a fixed dimension may have any size."""
     label = f"input '{printable(port.name)}'"
     try:
         array = np.asarray(value, object if port.type_name == "string" else None)
     except (ValueError, TypeError) as error:
         raise InputError(f"{label} is not an array: {error}") from None
-    array = _with_shape(array, port, label)
+    array = _with_shape(array, port, label, resize)
     if (dtype := array_type(port)) is None:
         raise InputError(f"{label} is of type {port.type_name}, which no array can be given for")
     if problem := shape_problem(array.shape, dtype.itemsize):
@@ -100,14 +86,14 @@ def _fits(shape: Shape, port: Tensor) -> bool:
     )
 
 
-def _with_shape(array: Array, port: Tensor, label: str) -> Array:
+def _with_shape(array: Array, port: Tensor, label: str, resize: bool) -> Array:
     shape = array.shape
-    if _fits(shape, port):
+    if _fits(shape, port) or (resize and array.ndim == port.ndim):
         return array
     if _fits((1, *shape), port):
         note(f"{label}: added a batch axis to {list(shape)}")
         return array[None]
-    hint = ""
+    hint = ". With `resize=True` the model is resized to it" if array.ndim == port.ndim else ""
     batched = (1, *shape) if len(shape) == 3 else shape
     if len(batched) == 4:
         n, a, b, c = batched

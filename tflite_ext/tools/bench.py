@@ -2,63 +2,56 @@
 
 from __future__ import annotations
 
+import contextlib
 import resource
 import statistics
 import sys
 import time
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 import numpy as np
 
+from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error, UsageError
-from tflite_ext.io.inputs import Inputs, fitted_inputs
-from tflite_ext.io.random_data import random_inputs
+from tflite_ext.io.input_files import Inputs
+from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.lowering.twin import twin_of
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.processes import call_in_child
-from tflite_ext.resolver import OpResolver, OpSource
 from tflite_ext.tensor import Array
+from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 from tflite_ext.tools.runner import ran_nodes
 
 ROUNDS = 10
 
 
+@with_job_keywords
 def bench(
     model: ModelSource,
     inputs: Inputs | None = None,
     *,
     warmup: int = 10,
     runs: int = 100,
-    ops: Iterable[OpSource] = (),
-    resolver: OpResolver | None = None,
+    seed: int = 0,
     builtins: str = "auto",
-    backend: str = "cpu",
-    device: str | int | None = None,
-    num_threads: int | None = None,
-    runtime: str | None = None,
-    kernels: str = "default",
-    signature: str | None = None,
-    member: str | None = None,
+    **keywords: Unpack[Keywords],
 ) -> dict[str, Any]:
-    """Time `invoke()`, ours and stock's in alternating rounds. The result is what `--json` prints.
+    """Time `invoke()`, ours and stock's in alternating rounds, and give the figures as a dict.
 
     Stock runs the model's twin where it has custom nodes. The other keywords are `Runner`'s.
     """
     if runs < 1 or warmup < 0:
         raise UsageError(f"runs is {runs} and warmup is {warmup}; they must be at least 1 and 0")
-    setup = Setup(
-        Settings.of(ops, resolver, builtins, backend, device), runtime, kernels, num_threads
-    )
-    entry = Entry.of(load_model(model, member), signature)
-    arrays = random_inputs(entry, 0, setup) if inputs is None else fitted_inputs(entry, inputs)
+    job = Job(model, builtins, **keywords)
+    entry, setup, arrays = job.entry, job.setup, job.one_sample(inputs, seed)
 
     # Fresh processes show start-up and memory, and whether stock survives the model at all.
-    ours, twin = call_in_child(lambda: _first_run(entry, setup, arrays))
+    with suspecting_random_data() if inputs is None else contextlib.nullcontext():
+        ours, twin = call_in_child(lambda: _first_run(entry, setup, arrays))
     stock_entry = entry.within(load_model(twin, label=entry.model.label)) if twin else entry
     stock: dict[str, Any] | None = None
     failure = None
@@ -75,6 +68,7 @@ def bench(
     return {
         "runtime": session.runtime.name,
         "runtime_version": session.runtime.version,
+        "instruction_set": instruction_set(),
         "warmup": warmup,
         "runs": runs,
         "ours": ours,

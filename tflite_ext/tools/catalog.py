@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
+from tflite_ext.backends.cpu import instruction_set
+from tflite_ext.backends.opencl import list_devices
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.errors import Error
+from tflite_ext.op_files import Ops
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.registry import is_shipped, shipped_builtin, shipped_op
 from tflite_ext.resolver import OpSource, instantiate
 
 
-def catalog(ops: Iterable[OpSource] = ()) -> list[dict[str, Any]]:
+def catalog(ops: Ops = ()) -> dict[str, Any]:
+    """Every op that a model could use, `ops` included, and the hardware that could run them."""
     resolver = Settings.of(ops).resolver
-    return [
-        _entry(source)
-        for source in dict.fromkeys(resolver)
-        if source is resolver.find(source.name, next(iter(source.versions or ()), None))
-        or source is resolver.find_builtin(source.name)
-    ]
+    facts: dict[str, Any] = {
+        "ops": [
+            _entry(source)
+            for source in dict.fromkeys(resolver)
+            if source is resolver.find(source.name, next(iter(source.versions or ()), None))
+            or source is resolver.find_builtin(source.name)
+        ],
+        "instruction_set": instruction_set(),
+        "devices": [],
+        "opencl_problem": None,
+    }
+    try:
+        keys = ("index", "name", "platform", "kind")
+        facts["devices"] = [{key: getattr(d, key) for key in keys} for d in list_devices()]
+    except Error as error:
+        facts["opencl_problem"] = str(error)
+    return facts
 
 
 def _entry(source: OpSource) -> dict[str, Any]:

@@ -2,82 +2,87 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Unpack
 
 from tflite_ext.bridge.session import Setup
-from tflite_ext.bridge.settings import Settings
 from tflite_ext.comparing.comparison import Comparison
 from tflite_ext.comparing.difference import Bound, Tolerances
 from tflite_ext.comparing.report import BEST_TO_WORST, Report
 from tflite_ext.comparing.stock import StockProcess
 from tflite_ext.errors import UsageError
 from tflite_ext.io.expected import Expected, expected_outputs
-from tflite_ext.io.inputs import Inputs, fitted_inputs
-from tflite_ext.io.random_data import random_inputs
+from tflite_ext.io.input_files import Inputs
+from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.load import ModelSource, load_model
-from tflite_ext.resolver import OpResolver, OpSource
+from tflite_ext.model.load import ModelSource
 from tflite_ext.tensor import Array
+from tflite_ext.tools.job import Job, Keywords, Sample, with_job_keywords
+from tflite_ext.tools.runner import named_outputs
 
-Sample = tuple[str | None, Sequence[Array]]
+Progress = Callable[[int, int | None], object]
 
 
+@with_job_keywords
 def compare(
     model: ModelSource,
     inputs: Inputs | None = None,
     *,
-    ops: Iterable[OpSource] = (),
-    resolver: OpResolver | None = None,
-    builtins: str = "all",
-    backend: str = "cpu",
-    device: str | int | None = None,
-    num_threads: int | None = None,
-    runtime: str | None = None,
-    kernels: str = "default",
-    signature: str | None = None,
-    member: str | None = None,
     atol: Bound = None,
     rtol: Bound = None,
     expect: Expected | None = None,
     samples: int | Iterable[Inputs] = 1,
     seed: int = 0,
     by_node: bool = True,
+    run_only: bool = False,
+    dequantize: bool = False,
+    progress: Progress | None = None,
+    builtins: str = "all",
+    **keywords: Unpack[Keywords],
 ) -> Report:
     """Run a model on our ops and on stock, and say whether, where and why they differ.
 
-    With no `inputs`, `samples` is a number of seeded random inputs, or an iterable of inputs.
-    `atol` and `rtol` are numbers for the float outputs, or mappings by output name. `expect` has
-    stored outputs to use in place of stock's. The other keywords are `Runner`'s.
+    `inputs` are `Runner.run`'s, or a folder with a file for each sample. With none, `samples` is a
+    number of seeded random inputs, or an iterable of inputs. `progress(done, total)` is called
+    after each. `atol` and `rtol` are numbers for the float outputs, or mappings by output name.
+    `expect` has stored outputs to use in place of stock's. `run_only` reports on one run and
+    compares nothing. `dequantize` gives the report's outputs as floats. The other keywords are
+    `Runner`'s.
     """
-    setup = Setup(
-        Settings.of(ops, resolver, builtins, backend, device), runtime, kernels, num_threads
-    )
-    entry = Entry.of(load_model(model, member), signature)
-    stream: Iterable[Sample]
-    if inputs is not None:
-        if samples != 1:
-            raise UsageError("give either inputs or samples")
-        stream = [(None, fitted_inputs(entry, inputs))]
-    elif isinstance(samples, int | np.integer):
-        stream = random_samples(entry, int(samples), seed)
-    else:
-        stream = ((f"sample {n}", fitted_inputs(entry, given)) for n, given in enumerate(samples))
-    return compare_samples(entry, setup, stream, Tolerances.of(atol, rtol), expect, by_node=by_node)
+    job = Job(model, builtins, **keywords)
+    tolerances = Tolerances.of(atol, rtol)
+    entry, setup = job.entry, job.setup
+    if run_only and (expect is not None or samples != 1):
+        raise UsageError("`run_only` takes neither `expect` nor `samples`")
+    is_random = inputs is None and not isinstance(samples, Iterable)
+    with suspecting_random_data() if is_random else contextlib.nullcontext():
+        if run_only:
+            report = run_alone(entry, setup, job.one_sample(inputs, seed))
+        else:
+            stream = _counted(*job.samples(inputs, samples, seed), progress)
+            report = compare_samples(entry, setup, stream, tolerances, expect, by_node=by_node)
+    if dequantize:
+        for arrays in filter(None, (report.outputs, report.references)):
+            arrays |= named_outputs(entry, list(arrays.values()), dequantize=True)
+    return report
+
+
+def _counted(
+    samples: Iterable[Sample], total: int | None, progress: Progress | None
+) -> Iterator[Sample]:
+    for done, sample in enumerate(samples, 1):
+        yield sample
+        if progress:
+            progress(done, total)
 
 
 def run_alone(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> Report:
     report = Comparison(entry, setup, StockProcess(), Tolerances()).run(inputs)
     report.reason = "no comparison was asked for"
     return report
-
-
-def random_samples(entry: Entry, count: int, seed: int) -> Iterator[Sample]:
-    """Each sample has its own seed, so that it can be run again alone."""
-    for own_seed in range(seed, seed + count):
-        yield f"seed {own_seed}", random_inputs(entry, own_seed)
 
 
 def compare_samples(
@@ -90,7 +95,7 @@ def compare_samples(
     by_node: bool,
 ) -> Report:
     """The report of the worst sample. Only that one is kept, so memory stays flat."""
-    expected = None if expect is None else expected_outputs(entry, expect)
+    expected = None if expect is None else functools.partial(expected_outputs, entry, expect)
     worst: Report | None = None
     count = mismatched = 0
     with StockProcess() as stock:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 from tflite_ext.bridge.runtime import find_runtime
@@ -14,22 +13,23 @@ from tflite_ext.errors import OpError
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.model.model import StoredNode
+from tflite_ext.op_files import Ops
 from tflite_ext.ops.mediapipe.options import STRUCT_FIELDS, unpack
-from tflite_ext.resolver import OpResolver, OpSource
+from tflite_ext.resolver import OpResolver
 from tflite_ext.tensor import Tensor
 
 
 def inspect(
     model: ModelSource,
     *,
-    ops: Iterable[OpSource] = (),
+    ops: Ops = (),
     resolver: OpResolver | None = None,
     builtins: str = "auto",
     backend: str = "cpu",
     runtime: str | None = None,
     member: str | None = None,
 ) -> dict[str, Any]:
-    """Describe a model, even one that cannot run. The result is what `--json` prints."""
+    """Describe a model, even one that cannot run. The result is ready for JSON."""
     settings = Settings.of(ops, resolver, builtins, backend)
     host = find_runtime(runtime)
     loaded = load_model(model, member)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Unpack
 
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.survey import stock_has
 from tflite_ext.comparing.comparison import Comparison
 from tflite_ext.comparing.difference import Bound, Tolerances
 from tflite_ext.comparing.report import BEST_TO_WORST, Report, Status
 from tflite_ext.comparing.stock import StockProcess
 from tflite_ext.errors import MissingOpsError, OpError, UsageError
+from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.hosts import Profile
-from tflite_ext.io.inputs import Inputs, fitted_inputs, note
+from tflite_ext.io.input_files import Inputs
+from tflite_ext.io.inputs import note
 from tflite_ext.io.random_data import random_inputs
 from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.editor import ModelEditor
@@ -24,8 +26,9 @@ from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.ops.registry import shipped_builtin
-from tflite_ext.resolver import OpResolver, OpSource, instantiate
+from tflite_ext.resolver import instantiate
 from tflite_ext.tensor import Array
+from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 
 Cases = Sequence[tuple[Entry, list[Array]]]
 
@@ -50,20 +53,22 @@ class Rewrite:
     status: Status
     reason: str
 
+    def save(self, path: StrPath) -> None:
+        """Write the rewritten model. An earlier file stays until this one is whole."""
+        with write_atomically(path) as file:
+            file.write(self.content)
 
+
+@with_job_keywords
 def rewrite(
     model: ModelSource,
     to: str,
     inputs: Inputs | None = None,
     *,
-    ops: Iterable[OpSource] = (),
-    resolver: OpResolver | None = None,
-    runtime: str | None = None,
-    kernels: str = "default",
-    signature: str | None = None,
-    member: str | None = None,
     atol: Bound = None,
     rtol: Bound = None,
+    seed: int = 0,
+    **keywords: Unpack[Keywords],
 ) -> Rewrite:
     """`to` is "builtin", for a model that needs no plugin, or "custom", for the reverse.
 
@@ -72,21 +77,19 @@ def rewrite(
     """
     if to not in ("builtin", "custom"):
         raise UsageError(f"to is {to!r}; it must be builtin or custom")
-    settings = Settings.of(ops, resolver, builtins="none" if to == "builtin" else "auto")
-    setup = Setup(settings, runtime, kernels)
-    original = load_model(model, member)
-    chosen = Entry.of(original, signature)
+    job = Job(model, "none" if to == "builtin" else "auto", **keywords)
+    chosen, setup, original = job.entry, job.setup, job.entry.model
     entries = {s.subgraph: Entry.of(original, s.key) for s in original.root.signatures}
     entries |= {0: Entry.of(original)} | {chosen.subgraph: chosen}
-    given = {} if inputs is None else {chosen: fitted_inputs(chosen, inputs)}
+    given = {} if inputs is None else {chosen: job.read(inputs)}
     cases = [
-        (entry, given.get(entry) or random_inputs(entry, 0, setup)) for entry in entries.values()
+        (entry, given.get(entry) or random_inputs(entry, seed, setup)) for entry in entries.values()
     ]
     if to == "builtin":
         twin = _lowered(original, cases, setup)
         _freeze_shapes(twin, cases, given)
     else:
-        twin = _raised(original, find_runtime(runtime).profile)
+        twin = _raised(original, find_runtime(setup.runtime).profile)
     on_stock = to == "builtin" and not twin.missing
     status, reason = _verdict(cases, setup, twin, Tolerances.of(atol, rtol), on_stock=on_stock)
 
@@ -190,7 +193,9 @@ def _verdict(
                     expected = Session(entry, setup).run(inputs)
                     comparison = Comparison(entry.within(twin.model), strict, stock, tolerances)
                     reports.append(
-                        comparison.check(inputs, expected, by_node=False, source="the original's")
+                        comparison.check(
+                            inputs, lambda _, y=expected: y, by_node=False, source="the original's"
+                        )
                     )
     except MissingOpsError as error:
         return "skipped", f"the model cannot run without {', '.join(map(repr, error.names))}"

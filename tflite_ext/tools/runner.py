@@ -5,18 +5,18 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.bridge.settings import Settings
-from tflite_ext.io.inputs import Inputs, fitted_inputs
+from tflite_ext.io.input_files import Inputs
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.load import ModelSource, load_model
+from tflite_ext.model.load import ModelSource
+from tflite_ext.op_files import file_modules
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.processes import after_fork, keep_after_fork
-from tflite_ext.resolver import OpResolver, OpSource
 from tflite_ext.tensor import Array, Tensor
+from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 
 
 @dataclass(frozen=True)
@@ -34,28 +34,18 @@ class Runner:
 
     `model` is a path or bytes. `signature` picks a signature, whose names then apply, and `member`
     picks a model of a .task bundle. `runtime` is "litert" or "tflite-runtime", and `kernels` is
-    the stock kernel set: "default", "optimized" or "reference". The rest is as for `Interpreter`.
+    the stock kernel set: "default", "optimized" or "reference". `resize=True` lets an input change
+    a dimension that the model declares fixed. `image_resize` and `image_range` say how an image
+    file becomes an input. The rest is as for `Interpreter`.
     """
 
+    @with_job_keywords
     def __init__(
-        self,
-        model: ModelSource,
-        *,
-        ops: Iterable[OpSource] = (),
-        resolver: OpResolver | None = None,
-        builtins: str = "auto",
-        backend: str = "cpu",
-        device: str | int | None = None,
-        num_threads: int | None = None,
-        runtime: str | None = None,
-        kernels: str = "default",
-        signature: str | None = None,
-        member: str | None = None,
+        self, model: ModelSource, *, builtins: str = "auto", **keywords: Unpack[Keywords]
     ) -> None:
-        settings = Settings.of(ops, resolver, builtins, backend, device)
-        self._setup = Setup(settings, runtime, kernels, num_threads)
-        self._signature = signature
-        self._entry = Entry.of(load_model(model, member), signature)
+        self._job = Job(model, builtins, **keywords)
+        self._keywords = {"builtins": builtins, **keywords}
+        self._entry, self._setup = self._job.entry, self._job.setup
         self._lock = threading.Lock()
         self._session: Session | None = open_session(self._entry, self._setup)
         after_fork(self, Runner._forget_parent)
@@ -76,25 +66,27 @@ class Runner:
             return ran_nodes(self._session.running) if self._session else []
 
     def run(self, inputs: Inputs, *, dequantize: bool = False) -> dict[str, Array]:
-        """Inputs go by name or by position. Floats for a quantised input are quantised."""
-        arrays = fitted_inputs(self._entry, inputs)
+        """Arrays or files, by name or by position. Floats for a quantised input are quantised."""
+        arrays = self._job.read(inputs)
         with self._lock:
             self._session = self._session or open_session(self._entry, self._setup)
             results = self._session.run(arrays)
         return named_outputs(self._entry, results, dequantize=dequantize)
 
+    def reset(self) -> None:
+        """Put the model's variables and each op's state back as they were after loading."""
+        with self._lock:
+            self._session = None  # freed first, so that two never hold memory at once
+            self._session = open_session(self._entry, self._setup)
+
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # unlike pickle, it carries ops from __main__ or a notebook
 
-        setup = self._setup
-        assert setup.settings
-        keywords = vars(setup.settings) | {
-            "num_threads": setup.threads,
-            "runtime": setup.runtime,
-            "kernels": setup.kernels,
-            "signature": self._signature,
-        }
-        return _unpickle, (self._entry.model.content, cloudpickle.dumps(keywords))
+        assert self._setup.settings
+        for module in file_modules():
+            cloudpickle.register_pickle_by_value(module)
+        loaded = {"ops": (), "resolver": self._setup.settings.resolver, "member": None}
+        return _unpickle, (self._entry.model.content, cloudpickle.dumps(self._keywords | loaded))
 
     def _forget_parent(self) -> None:
         """A forked process has none of the interpreter's threads, so it loads the model anew."""
@@ -128,7 +120,7 @@ def named_outputs(
 ) -> dict[str, Array]:
     return {
         port.name: port.quantization.dequantize(result)
-        if dequantize and port.quantization and is_quantized(port)
+        if dequantize and port.quantization and is_quantized(port) and result.dtype == port.dtype
         else result
         for port, result in zip(entry.outputs, results, strict=True)
     }

@@ -1,0 +1,125 @@
+"""What every job that runs a model starts from: the model, how to run it, and its inputs.
+
+A keyword that all of them share is added here, to `Keywords` and to `Job`.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypedDict, TypeVar
+
+import numpy as np
+
+from tflite_ext.bridge.session import Setup
+from tflite_ext.bridge.settings import Settings
+from tflite_ext.errors import InputError, UsageError, printable
+from tflite_ext.io.images import ImageOptions
+from tflite_ext.io.input_files import Inputs, folder_samples, read_inputs
+from tflite_ext.io.random_data import random_inputs
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.load import ModelSource, load_model
+from tflite_ext.op_files import Ops
+from tflite_ext.resolver import OpResolver
+from tflite_ext.tensor import Array
+
+F = TypeVar("F", bound=Callable[..., Any])
+Sample: TypeAlias = tuple[str | None, Sequence[Array]]
+"""The inputs of one run, and their name if they are one of several."""
+
+IMAGE_RESIZES = ("stretch", "crop", "pad", "none")
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords that each entry point hands on to `Job`. `Runner` documents them."""
+
+    ops: Ops
+    resolver: OpResolver | None
+    backend: str
+    device: str | int | None
+    num_threads: int | None
+    runtime: str | None
+    kernels: str
+    signature: str | None
+    member: str | None
+    resize: bool
+    image_resize: str
+    image_range: tuple[float, float] | None
+
+
+class Job:
+    """A loaded model's `entry`, the `setup` to run it with, and the ways to get its inputs."""
+
+    def __init__(
+        self,
+        model: ModelSource,
+        builtins: str,
+        *,
+        ops: Ops = (),
+        resolver: OpResolver | None = None,
+        backend: str = "cpu",
+        device: str | int | None = None,
+        num_threads: int | None = None,
+        runtime: str | None = None,
+        kernels: str = "default",
+        signature: str | None = None,
+        member: str | None = None,
+        resize: bool = False,
+        image_resize: str = "stretch",
+        image_range: tuple[float, float] | None = None,
+    ) -> None:
+        if image_resize not in IMAGE_RESIZES:
+            raise UsageError(
+                f"image_resize is {image_resize!r}; it must be one of {', '.join(IMAGE_RESIZES)}"
+            )
+        self.entry = Entry.of(load_model(model, member), signature)
+        settings = Settings.of(ops, resolver, builtins, backend, device)
+        self.setup = Setup(settings, runtime, kernels, num_threads)
+        self._images = ImageOptions(image_resize, image_range)
+        self._resize = resize
+
+    def read(self, inputs: Inputs) -> list[Array]:
+        """The user's arrays or files, fitted to the model."""
+        return read_inputs(self.entry, inputs, self._images, resize=self._resize)
+
+    def samples(
+        self, inputs: Inputs | None, samples: int | Iterable[Inputs] = 1, seed: int = 0
+    ) -> tuple[Iterator[Sample], int | None]:
+        """The samples that `compare`'s arguments stand for, one at a time, and their number."""
+        if inputs is not None:
+            if samples != 1:
+                raise UsageError("give either `inputs` or `samples`")
+            if files := folder_samples(self.entry, inputs):
+                return self._read_each(files.items(), "sample "), len(files)
+            return iter([(None, self.read(inputs))]), 1
+        if isinstance(samples, int | np.integer):
+            return self._random(int(samples), seed), int(samples)
+        return self._read_each((f"sample {n}", given) for n, given in enumerate(samples)), None
+
+    def one_sample(self, inputs: Inputs | None, seed: int) -> Sequence[Array]:
+        return next(self._random(1, seed))[1] if inputs is None else self.read(inputs)
+
+    def _read_each(self, named: Iterable[tuple[str, Inputs]], kind: str = "") -> Iterator[Sample]:
+        for name, inputs in named:
+            try:
+                yield name, self.read(inputs)
+            except InputError as error:
+                raise InputError(f"{kind}{printable(name)}: {error}") from None
+
+    def _random(self, count: int, seed: int) -> Iterator[Sample]:
+        """Each sample has its own seed, so that it can be run again alone."""
+        import logging
+
+        message = "no `inputs`, so the data is random (`seed=%d`%s)"
+        logging.getLogger("tflite_ext").info(message, seed, " and up" * (count > 1))
+        for own_seed in range(seed, seed + count):
+            yield f"seed {own_seed}", random_inputs(self.entry, own_seed, self.setup)
+
+
+def with_job_keywords(function: F) -> F:
+    """Spell out a function's `**keywords` for `help()` and for completion in a notebook."""
+    signature = inspect.signature(function)
+    *own, _keywords = signature.parameters.values()
+    shared = [p for p in inspect.signature(Job).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    function.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
+    return function
