@@ -54,7 +54,7 @@ def place_custom(
         versions = ", ".join(map(str, sorted(other.versions or ())))
         return Placement(None, f"the op implements only version {versions}", outlook="missing")
     if settings.fallback:
-        from tflite_ext.ops.tensorflow.fallback import op, policy
+        from tflite_ext.bridge.fallback import op, policy
 
         if policy.is_allowed(name):
             return Placement(op.Fallback, "TensorFlow's kernel, through the fallback")

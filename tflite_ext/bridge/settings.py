@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from tflite_ext.backends import BACKEND_NAMES
+from tflite_ext.bridge.fallback.policy import require_tensorflow
 from tflite_ext.errors import Notice, UsageError
 from tflite_ext.op_files import Ops, loaded_ops, ops_in
 from tflite_ext.resolver import OpResolver, OpSource, is_op, resolver_over
@@ -44,8 +45,6 @@ class Settings:
             if value not in choices:
                 raise UsageError(f"{key} is {value!r}; it must be one of {', '.join(choices)}")
         if fallback is not None:
-            from tflite_ext.ops.tensorflow.fallback.policy import require_tensorflow
-
             require_tensorflow("fallback", fallback)
         if not isinstance(resolver, OpResolver | None):
             raise UsageError(f"resolver is {resolver!r}; it must be an OpResolver")

@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from tflite_ext.contract import Node, Options
 from tflite_ext.errors import OpError, printable
+from tflite_ext.model.schema import TYPE_NAMES
 from tflite_ext.tensor import Array, Shape, Tensor
 
 NAME = "op"
-SCALAR_FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
+FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "shape": "shape", "type": "type"}
 
 
 class TensorFlowKernel:
@@ -28,17 +29,19 @@ class TensorFlowKernel:
         self._node_def = _node_def(node)
         self._types = [tf.as_dtype(x.type_name) for x in node.inputs]
         self._placeholders, operation = self._graph([None] * len(node.inputs))
+        attributes = operation.node_def.attr
+        self.is_unseeded = "seed2" in attributes and not (
+            attributes["seed"].i or attributes["seed2"].i
+        )
         self._targets = [operation, *operation.outputs]
         given = [y.dtype.name for y in operation.outputs]
         if given != (declared := [y.type_name for y in node.outputs]):
             raise OpError(f"its outputs are {declared}, but TensorFlow's op gives {given}")
-        # It runs in the calling thread, and unoptimised, so that the kernel itself answers.
-        config = tf.compat.v1.ConfigProto(
-            device_count={"GPU": 0}, inter_op_parallelism_threads=-1, intra_op_parallelism_threads=1
-        )
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-        self._session = tf.compat.v1.Session(graph=operation.graph, config=config)
+        self._session = _session(operation.graph)
+        self._function = None
+        if "variant" in (*given, *(x.type_name for x in node.inputs)):  # a session cannot feed them
+            specs = [tf.TensorSpec(None, kind) for kind in self._types]
+            self._function = tf.compat.v1.wrap_function(self._imported, specs)
 
     def output_shapes(self, inputs: Sequence[Shape | Array]) -> list[Shape | None]:
         """What TensorFlow infers from each input's shape or values; None where that is open."""
@@ -46,13 +49,23 @@ class TensorFlowKernel:
         return [tuple(shape.as_list()) if shape.is_fully_defined() else None for shape in shapes]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """A variant is a scalar array that holds TensorFlow's own tensor."""
         # Copies, because TensorFlow may keep an input's memory or hand it on as an output.
-        feeds = {key: x.copy() for key, x in zip(self._placeholders, inputs, strict=True)}
+        inputs = [x.copy() for x in inputs]
         try:
+            if self._function:
+                return list(map(_array, self._function(*map(_tensor, inputs, self._types))))
+            feeds = dict(zip(self._placeholders, inputs, strict=True))
             _, *results = self._session.run(self._targets, feeds)
         except tf.errors.OpError as error:
             raise OpError(f"TensorFlow fails: {_first_paragraph(error)}") from None
         return [np.asarray(y, object if isinstance(y, bytes) else None) for y in results]
+
+    def _imported(self, *inputs: Any) -> Any:
+        """The op's outputs, as part of the function that is being traced."""
+        graph_def = self._targets[0].graph.as_graph_def()
+        given = {x.name: tensor for x, tensor in zip(self._placeholders, inputs, strict=True)}
+        return tf.graph_util.import_graph_def(graph_def, given, [y.name for y in self._targets[1:]])
 
     def _graph(self, inputs: Sequence[Shape | Array | None]) -> tuple[list[Any], Any]:
         with tf.Graph().as_default() as graph:
@@ -71,6 +84,32 @@ class TensorFlowKernel:
                 raise OpError(f"TensorFlow refuses it: {_first_paragraph(error)}") from None
         sources = [graph.get_tensor_by_name(source.name) for source in sources]
         return sources, graph.get_operation_by_name(NAME)
+
+
+def _session(graph: Any) -> Any:
+    """It runs in the calling thread, and unoptimised, so that the kernel itself answers."""
+    config = tf.compat.v1.ConfigProto(
+        device_count={"GPU": 0}, inter_op_parallelism_threads=-1, intra_op_parallelism_threads=1
+    )
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    return tf.compat.v1.Session(graph=graph, config=config)
+
+
+def _tensor(x: Array, kind: Any) -> Any:
+    if kind != tf.variant:
+        return tf.constant(x, kind)
+    if not isinstance(x.flat[0], tf.Tensor):
+        raise OpError("it reads a list that TensorFlow did not make")
+    return x.flat[0]
+
+
+def _array(tensor: Any) -> Array:
+    if tensor.dtype != tf.variant:
+        return np.asarray(tensor.numpy(), object if tensor.dtype == tf.string else None)
+    holder = np.empty(1, object)
+    holder[0] = tensor
+    return holder.reshape(())
 
 
 def _first_paragraph(error: Any) -> str:
@@ -94,10 +133,10 @@ def _node_def(node: Node) -> Any:
     for key, value in node.options.items():
         if key not in declared and not key.startswith("_"):
             raise OpError(f"has the attribute {key!r}, which TensorFlow {tf.__version__} lacks")
-        if key in declared and "type" not in declared[key]:
+        if key in declared and declared[key] != "list(type)":
             try:
                 _store(node_def.attr[key], declared[key], value)
-            except (TypeError, ValueError, KeyError):
+            except (TypeError, ValueError, LookupError):
                 raise OpError(f"{key} is {value!r}, which is no {declared[key]}") from None
     for attribute in definition.attr:  # allow_custom_ops drops empty lists
         is_required_list = "list" in attribute.type and not attribute.HasField("default_value")
@@ -111,12 +150,13 @@ def _node_def(node: Node) -> Any:
 def _store(attribute: Any, kind: str, value: Any) -> None:
     kind, is_list = kind.removeprefix("list(").removesuffix(")"), kind.startswith("list")
     items = [_converted(kind, item) for item in (value if is_list else [value])]
-    field = "shape" if kind == "shape" else SCALAR_FIELDS[kind]
-    fields = {"list": {field: items}} if is_list else {field: items[0]}
+    fields = {"list": {FIELDS[kind]: items}} if is_list else {FIELDS[kind]: items[0]}
     attribute.CopyFrom(tf.compat.v1.AttrValue(**fields))
 
 
 def _converted(kind: str, value: Any) -> Any:
+    if kind == "type":
+        return tf.as_dtype(TYPE_NAMES[value]).as_datatype_enum
     if kind == "shape":
         sizes = value and [None if size < 0 else size for size in value]
         return tf.TensorShape(sizes).as_proto()
@@ -144,5 +184,5 @@ def _store_types(
             node_def.attr[argument.type_list_attr].list.CopyFrom(
                 tf.compat.v1.AttrValue.ListValue(type=types)
             )
-        if argument.type_attr and types and argument.type_attr not in node_def.attr:
+        if argument.type_attr and types:
             node_def.attr[argument.type_attr].type = types[0]

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import numpy.typing as npt
 
+from tflite_ext.bridge.fallback.policy import refusal, uses_a_path
 from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
 from tflite_ext.ops.tensorflow.checks import require, require_room
-from tflite_ext.ops.tensorflow.fallback.policy import refusal, uses_a_path
 from tflite_ext.tensor import Array, Tensor
 from tflite_ext.text import as_text
 
 if TYPE_CHECKING:
-    from tflite_ext.ops.tensorflow.fallback.kernel import TensorFlowKernel
+    from tflite_ext.bridge.fallback.kernel import TensorFlowKernel
 
 LONGEST_SIZES = 64  # an integer input up to this long may set an output's size
 
@@ -38,7 +38,7 @@ class Fallback(Op):
     def prepare(self, node: Node) -> None:
         if reason := refusal(node):
             raise OpError(reason)
-        from tflite_ext.ops.tensorflow.fallback.kernel import TensorFlowKernel
+        from tflite_ext.bridge.fallback.kernel import TensorFlowKernel
 
         self._kernel = self._kernel or TensorFlowKernel(node)  # a random op keeps its place
         known = [x.data if x.is_constant and _may_be_sizes(x) else x.shape for x in node.inputs]

@@ -2,7 +2,3 @@
 
 Only `kernel.py` imports TensorFlow.
 """
-
-from tflite_ext.ops.tensorflow.fallback.policy import refusal
-
-__all__ = ["refusal"]
