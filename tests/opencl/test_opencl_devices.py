@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import os
 import subprocess
@@ -7,11 +8,13 @@ import numpy as np
 import pytest
 from opencl_nodes import evaluated
 
+from tflite_ext import OpError, Quantization
+from tflite_ext.backends.base import kernel_maker
 from tflite_ext.backends.opencl import OpenClBackend
 from tflite_ext.backends.opencl.devices import choose_device
 from tflite_ext.backends.opencl.prelu import prelu_job
 from tflite_ext.errors import UsageError
-from tflite_ext.ops import PRelu
+from tflite_ext.ops import Abs, AveragePool, PRelu
 
 PRELUDE = """
 import os, sys
@@ -78,6 +81,21 @@ def test_a_job_may_be_beyond_a_device(opencl_devices):
     assert job.fits(able)
     assert not job.fits(dataclasses.replace(able, has_float64=False))
     assert not job.fits(dataclasses.replace(able, max_buffer_bytes=79))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int8"])
+@pytest.mark.parametrize("op", [Abs, PRelu, AveragePool])
+def test_a_device_without_64_bit_integers_gets_only_what_it_can_build(opencl_devices, op, dtype):
+    arrays = [np.ones((1, 2, 2, 1), dtype)] * (2 if op is PRelu else 1)
+    scales = [Quantization(0.5) if dtype == "int8" else None] * (len(arrays) + 1)
+    plan = evaluated(op, arrays, scales, {"filter": 2} if op is AveragePool else None).plan
+    job = kernel_maker(plan, "opencl")(plan)
+    small = dataclasses.replace(opencl_devices[0], has_int64=False)
+    assert job.fits(opencl_devices[0])
+    assert job.fits(small) == (dtype != "int8")
+    source = "#define long missing\n#undef ulong\n#define ulong missing\n" + job.program.source()
+    with contextlib.nullcontext() if job.fits(small) else pytest.raises(OpError, match="missing"):
+        OpenClBackend("0").launcher.compiler.build(source)
 
 
 def test_without_pyopencl_the_error_says_how_to_install_it():

@@ -1,9 +1,13 @@
 // Abs and Neg. Floats arrive as integers of their size, so no device can flush a subnormal.
 
-#define SIGN_BIT ((element)(1UL << (8 * sizeof(element) - 1)))
+#if ONLY_SIGN_BIT
+#define SIGN_BIT ((element)((element)1 << (8 * sizeof(element) - 1)))
 
 INLINE element with_sign(SETTINGS, element x) {
-    if (IS_FLOAT) return NEGATES ? x ^ SIGN_BIT : x & ~SIGN_BIT;
+    return NEGATES ? x ^ SIGN_BIT : x & ~SIGN_BIT;
+}
+#else
+INLINE element with_sign(SETTINGS, element x) {
     if (RESCALES) {
         const int centred = x - ZERO_POINT;
         const int result = NEGATES || centred < 0 ? -centred : centred;
@@ -12,6 +16,7 @@ INLINE element with_sign(SETTINGS, element x) {
     // Only unsigned negation is defined to wrap.
     return NEGATES || x < 0 ? (element)-(ulong)x : x;
 }
+#endif
 
 // An item is a pack.
 kernel void abs_neg_packs(uint items, SETTINGS, global const WORD *restrict x,

@@ -21,16 +21,16 @@ def abs_neg_job(plan: AbsNegPlan) -> Job:
     bits = np.dtype(f"i{plan.dtype.itemsize}") if is_float else plan.dtype
     specialized = plan.count >= SPECIALIZE_FROM
     lanes = MAX_PACK_BYTES // bits.itemsize if specialized else 1
+    defines = element_defines(bits, lanes) | {"ONLY_SIGN_BIT": int(is_float)}
     settings = {
         "NEGATES": plan.kind == "neg",
-        "IS_FLOAT": is_float,
         "LOW": np.iinfo(bits).min if plan.rescale else 0,
         "HIGH": np.iinfo(bits).max if plan.rescale else 0,
         **rescale_settings(plan.rescale),
     }
     packs, left_over = divmod(plan.count, lanes)
     return Job(
-        Program(("abs_neg.cl",), element_defines(bits, lanes), settings, specialized),
+        Program(("abs_neg.cl",), defines, settings, specialized),
         steps=(
             Step("abs_neg_packs", packs, ("x", "y")),
             Step("abs_neg_tail", left_over, ("x", "y", "tail")),

@@ -38,7 +38,7 @@ typedef element real;
 
 INLINE real to_real(element value) { return value; }
 INLINE element from_real(real value) { return value; }
-#else
+#elif !ONLY_SIGN_BIT
 // A number of quantisation steps. GPUs are much slower at long, so only what needs it asks.
 #if WIDE_STEPS
 typedef long steps;

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Device:
-    """`kind` is "gpu", "cpu" or "accelerator"."""
+    """An OpenCL device, and what it can do. `kind` is "gpu", "cpu" or "accelerator"."""
 
     index: int
     name: str
@@ -24,6 +24,7 @@ class Device:
     kind: str
     shares_host_memory: bool
     has_float64: bool
+    has_int64: bool
     max_buffer_bytes: int
     handle: cl.Device = field(repr=False, compare=False)
 
@@ -63,6 +64,8 @@ def list_devices() -> list[Device]:
             kind=next((kind for bit, kind in kinds.items() if handle.type & bit), "accelerator"),
             shares_host_memory=bool(handle.host_unified_memory),
             has_float64="cl_khr_fp64" in handle.extensions.split(),
+            # Only the embedded profile, which phones and small boards have, makes them optional.
+            has_int64=handle.profile == "FULL_PROFILE" or "cles_khr_int64" in handle.extensions,
             max_buffer_bytes=handle.max_mem_alloc_size,
             handle=handle,
         )

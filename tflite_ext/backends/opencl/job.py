@@ -100,7 +100,13 @@ class Job:
             max(self.largest_tensor, self.scratch_bytes // 4) <= MAX_ELEMENTS
             and max(sizes) <= device.max_buffer_bytes
             and (device.has_float64 or not self.needs_float64)
+            and (device.has_int64 or not self.needs_int64)
         )
+
+    @property
+    def needs_int64(self) -> bool:
+        """Integers are rescaled and summed in `long`, and a double's sign is flipped in one."""
+        return self.dtype.name not in ("float16", "float32")
 
 
 def widest_lanes(dtype: DType, run: int) -> int:
