@@ -52,7 +52,8 @@ class Recorded:
                 assert " in Prepare: " not in str(refusal.value), "NumPy's error, and not our own"
                 return
             for ours, theirs in zip(self.run(**keywords), self.expected, strict=True):
-                assert_agree(ours, theirs, self.tolerance)
+                if theirs is not None:  # else TensorFlow leaves it unwritten
+                    assert_agree(ours, theirs, self.tolerance)
         except BaseException as error:
             error.add_note(self.description)
             raise

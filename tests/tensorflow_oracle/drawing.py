@@ -35,8 +35,11 @@ class Case:
     """The keywords of `tf.raw_ops.OP`: arrays for inputs, and NumPy's names for types.
 
     `tolerance` counts the output type's epsilon, of 1 + |value|; with none, values must be equal.
-    If TensorFlow refuses the case, so must we.
+    If TensorFlow refuses the case, so must we. `unwritten` lists the outputs that its kernel
+    leaves as it found them in memory.
     """
+
+    unwritten = ()
 
     def __init__(self, tolerance=None, /, **arguments):
         self.tolerance = tolerance

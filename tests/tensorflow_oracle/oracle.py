@@ -53,6 +53,7 @@ def answered(op, case, draw):
         tensors = {name: tf.nest.map_structure(tf.constant, x) for name, x in given.items()}
         results = getattr(tf.raw_ops, op)(**case.arguments | tensors)
         expected = [_array(y) for y in tf.nest.flatten(results)]
+        expected = [None if i in case.unwritten else y for i, y in enumerate(expected)]
     except NO_KERNEL:
         return None
     except REFUSALS:
@@ -121,7 +122,7 @@ def _array(tensor):
 def _worth_keeping(op):
     """The smallest cases say little and the largest take room, so these are from the middle."""
     usable = [case for case in record(op, 4 * RECORDED_PER_OP) if case.expected]
-    usable.sort(key=lambda case: sum(x.nbytes for x in (*case.inputs, *case.expected)))
+    usable.sort(key=lambda case: sum(np.asarray(x).nbytes for x in case.inputs + case.expected))
     start = max(0, (len(usable) - RECORDED_PER_OP) * 3 // 5)
     return usable[start : start + RECORDED_PER_OP]
 

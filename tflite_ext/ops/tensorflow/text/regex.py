@@ -1,0 +1,98 @@
+"""StaticRegexReplace, on RE2 as in TensorFlow. A model's pattern cannot make RE2 backtrack."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tflite_ext.errors import OpError
+from tflite_ext.limits import max_tensor_bytes
+from tflite_ext.ops.tensorflow.base import tf_op
+from tflite_ext.ops.tensorflow.checks import require
+from tflite_ext.ops.tensorflow.text.support import TEXT, library, mapped, require_room_for_text
+from tflite_ext.tensor import Array, Shape, Tensor
+
+ESCAPE = re.compile(rb"(\\.?)", re.DOTALL)
+WIDE_CHARACTER = re.compile(
+    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
+)
+
+
+class Replacement:
+    """A checked pattern and what its matches become: literal bytes, and the numbers of groups."""
+
+    def __init__(self, pattern: bytes, rewrite: bytes) -> None:
+        re2 = library("re2", "google-re2")
+        options = re2.Options()
+        options.log_errors = False
+        try:
+            self._regex = re2.compile(pattern, options)
+        except re2.error as error:
+            raise OpError(f"pattern is {pattern!r}, which RE2 refuses: {error}") from None
+        self._parts = [self._part(piece) for piece in ESCAPE.split(rewrite) if piece]
+
+    def pieces(self, text: bytes, is_global: bool) -> Iterator[bytes]:
+        """The new text, in pieces, so that the caller can stop one that grows too long."""
+        done = 0
+        for match in islice(self._matches(text), None if is_global else 1):
+            yield text[done : match.start()]
+            for part in self._parts:
+                yield part if isinstance(part, bytes) else match[part] or b""
+            done = match.end()
+        yield text[done:]
+
+    def _matches(self, text: bytes) -> Iterator[Any]:
+        """RE2's own order, in which no empty match touches the match before it."""
+        position, last_end = 0, -1
+        while position <= len(text) and (match := self._regex.search(text, position)):
+            if match.span() == (last_end, last_end):
+                character = WIDE_CHARACTER.match(text, position)
+                position = character.end() if character else position + 1
+            else:
+                yield match
+                position = last_end = match.end()
+
+    def _part(self, piece: bytes) -> bytes | int:
+        if not piece.startswith(b"\\"):
+            return piece
+        if piece == b"\\\\":
+            return b"\\"
+        groups = self._regex.groups
+        require(
+            piece[1:].isdigit() and int(piece[1:]) <= groups,
+            f"rewrite holds {piece!r}; a backslash must double, or name a group up to {groups}",
+        )
+        return int(piece[1:])
+
+
+def _shape(input: Tensor, *, pattern: bytes, rewrite: bytes, state: dict[str, Any]) -> Shape:
+    if not state:
+        state["replacement"] = Replacement(pattern, rewrite)
+    return input.shape
+
+
+@tf_op("StaticRegexReplace", TEXT, _shape)
+def static_regex_replace(
+    input: Array,
+    *,
+    pattern: bytes,
+    rewrite: bytes,
+    replace_global: bool = True,
+    state: dict[str, Any],
+) -> Array:
+    """Replaces every match of an RE2 pattern, or only the first."""
+    length, limit = 0, max_tensor_bytes()
+
+    def replaced(text: bytes) -> bytes:
+        nonlocal length
+        result = bytearray()
+        for piece in state["replacement"].pieces(text, replace_global):
+            length += len(piece)
+            if length > limit:
+                require_room_for_text(length)
+            result += piece
+        return bytes(result)
+
+    return mapped(replaced, input)

@@ -1,0 +1,80 @@
+"""Ops that change, join, split or hash strings."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from tflite_ext.ops.tensorflow.base import from_result, tf_op
+from tflite_ext.ops.tensorflow.checks import require, require_rank, require_room
+from tflite_ext.ops.tensorflow.text.ragged import places_in_rows
+from tflite_ext.ops.tensorflow.text.support import (
+    TEXT,
+    library,
+    mapped,
+    require_room_for_text,
+    total_length,
+)
+from tflite_ext.ops.tensorflow.types import Int64
+from tflite_ext.tensor import Array, Shape, Tensor
+
+
+@tf_op("StringLower", TEXT)
+def string_lower(input: Array, *, encoding: Literal["", "utf-8"] = "") -> Array:
+    """Lower case: of ASCII letters alone, unless the encoding is UTF-8."""
+    if encoding:
+        return mapped(lambda text: text.decode(errors="replace").lower().encode(), input)
+    return mapped(bytes.lower, input)
+
+
+def _joined_shape(inputs: list[Tensor]) -> Shape:
+    shapes = {x.shape for x in inputs if x.ndim}
+    listed = " and ".join(str(list(shape)) for shape in sorted(shapes))
+    require(len(shapes) < 2, f"its inputs have shapes {listed}; all but scalars must agree")
+    return max(shapes, default=())
+
+
+@tf_op("StringJoin", TEXT, _joined_shape)
+def string_join(inputs: list[Array], *, separator: bytes = b"") -> Array:
+    """Joins the inputs' strings, place by place. A scalar takes part in every place."""
+    spread = np.broadcast_arrays(*inputs)
+    parts = [x.ravel().tolist() for x in spread]
+    separators = spread[0].size * (len(parts) - 1) * len(separator)
+    require_room_for_text(sum(map(total_length, parts)) + separators)
+    joined = [separator.join(row) for row in zip(*parts, strict=True)]
+    return np.array(joined, object).reshape(spread[0].shape)
+
+
+@tf_op("StringSplitV2", TEXT, from_result)
+def string_split_v2(input: Array, sep: Array, *, maxsplit: int = -1) -> tuple[Int64, Array, Int64]:
+    """Each string's words, as a sparse tensor. An empty `sep` stands for any white space."""
+    require_rank(input, "input", 1, 1)
+    require_rank(sep, "sep", 0, 0)
+    rows = [_split(text, sep.item(), maxsplit) for text in input.tolist()]
+    lengths = np.array([len(row) for row in rows], np.intp)
+    require_room((int(lengths.sum()), 2), 8, "its indices")
+    words = np.array([word for row in rows for word in row], object)
+    indices = np.stack(places_in_rows(lengths), axis=1)
+    return indices, words, np.array([len(rows), lengths.max(initial=0)])
+
+
+def _split(text: bytes, separator: bytes, maxsplit: int) -> list[bytes]:
+    if maxsplit == 0:
+        return [text]
+    words = text.split(separator or None, max(min(maxsplit, len(text) + 1), -1))
+    # After the last allowed split TensorFlow keeps the rest, even if it is empty.
+    return [*words, b""] if not separator and len(words) == maxsplit else words
+
+
+def _buckets_shape(input: Tensor, *, num_buckets: int) -> Shape:
+    require(num_buckets > 0, f"num_buckets is {num_buckets}; it must be at least 1")
+    library("farmhash", "cityhash")
+    return input.shape
+
+
+@tf_op("StringToHashBucketFast", TEXT, _buckets_shape)
+def string_to_hash_bucket_fast(input: Array, *, num_buckets: int) -> Int64:
+    """Each string's FarmHash fingerprint, modulo the number of buckets."""
+    fingerprint = library("farmhash", "cityhash").Fingerprint64
+    return mapped(lambda text: fingerprint(text) % num_buckets, input, np.int64)

@@ -1,0 +1,41 @@
+"""What the text ops share: a loop over strings, the size limit, and their libraries."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tflite_ext.errors import OpError
+from tflite_ext.ops.tensorflow.checks import require_room
+from tflite_ext.tensor import Array
+
+TEXT = ("string",)
+
+
+def mapped(function: Callable[[Any], Any], x: Array, dtype: npt.DTypeLike = object) -> Array:
+    """The function of each value, in an array of the same shape."""
+    return np.array([function(value) for value in x.ravel().tolist()], dtype).reshape(x.shape)
+
+
+def total_length(strings: Iterable[bytes]) -> int:
+    return sum(map(len, strings))
+
+
+def require_room_for_text(length: int) -> None:
+    """A tensor's shape does not tell how long its strings are, so they are bounded apart."""
+    require_room((1,), length, "its text")
+
+
+def library(module: str, package: str) -> Any:
+    """A library that is installed with this package only on processors that it has wheels for."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise OpError(
+            f"needs {package}, which cannot be imported ({error}); install it with: "
+            f"pip install {package} (where it has no wheel, that takes a C++ compiler)"
+        ) from error

@@ -1,0 +1,1 @@
+"""Training: gradients, batch normalisation and losses."""

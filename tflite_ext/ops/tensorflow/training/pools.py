@@ -1,0 +1,107 @@
+"""The gradients of MaxPool and AvgPool."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tflite_ext.ops.tensorflow.base import tf_op
+from tflite_ext.ops.tensorflow.checks import require_room, vector
+from tflite_ext.ops.tensorflow.images.geometry import (
+    Layout,
+    Scheme,
+    SchemeOrExplicit,
+    image_axes,
+    in_layout,
+    nhwc,
+    nhwc_shape,
+    paddings,
+    require_gradient_shape,
+    spatial,
+)
+from tflite_ext.ops.tensorflow.types import FLOATS, REALS, Int32, widened
+from tflite_ext.ops.window import Axis, taps_of, window_argmax
+from tflite_ext.tensor import Array, Shape, Tensor
+
+
+def _axes(
+    input: Sequence[int],
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: SchemeOrExplicit,
+    data_format: Layout,
+    explicit_paddings: Sequence[int] = (),
+) -> tuple[Axis, Axis]:
+    return image_axes(
+        nhwc_shape(input, data_format, "the pool's input"),
+        spatial("ksize", ksize, data_format),
+        spatial("strides", strides, data_format),
+        paddings(padding, explicit_paddings, data_format),
+        allow_empty=False,
+    )
+
+
+def _checked(input: Shape, pooled: dict[str, Tensor], **attributes: Any) -> Shape:
+    """The pool's input shape, once the tensors in `pooled` are shaped like its output."""
+    rows, columns = _axes(input, **attributes)
+    layout = attributes["data_format"]
+    batches, _, _, channels = nhwc_shape(input, layout, "the pool's input")
+    forward = (batches, rows.output, columns.output, channels)
+    for role, tensor in pooled.items():
+        require_gradient_shape(role, tensor, forward, layout)
+    return input
+
+
+def _max_shape(orig_input: Tensor, orig_output: Tensor, grad: Tensor, **attributes: Any) -> Shape:
+    return _checked(orig_input.shape, {"orig_output": orig_output, "grad": grad}, **attributes)
+
+
+@tf_op("MaxPoolGrad", REALS, _max_shape)
+def max_pool_grad(
+    orig_input: Array,
+    orig_output: Array,
+    grad: Array,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: SchemeOrExplicit,
+    explicit_paddings: Sequence[int] = (),
+    data_format: Layout = "NHWC",
+) -> Array:
+    """Each window's gradient, added to the place of its first maximum."""
+    axes = _axes(orig_input.shape, ksize, strides, padding, data_format, explicit_paddings)
+    x = nhwc(orig_input, data_format)
+    _, row, column = window_argmax(x, *axes)
+    batch, _, _, channel = np.indices(row.shape, sparse=True)
+    gradient = np.zeros(x.shape, x.dtype)
+    np.add.at(gradient, (batch, row, column, channel), nhwc(grad, data_format))
+    return in_layout(gradient, data_format)
+
+
+def _average_shape(orig_input_shape: Tensor, grad: Tensor, **attributes: Any) -> Shape:
+    shape = tuple(vector(orig_input_shape, "orig_input_shape", 4))
+    require_room(shape, grad.dtype.itemsize, "the gradient")  # before the windows are laid out
+    return _checked(shape, {"grad": grad}, **attributes)
+
+
+@tf_op("AvgPoolGrad", FLOATS, _average_shape)
+def avg_pool_grad(
+    orig_input_shape: Int32,
+    grad: Array,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: Scheme,
+    data_format: Layout = "NHWC",
+) -> Array:
+    """Each window's gradient, shared evenly among its real cells."""
+    shape = orig_input_shape.tolist()
+    rows, columns = _axes(shape, ksize, strides, padding, data_format)
+    dy = widened(nhwc(grad, data_format))
+    shares = dy / np.outer(rows.count, columns.count)[..., None].astype(dy.dtype)
+    gradient = np.zeros(nhwc_shape(shape, data_format, "orig_input_shape"), dy.dtype)
+    for _, windows, cells in taps_of(rows, columns):
+        gradient[cells] += shares[windows]
+    return in_layout(gradient, data_format)
