@@ -6,6 +6,7 @@ from opencl_nodes import LARGE, PLAIN, RESCALED, SAME_SCALE, check, evaluated, r
 
 from tflite_ext.backends.opencl.pool import pool_job
 from tflite_ext.ops import AveragePool, L2Pool, MaxPool
+from tflite_ext.ops.pool.plan import KERNEL_TYPES
 from tflite_ext.tensor import Quantization
 
 POOLS = [MaxPool, AveragePool, L2Pool]
@@ -13,7 +14,7 @@ TYPES = [
     pytest.param(op, dtype, scales, id=f"{op.name}-{dtype}-{label}")
     for op in POOLS
     for dtypes, scales, label in [
-        (op.types, PLAIN, "plain"),
+        ([name for name in op.types if name in KERNEL_TYPES], PLAIN, "plain"),
         (op.quantized_types, SAME_SCALE, "same-scale"),
         (op.quantized_types, RESCALED, "rescaled"),
     ]

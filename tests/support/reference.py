@@ -5,10 +5,9 @@ import math
 
 import numpy as np
 
-FLOAT_MAX = 3.4028234663852886e38
 BOUNDS = {
-    "NONE": (-FLOAT_MAX, FLOAT_MAX),
-    "RELU": (0.0, FLOAT_MAX),
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0.0, math.inf),
     "RELU6": (0.0, 6.0),
     "RELU_N1_TO_1": (-1.0, 1.0),
 }
@@ -122,7 +121,7 @@ def pool(op, x, options, add=math.fsum):
         cells = [float(x[n, r, s, c]) for r, s in itertools.product(rows, columns)]
         divisor = len(cells) if options.get("exclude_padding", True) else row_taps * column_taps
         if op == "MaxPool":
-            value = -FLOAT_MAX
+            value = -math.inf
             for cell in cells:
                 value = cell if cell > value else value
         else:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array, Quantization, Tensor
+from tflite_ext.tensor import Array, Tensor
 
-FLOAT_MAX = float(np.finfo(np.float32).max)
 REAL_BOUNDS = {
-    "NONE": (-FLOAT_MAX, FLOAT_MAX),
-    "RELU": (0.0, FLOAT_MAX),
+    "NONE": (-np.inf, np.inf),
+    "RELU": (0.0, np.inf),
     "RELU6": (0.0, 6.0),
     "RELU_N1_TO_1": (-1.0, 1.0),
 }
@@ -18,14 +17,13 @@ REAL_BOUNDS = {
 
 def clamp_bounds(activation: str, y: Tensor) -> tuple[float, float]:
     """The bounds in the stored values of `y`: floats for a float tensor, else integers."""
+    low, high = REAL_BOUNDS[activation]
     if y.dtype.kind == "f":
-        return REAL_BOUNDS[activation]
-    quantization = y.quantization if y.quantization and is_quantized(y) else Quantization(1.0)
-    real = [
-        np.inf * bound if abs(bound) == FLOAT_MAX else bound for bound in REAL_BOUNDS[activation]
-    ]
-    low, high = quantization.quantize(real, y.dtype).tolist()
-    return low, high
+        return low, high
+    if y.quantization and is_quantized(y):
+        low, high = y.quantization.steps((low, high)).tolist()
+    limits = np.iinfo(y.dtype)
+    return int(min(max(low, limits.min), limits.max)), int(max(min(high, limits.max), limits.min))
 
 
 def clamp(values: Array, low: float, high: float) -> Array:

@@ -1,4 +1,4 @@
-"""Window geometry along one axis. Every pool is this, on each axis, plus a reduction."""
+"""Where windows lie in their input. Pools, convolutions and their gradients all build on this."""
 
 from __future__ import annotations
 
@@ -10,18 +10,20 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from tflite_ext.errors import InputTooSmallError, OpError
-from tflite_ext.tensor import Array
+from tflite_ext.tensor import Array, DType
 
 Padding: TypeAlias = Literal["SAME"] | tuple[int, int]
+Region: TypeAlias = tuple[slice, slice, slice]
 VALID: Padding = (0, 0)
 MAX_ADDED_WINDOWS = 2**20
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Window j has its taps at j * stride - before + k * dilation, for k below `filter`.
+    """The windows along one axis of an input.
 
-    Taps outside [0, size) are padding. Ceil rounding may carry a last window past `after`.
+    Window j has its taps at j * stride - before + k * dilation, for k below `filter`. Taps
+    outside [0, size) are padding. Ceil rounding may carry a last window past `after`.
     """
 
     size: int
@@ -43,7 +45,9 @@ class Axis:
         *,
         dilation: int = 1,
         ceil: bool = False,
+        allow_empty: bool = False,
     ) -> Axis:
+        """A pool needs a real cell in every window. Other ops pass `allow_empty`."""
         for what, value in (("window", filter), ("stride", stride), ("dilation", dilation)):
             if value < 1:
                 raise OpError(f"the {what} {name} is {value}; it must be at least 1")
@@ -55,19 +59,20 @@ class Axis:
         else:
             before, after = padding
             room = size + before + after - span
-            if room < 0:
+            # TensorFlow's count of windows truncates, so it reaches -1 only a stride later.
+            if room < 0 and (not allow_empty or room <= -2 * stride):
                 rule = "a VALID window" if padding == VALID else "with its pads, a window"
                 raise InputTooSmallError(
                     f"the window {name} is {span} but the input {name} is {size}; "
                     f"{rule} must not be larger than the input"
                 )
-            output = (-(-room // stride) if ceil else room // stride) + 1
+            output = max(0, (-(-room // stride) if ceil else room // stride) + 1)
             if ceil and (output - 1) * stride >= size + before:
                 output -= 1
         if output > size + MAX_ADDED_WINDOWS:
             raise OpError(f"padding adds {output - size} to the {name}; the limit is 2^20")
         axis = cls(size, filter, stride, dilation, before, after, output)
-        if not axis.count.all() or (size and not output):
+        if not allow_empty and (not axis.count.all() or (size and not output)):
             raise OpError(
                 f"along the {name}, a window lies wholly in the padding ({before} before, {after} "
                 f"after, input {size}); every window must hold a real cell"
@@ -106,10 +111,56 @@ class Axis:
         """The first, second, ... real cell of every window, and which windows have one."""
         for tap in range(int(self.count.max(initial=0))):
             present = tap < self.count
-            yield self.first + present * (tap * self.dilation), present
+            # A 32-bit NumPy takes no int64 indices.
+            yield (self.first + present * (tap * self.dilation)).astype(np.intp), present
+
+    def taps(self) -> Iterator[tuple[int, slice, slice]]:
+        """Each tap that meets the input: its number, the windows where it does, and their cells."""
+        last_start = (self.output - 1) * self.stride - self.before
+        stop = min(self.filter, -(-(self.size + self.before) // self.dilation))
+        for tap in range(max(0, -(last_start // self.dilation)), stop):
+            offset = tap * self.dilation - self.before
+            first = max(0, -(offset // self.stride))
+            end = min(self.output, -((offset - self.size) // self.stride))
+            if first < end:
+                cells = slice(first * self.stride + offset, end * self.stride + offset, self.stride)
+                yield tap, slice(first, end), cells
 
     def _taps_below(self, position: int) -> Array:
         return np.asarray(np.clip(-((self.starts - position) // self.dilation), 0, self.filter))
+
+
+def taps_of(rows: Axis, columns: Axis) -> Iterator[tuple[tuple[int, int], Region, Region]]:
+    """`Axis.taps` in two dimensions, with indices into the NHWC output and then the input."""
+    across = list(columns.taps())
+    for u, row_windows, row_cells in rows.taps():
+        for v, column_windows, column_cells in across:
+            yield (u, v), np.s_[:, row_windows, column_windows], np.s_[:, row_cells, column_cells]
+
+
+def cells_of(axes: Sequence[Axis]) -> Iterator[tuple[tuple[Array, ...], Array]]:
+    """`Axis.cells` in several dimensions, row by row, shaped to broadcast over the windows."""
+    if not axes:
+        yield (), np.array(True)
+        return
+    shape = (-1,) + (1,) * (len(axes) - 1)
+    for cell, present in axes[0].cells():
+        for inner_cells, inner_present in cells_of(axes[1:]):
+            yield (cell.reshape(shape), *inner_cells), present.reshape(shape) & inner_present
+
+
+def lowest_of(dtype: DType) -> float:
+    """Where the search for a maximum starts."""
+    return -np.inf if dtype.kind == "f" else int(np.iinfo(dtype).min)
+
+
+def float16_sums(x: Array, axes: Sequence[Axis]) -> Array:
+    """Each window's sum, cell by cell, since float16 rounds so coarsely that the order shows."""
+    sums = np.zeros((len(x), *(axis.output for axis in axes), x.shape[-1]), np.float16)
+    x = x.astype(np.float16)
+    for cells, present in cells_of(axes):
+        np.add(sums, x[:, *cells], out=sums, where=present[..., None])
+    return sums
 
 
 def reduce_windows(
@@ -135,17 +186,16 @@ def greater_of(best: Array, candidate: Array) -> Array:
 
 
 def window_argmax(x: Array, rows: Axis, columns: Axis) -> tuple[Array, Array, Array]:
-    """Each window's first maximum in a float NHWC array, with its row and column in the input."""
+    """Each window's first maximum in an NHWC array, with its row and column in the input."""
     shape = (x.shape[0], rows.output, columns.output, x.shape[3])
-    best = np.full(shape, np.finfo(x.dtype).min, x.dtype)
+    best = np.full(shape, lowest_of(x.dtype), x.dtype)
     best_row = np.broadcast_to(rows.first[:, None, None], shape).copy()
     best_column = np.broadcast_to(columns.first[:, None], shape).copy()
     # A window with no further cell repeats an earlier one, which cannot be strictly greater.
-    for row, _ in rows.cells():
-        for column, _ in columns.cells():
-            candidate = x[:, row[:, None], column]
-            wins = candidate > best
-            np.copyto(best, candidate, where=wins)
-            np.copyto(best_row, row[:, None, None], where=wins)
-            np.copyto(best_column, column[:, None], where=wins)
+    for (row, column), _ in cells_of((rows, columns)):
+        candidate = x[:, row, column]
+        wins = candidate > best
+        np.copyto(best, candidate, where=wins)
+        np.copyto(best_row, row[..., None], where=wins)
+        np.copyto(best_column, column[..., None], where=wins)
     return best, best_row, best_column

@@ -12,7 +12,7 @@ typedef struct __attribute__((aligned(16))) {
 } Window;
 
 #if FLOAT_BITS
-#define EMPTY (KIND == KIND_MAX ? -FLT_MAX : 0.0f)
+#define EMPTY (KIND == KIND_MAX ? -INFINITY : 0.0f)
 
 INLINE total rounded(SETTINGS, float value) {
     return FLOAT_BITS == 16 && FLOAT16_SUMS ? to_real(from_real(value)) : value;
@@ -29,7 +29,7 @@ INLINE total combine(SETTINGS, total so_far, total next) {
 }
 
 INLINE element finish(SETTINGS, total value, Window rows, Window columns) {
-    if (KIND != KIND_MAX) value /= (float)((long)rows.divisor * columns.divisor);
+    if (KIND != KIND_MAX) value /= (float)rows.divisor * (float)columns.divisor;
     if (KIND == KIND_L2) value = sqrt(value);
     // Unlike clamp, this lets NaN and -0 through.
     const float low = as_float(LOW), high = as_float(HIGH);

@@ -54,7 +54,7 @@ class MaxPoolingWithArgmax2D(ShippedOp):
         best, row, column = window_argmax(node.inputs[0].data, plan.rows, plan.columns)
         row -= plan.rows.starts[:, None, None]
         column -= plan.columns.starts[:, None]
-        # Where nothing beats the lowest float, MediaPipe reports index 0, even in the padding.
-        index = np.where(best > np.finfo(np.float32).min, row * plan.columns.filter + column, 0)
+        # Where nothing beats minus infinity, MediaPipe reports index 0, even in the padding.
+        index = np.where(best > -np.inf, row * plan.columns.filter + column, 0)
         node.outputs[0].data[...] = clamp(best, plan.low, plan.high)
         node.outputs[1].data[...] = index.astype(np.float32) + INDEX_OFFSET

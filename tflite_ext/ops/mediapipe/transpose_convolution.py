@@ -10,7 +10,7 @@ from tflite_ext.errors import OpError
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 from tflite_ext.ops.mediapipe.options import CONVOLUTION_FIELDS, WindowOptions, struct_help
-from tflite_ext.ops.window import Axis, Padding
+from tflite_ext.ops.window import Axis, Padding, taps_of
 from tflite_ext.tensor import Tensor
 
 
@@ -57,13 +57,9 @@ class Convolution2DTransposeBias(ShippedOp):
         x, weights, bias = (tensor.data for tensor in node.inputs)
         y = node.outputs[0].data
         y[...] = bias
-        for u in range(weights.shape[1]):
-            source_rows, target_rows = _tap_slices(node.plan.rows, u)
-            for v in range(weights.shape[2]):
-                source_columns, target_columns = _tap_slices(node.plan.columns, v)
-                with np.errstate(all="ignore"):
-                    products = x[:, source_rows, source_columns] @ weights[:, u, v].T
-                    y[:, target_rows, target_columns] += products
+        with np.errstate(all="ignore"):
+            for (u, v), sources, targets in taps_of(node.plan.rows, node.plan.columns):
+                y[targets] += x[sources] @ weights[:, u, v].T
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x, weights, bias), (y,) = node.inputs, node.outputs
@@ -98,12 +94,3 @@ def _undone_axis(size: int, filter: int, stride: int, padding: Padding) -> Axis:
 
 def _is_stock_same(axis: Axis) -> bool:
     return axis.size == axis.output * axis.stride and axis.filter >= axis.stride
-
-
-def _tap_slices(axis: Axis, tap: int) -> tuple[slice, slice]:
-    """The input cells whose product with this tap lands inside the output, and where it lands."""
-    offset = tap - axis.before
-    first = max(0, -(offset // axis.stride))
-    count = max(0, min(axis.output, -((offset - axis.size) // axis.stride)) - first)
-    start = first * axis.stride + offset
-    return slice(first, first + count), slice(start, start + count * axis.stride, axis.stride)

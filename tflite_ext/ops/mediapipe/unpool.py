@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
 from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 from tflite_ext.ops.mediapipe.options import POOL_FIELDS, WindowOptions, struct_help
-from tflite_ext.ops.window import Axis
+from tflite_ext.ops.window import Axis, Padding
 from tflite_ext.tensor import Array
 
 
@@ -25,8 +26,12 @@ class UnpoolPlan:
     channels: int
 
 
+class FlatUnpoolPlan(UnpoolPlan):
+    """TensorFlow's form, whose int32 indices count through one whole image of the output."""
+
+
 class MaxUnpooling2D(ShippedOp):
-    """Zeros, with each value back where MaxPoolingWithArgmax2D found it."""
+    """Zeros, with each value back where MaxPoolingWithArgmax2D or MaxPoolWithArgmax found it."""
 
     name = "MaxUnpooling2D"
     versions = (1,)
@@ -37,16 +42,25 @@ class MaxUnpooling2D(ShippedOp):
     def prepare(self, node: Node) -> UnpoolPlan:
         x, indices, y = self.operands(node, inputs=2)
         options = WindowOptions.parse(node.raw_options, POOL_FIELDS)
-        require_dtype(indices, "indices", "float32")
+        require_dtype(indices, "indices", "float32", "int32")
         require_shape(x, "input", "N", "H", "W", "C")
         require_shape(indices, "indices", *x.shape)
-        rows, columns = map(_undone_axis, x.shape[1:3], options.filter, options.strides)
+        is_flat = indices.dtype == np.int32
+        undo = partial(_undone_flat_axis, padding=options.padding) if is_flat else _undone_axis
+        rows, columns = map(undo, x.shape[1:3], options.filter, options.strides)
         y.resize((x.shape[0], rows.size, columns.size, x.shape[3]))
-        return UnpoolPlan(x.shape[0], rows, columns, x.shape[3])
+        return (FlatUnpoolPlan if is_flat else UnpoolPlan)(x.shape[0], rows, columns, x.shape[3])
 
     def eval(self, node: Node) -> None:
         values, indices = (tensor.data for tensor in node.inputs)
         y, rows, columns = node.outputs[0].data, node.plan.rows, node.plan.columns
+        y[...] = 0
+        if isinstance(node.plan, FlatUnpoolPlan):
+            images = y.reshape(len(y), rows.size * columns.size * y.shape[3])
+            outside = (indices < 0) | (indices >= images.shape[1])
+            _refuse(indices, outside, f"an image of the output, {list(y.shape[1:])}")
+            images[np.arange(len(y)).reshape(-1, 1, 1, 1), indices] = values
+            return
         cells = rows.filter * columns.filter
         _refuse(indices, ~((indices > -1) & (indices < cells)), f"its window of {cells} cells")
         row, column = np.divmod(indices.astype(np.int64), columns.filter)
@@ -55,13 +69,17 @@ class MaxUnpooling2D(ShippedOp):
         outside = (row < 0) | (row >= rows.size) | (column < 0) | (column >= columns.size)
         _refuse(indices, outside, f"the output, {list(y.shape)}")
         batch, _, _, channel = np.indices(values.shape, sparse=True)
-        y[...] = 0
         y[batch, row, column, channel] = values
 
 
 def _undone_axis(size: int, filter: int, stride: int) -> Axis:
     total = max(0, (size - 1) * stride + filter - size * filter)
     return Axis(size * filter, filter, stride, 1, total // 2, total - total // 2, output=size)
+
+
+def _undone_flat_axis(size: int, filter: int, stride: int, padding: Padding) -> Axis:
+    full = size * stride if padding == "SAME" else (size - 1) * stride + filter
+    return Axis(full, filter, stride, 1, 0, 0, output=size)
 
 
 def _refuse(indices: Array, bad: Array, place: str) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tflite_ext.ops.base import QUANTIZABLE
 from tflite_ext.ops.pool.base import Pool, float_mean, weighted_sums
-from tflite_ext.ops.pool.plan import PoolPlan, per_window
+from tflite_ext.ops.pool.plan import KERNEL_TYPES, PoolPlan, per_window
 from tflite_ext.ops.window import reduce_windows
 from tflite_ext.tensor import Array
 
@@ -20,7 +20,7 @@ class AveragePool(Pool):
     alias = "AvgPool"
     builtin = "AVERAGE_POOL_2D"
     kind = "average"
-    types = ("float16", "float32", *QUANTIZABLE)
+    types = (*KERNEL_TYPES, "float64")
     quantized_types = QUANTIZABLE
 
     def pool_floats(self, x: Array, plan: PoolPlan) -> Array:

@@ -12,9 +12,9 @@ from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized
 from tflite_ext.ops.fixed_point import Rescale
 from tflite_ext.ops.pool.faults import pool_fault
 from tflite_ext.ops.pool.options import OPTION_HELP, PoolOptions
-from tflite_ext.ops.pool.plan import PoolKind, PoolPlan, per_window
+from tflite_ext.ops.pool.plan import KERNEL_TYPES, PoolKind, PoolPlan, WidePoolPlan, per_window
 from tflite_ext.ops.pool.twin import lower_pool
-from tflite_ext.ops.window import reduce_windows
+from tflite_ext.ops.window import float16_sums, reduce_windows
 from tflite_ext.tensor import Array, Tensor
 
 MIN_OVERLAP = 25
@@ -32,19 +32,19 @@ class Pool(ShippedOp):
 
     def prepare(self, node: Node) -> PoolPlan:
         x, y = self.operands(node, inputs=1)
-        options = PoolOptions.parse(node.options)
-        rows, columns = options.axes(x.shape)
-        y.resize(options.output_shape(x.shape, (rows, columns)))
+        options = PoolOptions.parse(node.options, over_channels=True)
+        batches, (rows, columns), channels, output_shape = options.planes(x.shape)
+        y.resize(output_shape)
         rescale = Rescale.between(x, y, node.host) if is_quantized(x) else None
         low, high = clamp_bounds(options.activation, y)
         summed = self.kind != "max"
-        return PoolPlan(
+        return (PoolPlan if x.type_name in KERNEL_TYPES else WidePoolPlan)(
             kind=self.kind,
             dtype=x.dtype,
-            batches=x.shape[0] * x.shape[1] if options.channels_first else x.shape[0],
+            batches=batches,
             rows=rows,
             columns=columns,
-            channels=1 if options.channels_first else x.shape[3],
+            channels=channels,
             count_padding=summed and not options.exclude_padding,
             float16_sums=summed and x.dtype == np.float16 and not options.mixed_precision,
             zero_point=rescale.input_zero_point if rescale else 0,
@@ -58,9 +58,9 @@ class Pool(ShippedOp):
         x = node.inputs[0].data.reshape(plan.input_shape)
         with np.errstate(all="ignore"):
             if x.dtype.kind == "f":
-                pooled = self.pool_floats(x.astype(np.float32), plan)
+                pooled = self.pool_floats(x.astype(np.promote_types(x.dtype, np.float32)), plan)
             else:
-                pooled = self.pool_integers(x.astype(np.int64), plan)
+                pooled = self.pool_integers(x if x.itemsize == 8 else x.astype(np.int64), plan)
             y.data[...] = clamp(pooled, plan.low, plan.high).reshape(y.shape)
 
     def pool_floats(self, x: Array, plan: PoolPlan) -> Array:
@@ -81,25 +81,15 @@ class Pool(ShippedOp):
 
 
 def float_mean(x: Array, plan: PoolPlan) -> Array:
-    """Each window's float32 mean."""
+    """Each window's mean, in the type of `x`."""
     if plan.float16_sums:
-        sums = _float16_sums(x.astype(np.float16), plan).astype(np.float32)
+        sums = float16_sums(x, plan.axes).astype(np.float32)
     else:
         sums = reduce_windows(x, plan.axes, np.add, 0)
-    return np.asarray(sums / per_window(plan.divisors).astype(np.float32))
+    return np.asarray(sums / per_window(plan.divisors).astype(x.dtype))
 
 
 def weighted_sums(centred: Array, plan: PoolPlan) -> Array:
     """Each window's exact integer sum, times its float32 weight."""
     sums = reduce_windows(centred, plan.axes, np.add, 0)
     return np.asarray(sums.astype(np.float32) * per_window(plan.weights))
-
-
-def _float16_sums(x: Array, plan: PoolPlan) -> Array:
-    """Float16 rounds so coarsely that the order shows, so this goes cell by cell, row by row."""
-    sums = np.zeros((plan.batches, plan.rows.output, plan.columns.output, plan.channels), x.dtype)
-    for row, row_present in plan.rows.cells():
-        for column, column_present in plan.columns.cells():
-            present = per_window((row_present, column_present))
-            np.add(sums, x[:, row[:, None], column], out=sums, where=present)
-    return sums

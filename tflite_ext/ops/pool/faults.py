@@ -5,15 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from tflite_ext.contract import Node
-from tflite_ext.ops.activation import FLOAT_MAX, REAL_BOUNDS
+from tflite_ext.ops.activation import REAL_BOUNDS
+from tflite_ext.ops.base import QUANTIZABLE
 from tflite_ext.ops.faults import INT32_MAX, OVERFLOW, refusal_of, value_range
 
 
 def pool_fault(node: Node) -> str | None:
     x, plan = node.inputs[0], node.plan
     if x.dtype == np.float32:
+        # Outside XNNPACK it makes infinities finite, which is not worth taking every pool for.
         return None
-    if x.dtype == np.float16 or plan.kind == "l2":
+    if x.type_name not in QUANTIZABLE or plan.kind == "l2":
         return refusal_of(x)
     if plan.rescale is not None:
         return "stock ignores that the output's quantisation differs"
@@ -29,7 +31,7 @@ def pool_fault(node: Node) -> str | None:
 def _activation_fault(node: Node) -> str | None:
     y = node.outputs[0]
     activation = str(node.options.get("activation", "NONE")).upper()
-    bounds = [bound for bound in REAL_BOUNDS[activation] if abs(bound) != FLOAT_MAX]
+    bounds = [bound for bound in REAL_BOUNDS[activation] if np.isfinite(bound)]
     if not bounds:
         return None
     if y.quantization is None:

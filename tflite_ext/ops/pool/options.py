@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +34,11 @@ AXIS_NAMES = ("depth", "height", "width")
 
 @dataclass(frozen=True)
 class PoolOptions:
-    """Sequences have one entry for each spatial axis. A global pool has no `filter`."""
+    """A pool's checked options, from which its windows follow for any input shape.
+
+    Sequences have one entry for each spatial axis. A global pool has no `filter`. A
+    `channel_group` above 1 pools that many neighbouring channels, and no pixels.
+    """
 
     filter: Shape | None
     strides: Shape
@@ -44,15 +49,27 @@ class PoolOptions:
     channels_first: bool
     activation: str
     mixed_precision: bool
+    channel_group: int
 
     @classmethod
-    def parse(cls, options: Options, rank: int = 2, ignore: Collection[str] = ()) -> PoolOptions:
+    def parse(
+        cls,
+        options: Options,
+        rank: int = 2,
+        ignore: Collection[str] = (),
+        *,
+        over_channels: bool = False,
+    ) -> PoolOptions:
         """Read the options of a pool with `rank` spatial axes."""
         given = _in_our_spelling(options, ignore)
         layouts = LAYOUTS[rank]
         channels_first = (
             choice_option("layout", given.get("layout", layouts[0]), *layouts) != layouts[0]
         )
+
+        group = _channel_group(given, channels_first) if over_channels else 1
+        if group > 1:
+            given |= {"filter": 1, "strides": 1}
 
         def sizes(key: str) -> Shape:
             return _spatial_sizes(key, given.get(key, 1), rank, channels_first)
@@ -78,6 +95,7 @@ class PoolOptions:
             channels_first=channels_first,
             activation=choice_option("activation", given.get("activation", "NONE"), *REAL_BOUNDS),
             mixed_precision=flag("mixed_precision", True),
+            channel_group=group,
         )
 
     def axes(self, shape: Shape) -> tuple[Axis, ...]:
@@ -103,6 +121,39 @@ class PoolOptions:
     def output_shape(self, shape: Shape, axes: tuple[Axis, ...]) -> Shape:
         spatial = tuple(axis.output for axis in axes)
         return (*shape[:2], *spatial) if self.channels_first else (shape[0], *spatial, shape[-1])
+
+    def planes(self, shape: Shape) -> tuple[int, tuple[Axis, ...], int, Shape]:
+        """A 2-D pool as its plan has it: batches, axes and channels. Then the output's shape."""
+        axes = self.axes(shape)
+        if self.channel_group == 1:
+            first, last = (shape[0] * shape[1], 1) if self.channels_first else (shape[0], shape[3])
+            return first, axes, last, self.output_shape(shape, axes)
+        at, group = 1 if self.channels_first else 3, self.channel_group
+        if shape[at] % group:
+            raise OpError(f"the window has {group} channels; it must divide the {shape[at]} there")
+        axes = (
+            Axis.of("height", 1, 1, 1, VALID),
+            Axis.of("depth", shape[at], group, group, "SAME"),
+        )
+        output_shape = (*shape[:at], shape[at] // group, *shape[at + 1 :])
+        return math.prod(shape[:at]), axes, math.prod(shape[at + 1 :]), output_shape
+
+
+def _channel_group(given: Options, channels_first: bool) -> int:
+    """How many channels a window spans. As in TensorFlow, such windows tile the channels."""
+    window, at = given.get("filter"), 1 if channels_first else 3
+    if not isinstance(window, list | tuple) or len(window) != 4 or window[at] == 1:
+        return 1
+    group = integer_option("filter", window[at], minimum=1)
+    alone = [group if axis == at else 1 for axis in range(4)]
+    if [*window] != alone or given.get("strides") not in (alone, tuple(alone)):
+        raise OpError(
+            f"filter is {window!r} and strides is {given.get('strides', 1)!r}; to pool over "
+            f"channels both must be {alone}, or else their batch and channel entries must be 1"
+        )
+    if given.get("global"):
+        raise OpError("a global pool has one window, so it cannot pool over channels")
+    return group
 
 
 def _in_our_spelling(options: Options, ignore: Collection[str]) -> dict[str, Any]:

@@ -8,18 +8,21 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from tflite_ext.ops.base import QUANTIZABLE
 from tflite_ext.ops.fixed_point import Rescale
 from tflite_ext.ops.window import Axis
 from tflite_ext.tensor import Array, DType
 
 PoolKind: TypeAlias = Literal["max", "average", "l2"]
+KERNEL_TYPES = ("float16", "float32", *QUANTIZABLE)
 MAX_RATIO = 2.0**40  # saturates any nonzero sum, and its square stays finite in float32
 
 
 @dataclass(frozen=True)
 class PoolPlan:
-    """A pool over [batches, rows, columns, channels]. NCHW is N * C batches of one channel.
+    """A pool over [batches, rows, columns, channels].
 
+    NCHW is N * C batches of one channel, and a pool over channels has them as its columns.
     `low` and `high` clamp the result, in the output's stored values. `rescale` is None where
     stored values pass from input to output as they are; `zero_point` is the input's.
     """
@@ -65,6 +68,10 @@ class PoolPlan:
         gain = min(self.rescale.ratio, MAX_RATIO) ** (2 if self.kind == "l2" else 1)
         rows, columns = self.divisors
         return (gain / rows).astype(np.float32), (1 / columns).astype(np.float32)
+
+
+class WidePoolPlan(PoolPlan):
+    """A pool in one of TensorFlow's other types, which no backend has a kernel for."""
 
 
 def per_window(factors: tuple[Array, Array]) -> Array:

@@ -11,11 +11,10 @@ import numpy as np
 from tflite_ext.contract import Graph, Node
 from tflite_ext.errors import NoTwinError
 from tflite_ext.ops import twins
-from tflite_ext.ops.activation import FLOAT_MAX
 from tflite_ext.ops.pool.faults import pool_fault
 from tflite_ext.ops.pool.options import PoolOptions
-from tflite_ext.ops.pool.plan import PoolPlan, per_window
-from tflite_ext.ops.window import VALID, Axis
+from tflite_ext.ops.pool.plan import PoolPlan, WidePoolPlan, per_window
+from tflite_ext.ops.window import VALID, Axis, lowest_of
 from tflite_ext.tensor import Tensor
 
 BUILTINS = {"max": "MAX_POOL_2D", "average": "AVERAGE_POOL_2D", "l2": "L2_POOL_2D"}
@@ -24,19 +23,24 @@ MAX_SPREAD_ELEMENTS = 2**28
 
 def lower_pool(node: Node, graph: Graph) -> Tensor:
     plan: PoolPlan = node.plan
-    options = PoolOptions.parse(node.options)
+    options = PoolOptions.parse(node.options, over_channels=True)
     (x,), (y,) = node.inputs, node.outputs
     if plan.float16_sums:
         raise NoTwinError("no builtin keeps its sums in float16")
+    if isinstance(plan, WidePoolPlan):
+        raise NoTwinError(f"no builtin pools {x.type_name}")
+    over_channels = options.channel_group > 1
     scheme = _stock_padding(plan, options)
     # Where padding stays out of a divisor, the result needs a factor, which integers lack.
     reweighted = scheme is None and plan.kind != "max" and _has_partial_divisors(plan)
     through_float = reweighted or x.dtype.kind == "f" or pool_fault(node) is not None
     if through_float:
         x = twins.to_float(graph, x)
-    if options.channels_first:
+    if over_channels:
+        x = twins.reshape(graph, x, plan.input_shape)
+    elif options.channels_first:
         x = twins.transpose(graph, x, (0, 2, 3, 1))
-    if scheme is None or options.filter is None or options.ceil:
+    if scheme is None or options.filter is None or options.ceil or over_channels:
         graph.fix_shapes()
 
     strides = [axis.stride for axis in plan.axes]
@@ -64,13 +68,25 @@ def lower_pool(node: Node, graph: Graph) -> Tensor:
         factors = (np.sqrt(share) if plan.kind == "l2" else share).astype(np.float32)
         activation = {"fused_activation_function": options.activation}
         pooled = graph.builtin("MUL", [pooled, graph.constant(factors)], options=activation)
-    if options.channels_first:
+    if plan.kind == "l2" and plan.high == np.inf:
+        pooled = _with_infinities(graph, pooled)
+    if over_channels:
+        pooled = twins.reshape(graph, pooled, y.shape)
+    elif options.channels_first:
         pooled = twins.transpose(graph, pooled, (0, 3, 1, 2))
     if through_float and y.dtype.kind != "f" and y.quantization is None and plan.kind != "max":
         graph.approximate()
         # tflite-runtime's reference kernels lack ROUND.
         pooled = graph.builtin("FLOOR", [graph.builtin("ADD", [pooled, graph.constant(0.5)])])
     return twins.from_float(graph, pooled, y) if through_float else pooled
+
+
+def _with_infinities(graph: Graph, roots: Tensor) -> Tensor:
+    """L2_POOL_2D clamps to the largest float on every kernel set. No finite root is that large."""
+    largest = graph.constant(np.finfo(np.float32).max)
+    was_clamped = graph.builtin("GREATER_EQUAL", [roots, largest], graph.tensor(roots.shape, bool))
+    inputs = [was_clamped, graph.constant(np.float32(np.inf)), roots]
+    return graph.builtin("SELECT_V2", inputs, twins.like(graph, roots))
 
 
 def _stock_padding(plan: PoolPlan, options: PoolOptions) -> str | None:
@@ -107,7 +123,7 @@ def _padded(graph: Graph, x: Tensor, plan: PoolPlan) -> Tensor:
     if plan.kind != "max":
         neutral: float = 0 if x.dtype.kind == "f" else plan.zero_point
     else:
-        neutral = -FLOAT_MAX if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+        neutral = lowest_of(x.dtype)
     value = graph.constant(np.array(neutral, x.dtype), x.quantization)
     padded = _bounded(graph, x, (np.array(x.shape) + pads.sum(axis=1)).tolist())
     return graph.builtin("PADV2", [x, twins.integers(graph, pads), value], padded)

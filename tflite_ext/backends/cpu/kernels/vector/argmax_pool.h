@@ -29,7 +29,7 @@ static void argmax_rows(const Call *call, Share share) {
       int64_t corner =
           rows_skipped * p.columns.filter + left - (j * p.columns.stride - p.columns.before);
       for (int64_t c = 0; c < p.channels; c += LANES_32) {
-        f32v best = splat_f32(-FLT_MAX), index = {0};
+        f32v best = splat_f32(-INFINITY), index = {0};
         for (int64_t u = 0; u < rows; u++)
           for (int64_t v = 0; v < columns; v++) {
             const float *cell = top + u * row_length + (left + v) * p.channels + c;

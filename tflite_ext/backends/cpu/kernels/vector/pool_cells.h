@@ -26,7 +26,7 @@ INLINE Vector splat_as(double value, Type type) {
 
 INLINE Vector empty_total(Reduction r) {
   if (r.kind != MAX || r.total == U8) return (Vector){0};
-  return splat_as(r.total == F32 ? -FLT_MAX : r.total == I16 ? INT16_MIN : INT8_MIN, r.total);
+  return splat_as(r.total == F32 ? -INFINITY : r.total == I16 ? INT16_MIN : INT8_MIN, r.total);
 }
 
 INLINE f32v rounded_step(f32v v, Reduction r) {

@@ -10,7 +10,7 @@ from tflite_ext.contract import Node
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.pool.options import PoolOptions
-from tflite_ext.ops.window import Axis, greater_of, reduce_windows
+from tflite_ext.ops.window import Axis, float16_sums, greater_of, reduce_windows
 from tflite_ext.tensor import Array
 
 WINDOW_HELP = {
@@ -20,6 +20,8 @@ WINDOW_HELP = {
 
 
 class Pool3D(ShippedOp):
+    """A 3-D pool. A subclass says how each window becomes one value."""
+
     types = ("float16", "float32", "float64")
     option_help = WINDOW_HELP | {"data_format": '"NDHWC" (default) or "NCDHW"'}
 
@@ -36,10 +38,7 @@ class Pool3D(ShippedOp):
         if options.channels_first:
             x, y = np.moveaxis(x, 1, -1), np.moveaxis(y, 1, -1)
         with np.errstate(all="ignore"):
-            pooled = self.pool(x.astype(np.promote_types(x.dtype, np.float32)), axes, options)
-            if options.activation != "NONE":
-                pooled = clamp(pooled, *REAL_BOUNDS[options.activation])
-            y[...] = pooled
+            y[...] = clamp(self.pool(x, axes, options), *REAL_BOUNDS[options.activation])
 
     def pool(self, x: Array, axes: tuple[Axis, ...], options: PoolOptions) -> Array:
         raise NotImplementedError
@@ -61,5 +60,10 @@ class AvgPool3D(Pool3D):
 
     def pool(self, x: Array, axes: tuple[Axis, ...], options: PoolOptions) -> Array:
         counts = [axis.count if options.exclude_padding else axis.padded_count for axis in axes]
-        divisors = functools.reduce(np.multiply.outer, counts)[..., None].astype(x.dtype)
-        return np.asarray(reduce_windows(x, axes, np.add, 0) / divisors)
+        divisors = functools.reduce(np.multiply.outer, counts)[..., None]
+        wide = np.promote_types(x.dtype, np.float32)
+        if x.dtype == np.float16 and not options.mixed_precision:
+            sums = float16_sums(x, axes)
+        else:
+            sums = reduce_windows(x.astype(wide), axes, np.add, 0)
+        return np.asarray(sums / divisors.astype(wide))

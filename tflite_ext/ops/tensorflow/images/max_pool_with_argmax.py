@@ -6,7 +6,8 @@ from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
 from tflite_ext.ops.base import ShippedOp, flag_option, require_dtype
 from tflite_ext.ops.pool.options import PoolOptions
-from tflite_ext.ops.tensorflow.pool_3d import WINDOW_HELP
+from tflite_ext.ops.tensorflow.images.pool_3d import WINDOW_HELP
+from tflite_ext.ops.tensorflow.types import REALS
 from tflite_ext.ops.window import Axis, window_argmax
 
 
@@ -14,7 +15,7 @@ class MaxPoolWithArgmax(ShippedOp):
     """Each window's first maximum, and its flattened index (row * W + column) * C + channel."""
 
     name = "MaxPoolWithArgmax"
-    types = ("float16", "float32", "float64")
+    types = REALS
     option_help = WINDOW_HELP | {"include_batch_in_index": "true adds batch * H * W * C"}
 
     def prepare(self, node: Node) -> tuple[tuple[Axis, ...], bool]:

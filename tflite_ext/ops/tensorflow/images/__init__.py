@@ -1,0 +1,1 @@
+"""Images: convolutions, patches, resizing, cropping, box suppression and pools."""
