@@ -29,7 +29,7 @@ def _show(facts: Document, _: CommonFlags) -> None:
             if any(lines):
                 field(f" {label}", *lines)
         click.echo()
-    field("cpu", facts["instruction_set"] or "not built: there was no C compiler at install")
+    field("cpu", facts["instruction_set"] or "the native kernels are not built for this machine")
     devices = [
         f"{d['index']}: {d['name']} ({d['kind']}, {d['platform']})" for d in facts["devices"]
     ]

@@ -11,5 +11,5 @@ LIBRARY_PATH = Path(__file__).with_name("libkernels.so")
 
 @functools.cache
 def load() -> ctypes.CDLL | None:
-    """None where the package was installed without a C compiler."""
+    """None on a processor other than x86-64 or AArch64, or after an install with no compiler."""
     return ctypes.CDLL(str(LIBRARY_PATH)) if LIBRARY_PATH.exists() else None
