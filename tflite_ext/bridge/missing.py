@@ -1,114 +1,125 @@
-"""One message for all the custom ops that a model lacks, with a stub to start each from."""
+"""One message for all the custom ops that a model lacks, with only the remedies that can work."""
 
 from __future__ import annotations
 
-import keyword
-import re
+import contextlib
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tflite_ext.bridge.placement import place_custom
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.contract import Node
+from tflite_ext.bridge.stubs import stub_file
+from tflite_ext.contract import Node, Options
 from tflite_ext.errors import MissingOpsError, OpError, printable
-from tflite_ext.tensor import Tensor
+from tflite_ext.tensor import HANDLE_TYPES
 
-NEEDS_DELEGATE = {
-    "edgetpu-custom-op": "The model is compiled for a Coral Edge TPU. Pass its delegate: "
-    'experimental_delegates=[load_delegate("libedgetpu.so.1")], or use the uncompiled model.',
-    "ethos-u": "The model is compiled for an Arm Ethos-U. Pass that NPU's delegate in "
-    "experimental_delegates, or use the model from before Vela.",
+WIDTH = 79
+STUBS_INTRODUCTION = "Fill in these stubs, then pass them with `ops`:"
+
+
+def _compiled_for(hardware: str, tool: str, how: str = "") -> str:
+    return (
+        f"The model is compiled for {hardware}, and the node is a program for it. Pass that "
+        f"hardware's delegate in experimental_delegates{how}, or use the model from before {tool}."
+    )
+
+
+HARDWARE = {
+    "edgetpu-custom-op": _compiled_for(
+        "a Coral Edge TPU", "edgetpu_compiler", ', as load_delegate("libedgetpu.so.1")'
+    ),
+    "ethos-u": _compiled_for("an Arm Ethos-U NPU", "Vela"),
+    "NeutronGraph": _compiled_for("an NXP Neutron NPU", "neutron-converter"),
+    "vsi-npu": _compiled_for("a VeriSilicon NPU", "it was compiled"),
+    "DISPATCH_OP": "The model is compiled for an NPU, and the node is a program for it. Run it on "
+    "that device with LiteRT's CompiledModel, or use the model from before it was compiled.",
 }
-LONGEST_DEFAULT = 60
+TF1_CONTROL_FLOW = ("Enter", "Exit", "Switch", "Merge", "NextIteration", "LoopCond")
+TF1_REMEDY = (
+    "This is TensorFlow 1 control flow, which no TFLite runtime can schedule. Call "
+    "tf.compat.v1.enable_control_flow_v2() before building the graph, or export it from "
+    "TensorFlow 2, and convert it again: its loops and branches then become WHILE and IF."
+)
+FUNCTION_ATTRIBUTES = ("f", "body", "then_branch", "branches", "predicate")
+FUNCTION_REMEDY = (
+    "The node calls a TensorFlow function whose body is not in the model. Move that work, such as "
+    "a tf.data pipeline, out of the exported function, and convert the model again."
+)
+STOCK_RESOURCE_REMEDY = (
+    "The node reads a variable or hash table of the runtime's own, which only builtins can look "
+    "inside. Convert the model again with its variables frozen, or have it read the variable "
+    "first and work on the value."
+)
 
 
-def missing_ops_error(nodes: Sequence[Node], settings: Settings | None) -> MissingOpsError:
+def missing_ops_error(
+    nodes: Sequence[Node], settings: Settings | None, stock_resources: Collection[Node] = ()
+) -> MissingOpsError:
+    """`stock_resources` are those of the nodes that read a variable or hash table of stock's."""
     kinds: defaultdict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         kinds[node.name].append(node)
     lines = [f"the model needs {len(kinds)} custom op(s) that nothing implements:"]
+    lines += [_summary(uses, settings) for uses in kinds.values()]
+
+    hopeless: defaultdict[str, list[str]] = defaultdict(list)
+    writable = []
     for name, uses in kinds.items():
-        version = uses[0].version
-        line = f"  {printable(name)}: {len(uses)} node(s), first {uses[0].place}"
-        if settings and settings.resolver.find(name, None):
-            reason = place_custom(name, version, False, settings).reason
-            line += f"; it is version {version}, and {reason}"
-        lines.append(line)
-    for name in kinds.keys() & NEEDS_DELEGATE.keys():
-        lines += ["", textwrap.fill(f"{name}: {NEEDS_DELEGATE[name]}", 79)]
-    if writable := [uses for name, uses in kinds.items() if name not in NEEDS_DELEGATE]:
-        lines += [
-            "",
-            "Fill in these stubs, then pass them with `ops`:",
-            "",
-            "import numpy as np",
-            "import tflite_ext",
-        ]
-        taken = {"np", "tflite_ext"}
-        for uses in writable:
-            lines += ["", "", *_stub(uses, taken)]
+        obstacles = (_obstacle(node, node in stock_resources) for node in uses)
+        if obstacle := next(filter(None, obstacles), None):
+            hopeless[obstacle].append(name)
+        else:
+            writable.append(uses)
+    for obstacle, names in hopeless.items():
+        lines += _paragraph(f"{_listed(names)}: {obstacle}")
+    if writable and TF1_REMEDY not in hopeless:  # its remedy changes the other ops too
+        lines += ["", STUBS_INTRODUCTION, "", *stub_file(writable)]
     return MissingOpsError("\n".join(lines), tuple(kinds))
 
 
-def _stub(uses: list[Node], taken: set[str]) -> list[str]:
-    """Text from the model enters only through `ascii()`, or as a checked identifier."""
-    node = max(uses, key=lambda use: len(use.inputs))
-    count, fewest = len(node.inputs), min(len(use.inputs) for use in uses)
-    inputs = ["x"] if count == 1 else [f"x{position}" for position in range(count)]
-    options, notes = _option_parameters(node, inputs)
-    parameters = [*inputs[:fewest], *(f"{name}=None" for name in inputs[fewest:]), *options]
-    name = node.name.removeprefix("Flex") or node.name
-    head = f"def {_function_name(name, taken)}("
-    signature = [f"{head}{', '.join(parameters)}):"]
-    if len(signature[0]) > 79:
-        signature = [head, *(f"    {parameter}," for parameter in parameters), "):"]
-    return [
-        f"@tflite_ext.op({name!a})",
-        *signature,
-        *(
-            f"    # {x}: {_described(tensor)}"
-            for x, tensor in zip(inputs, node.inputs, strict=True)
-        ),
-        *(f"    # {note}" for note in notes),
-        *(f"    # returns {_described(tensor)}" for tensor in node.outputs),
-        "    raise NotImplementedError",
-    ]
+def _summary(uses: Sequence[Node], settings: Settings | None) -> str:
+    name, version = uses[0].name, uses[0].version
+    line = f"  {printable(name)}: {len(uses)} node(s), first {uses[0].place}"
+    if settings and settings.resolver.find(name, None):
+        reason = place_custom(name, version, False, settings).reason
+        line += f"; it is version {version}, and {reason}"
+    return line
 
 
-def _option_parameters(node: Node, inputs: list[str]) -> tuple[list[str], list[str]]:
-    try:
-        options = node.options
-    except OpError:
-        return ["*", "node"], [f"node.raw_options: {node.raw_options[:24]!a}"]
-    parameters, notes, rest = [], [], []
-    for key, value in options.items():
-        text = ascii(value)
-        if not _is_identifier(key) or key in (*inputs, "node", "np", "options"):
-            rest = ["**options"]
-            notes.append(f"options[{key!a}]: {textwrap.shorten(text, LONGEST_DEFAULT)}")
-        elif len(text) > LONGEST_DEFAULT or re.search(r"\b(nan|inf)\b", text):
-            parameters.append(key)
-            notes.append(f"{key}: {text[:LONGEST_DEFAULT]}...")
-        elif not key.startswith("_"):
-            parameters.append(f"{key}={text}")
-    return (["*", *parameters] if parameters else []) + rest, notes
+def _obstacle(node: Node, reads_stock_resource: bool) -> str | None:
+    """Why no function could do this node's work, and what to do instead."""
+    if node.name in HARDWARE:
+        return HARDWARE[node.name]
+    if node.name.removeprefix("Flex").removeprefix("Ref") in TF1_CONTROL_FLOW and _is_tf1(node):
+        return TF1_REMEDY
+    if node.name.startswith("Flex") and _options(node).keys() & set(FUNCTION_ATTRIBUTES):
+        return FUNCTION_REMEDY
+    if reads_stock_resource:
+        return STOCK_RESOURCE_REMEDY
+    for tensor in filter(None, (*node.inputs, *node.outputs)):
+        if tensor.dtype.hasobject and tensor.type_name not in ("string", *HANDLE_TYPES):
+            return (
+                f"The node has a tensor of {tensor.type_name}, a type that NumPy lacks, so no "
+                "Python op can take it. Convert the model again with another type at this node."
+            )
+    return None
 
 
-def _function_name(op_name: str, taken: set[str]) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", op_name).strip("_").lower()
-    name = words if _is_identifier(words) else f"op_{words}"
-    while name in taken:
-        name += "_"
-    taken.add(name)
-    return name
+def _is_tf1(node: Node) -> bool:
+    """A user's own op may be called Merge or Switch too, but then it has no type attribute."""
+    return node.name.startswith("Flex") or node.name == "LoopCond" or "T" in _options(node)
 
 
-def _is_identifier(text: str) -> bool:
-    return text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
+def _options(node: Node) -> Options:
+    with contextlib.suppress(OpError):  # a raw struct
+        return node.options
+    return {}
 
 
-def _described(tensor: Tensor | None) -> str:
-    if tensor is None:
-        return "left out, so None"
-    return repr(tensor) if tensor.shape else f"{tensor.type_name}, a scalar or of undeclared shape"
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(printable, names))
+
+
+def _paragraph(text: str) -> list[str]:
+    return ["", *textwrap.wrap(text, WIDTH, break_long_words=False, break_on_hyphens=False)]
