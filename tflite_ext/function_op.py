@@ -12,7 +12,8 @@ import numpy as np
 
 from tflite_ext.contract import Graph, Node, Op
 from tflite_ext.errors import Notice, OpError, UsageError
-from tflite_ext.tensor import Tensor
+from tflite_ext.tensor import HANDLE_TYPES, Array, Tensor
+from tflite_ext.text import as_text
 
 Function = Callable[..., Any]
 BY_RULE = "its shape rule says {}"
@@ -35,6 +36,9 @@ def op(
     Keyword-only parameters receive the node's options; one called `node` receives the node.
     `shape` is called like the function but with the inputs' shapes, and returns the output's
     shape or a list of them. `lower` is `Op.lower` as a function of the node and the graph.
+
+    Text comes as an object array of `bytes`. For a scalar variant or resource tensor, the function
+    gets or returns the Python object that the tensor carries.
     """
     if not isinstance(name, str):
         raise UsageError('@op needs the name that models use, as in @op("Sinh")')
@@ -42,7 +46,7 @@ def op(
 
 
 class FunctionOp(Op):
-    """Calling it calls the function."""
+    """The op that `@op` makes of a function. It can still be called as that function."""
 
     def __init__(
         self,
@@ -64,8 +68,10 @@ class FunctionOp(Op):
 
     def prepare(self, node: Node) -> None:
         self._bound = _bind(self._function, node)
+        tensors = (*node.inputs, *node.outputs)
+        self._has_objects = any(t and t.dtype.hasobject for t in tensors)
         is_pair = len(node.inputs) == len(node.outputs) == 1 and node.inputs[0] is not None
-        self._pair: Any = (*node.inputs, *node.outputs) if is_pair else None
+        self._pair: Any = tensors if is_pair and not self._has_objects else None
         self._expectation = BY_RULE if self._shape_rule else BY_MODEL
         if self._shape_rule:
             self._apply_shape_rule(self._shape_rule, node)
@@ -73,14 +79,18 @@ class FunctionOp(Op):
         as_declared = all(x is None or x.shape == x.declared_shape for x in node.inputs)
         for y in node.outputs:
             # A file cannot tell a scalar from a shape that the converter did not know.
-            if as_declared and y.shape_signature and -1 not in y.shape_signature:
+            is_declared = as_declared and y.shape_signature and -1 not in y.shape_signature
+            if is_declared or _carries_one_object(y):
                 y.resize(y.declared_shape)
             else:
                 y.mark_dynamic()
 
     def eval(self, node: Node) -> None:
         if self._pair is None:
-            self._store(self._bound(*[x and x.data for x in node.inputs]), node.outputs)
+            if self._has_objects:
+                self._eval_with_objects(node)
+            else:
+                self._store(self._bound(*[x and x.data for x in node.inputs]), node.outputs)
             return
         # One input and one output is the common case, and on small arrays each lookup shows.
         x, y = self._pair
@@ -97,6 +107,17 @@ class FunctionOp(Op):
     def _has_lowering(self) -> bool:
         return self._lowering is not None
 
+    def _eval_with_objects(self, node: Node) -> None:
+        results = self._bound(
+            *[x and (x.data[()] if _carries_one_object(x) else x.data) for x in node.inputs]
+        )
+        if len(node.outputs) == 1:
+            (y,) = node.outputs
+            # Here a list is a value, and not the outputs. A variant may carry a tuple or None too.
+            if _carries_one_object(y) or (y.dtype.hasobject and isinstance(results, list)):
+                results = (results,)
+        self._store(results, node.outputs)
+
     def _apply_shape_rule(self, rule: Function, node: Node) -> None:
         shapes = _bind(rule, node)(*[x and x.shape for x in node.inputs])
         if len(node.outputs) == 1 and all(np.ndim(size) == 0 for size in shapes):
@@ -112,7 +133,7 @@ class FunctionOp(Op):
         if len(results) != len(outputs):
             raise OpError(f"returned {len(results)} value(s) for {len(outputs)} output(s)")
         for position, (result, y) in enumerate(zip(results, outputs, strict=True)):
-            value = np.asarray(result)
+            value = _objects(result, y, position) if y.dtype.hasobject else np.asarray(result)
             if value.dtype != y.dtype:
                 raise OpError(
                     f"returned {value.dtype} for output {position}, which is {y.dtype}; "
@@ -126,6 +147,20 @@ class FunctionOp(Op):
                     )
                 y.resize(value.shape)
             y.data[...] = value
+
+
+def _carries_one_object(tensor: Tensor) -> bool:
+    return tensor.type_name in HANDLE_TYPES and not tensor.shape
+
+
+def _objects(result: Any, y: Tensor, position: int) -> Array:
+    """A function's result for a text, variant or resource output, as an object array."""
+    if y.type_name == "string":
+        try:
+            return as_text(result)
+        except TypeError as error:
+            raise OpError(f"output {position} is text, and {error}") from None
+    return np.fromiter([result], object).reshape(()) if not y.shape else np.asarray(result, object)
 
 
 def _bind(function: Function, node: Node) -> Function:

@@ -19,8 +19,11 @@ Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+HANDLE_TYPES = ("resource", "variant")
+"""The tensor types whose items are any Python objects."""
+
 OBJECT_TYPES = (
-    *("string", "resource", "variant"),
+    *("string", *HANDLE_TYPES),
     *("bfloat16", "int4", "uint4", "int2", "float8_e4m3fn", "float8_e5m2", "unknown"),
 )
 """The tensor types that NumPy lacks."""
@@ -128,7 +131,9 @@ class Tensor:
     tensor owns its data, which lets an op run with no interpreter at all.
 
     `type_name` is the model's name for the type, such as "int8" or "string". `dtype` is NumPy's
-    form of it, which is `object` for each type that NumPy lacks.
+    form of it, which is `object` for each type that NumPy lacks. The items of a "string" tensor
+    are `bytes`. Those of a "variant" or "resource" are any Python objects; such a tensor is nearly
+    always a scalar, so `data[()]` reads or writes its one object.
 
     `declared_shape` is the shape in the model file, and `shape_signature` is the same with -1 for
     each dimension that the file calls dynamic.
@@ -168,7 +173,7 @@ class Tensor:
     def data(self) -> Array:
         """The values: in Eval, or at any time for a constant. Inputs are read-only."""
         if self._data is None:
-            self._data = np.zeros(self.shape, self.dtype)
+            self._data = (np.empty if self.dtype.hasobject else np.zeros)(self.shape, self.dtype)
         return self._data
 
     def resize(self, shape: Iterable[int]) -> None:

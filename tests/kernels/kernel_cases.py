@@ -11,6 +11,7 @@ from tflite_ext import ops
 from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
 from tflite_ext.ops.table import Table, TablePlan, every_value
+from tflite_ext.ops.tensorflow.lists.set_item import Journal
 from tflite_ext.tensor import Quantization, Tensor
 
 QUANTIZED = ("int8", "uint8", "int16")
@@ -317,7 +318,23 @@ def table_cases(dice):
         yield Case(node, dice.pick(1, 3), 0)
 
 
+def set_item_cases(dice):
+    """A step that the kernel takes by itself: it answers with the next handle."""
+
+    class Unused(Journal):
+        kernels = Journal.kernels
+        progress = property(lambda _: np.zeros(2, np.int32), lambda *_: None)
+
+    for shape in [(), (0,), (3, 5)]:
+        inputs = [holding(np.int32(-512)), holding(np.int32(7)), dice.tensor(shape)]
+        node = Node("TensorListSetItem", inputs, [holding(np.int32(-511))])
+        items = np.empty((1, *shape), np.float32)
+        node.plan = Unused(np.empty(1, np.int32), items, False, np.int32([-512, 7]))
+        yield Case(node, 1, 0)
+
+
 FAMILIES = {
+    "set_item": set_item_cases,
     "abs_neg": abs_neg_cases,
     "prelu": prelu_cases,
     "every_pair": every_pair_cases,

@@ -18,11 +18,13 @@ import numpy as np
 from tflite_ext.backends.base import Backend, Launch, Site
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.handles import Handles
 from tflite_ext.bridge.abi.live_tensor import EVAL, IDLE, PREPARE, LiveTensor, Scope
 from tflite_ext.bridge.abi.node import LiveNode
+from tflite_ext.bridge.abi.object_tensors import ObjectTensor, converted, live_tensor
 from tflite_ext.bridge.abi.structs import address_of
 from tflite_ext.bridge.callbacks import guarded
-from tflite_ext.bridge.native import NativeCall, as_kernel
+from tflite_ext.bridge.native import NativeCall, as_kernel, require_plain_arrays
 from tflite_ext.bridge.placement import Placement
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.contract import Kernel, Node, Op, node_label
@@ -47,6 +49,7 @@ class Shared:
     backends: list[Backend] = field(default_factory=list)
     errors: list[BaseException] = field(default_factory=list)
     """Kept by callbacks, for the guard to raise from the user's call."""
+    handles: Handles = field(default_factory=Handles)
     kept_views: list[tuple[str, weakref.ref[Array]]] = field(default_factory=list)
 
 
@@ -75,7 +78,7 @@ class Driver:
         self._binding = structs.Binding()
         self._shared = shared
         self._is_private = is_private
-        self._scope = Scope(live.graph, shared.owner)
+        self._scope = Scope(live.graph, shared.owner, shared.handles)
         self._loops = [
             guarded(self._prepare, functools.partial(self._keep, "Prepare")),
             guarded(self._evaluate, functools.partial(self._keep, "Eval")),
@@ -87,6 +90,7 @@ class Driver:
         self._run: Callable[[Node], object]
         self._around: Around | None = None
         self._moving: list[LiveTensor] = []
+        self._converted: list[ObjectTensor] = []
         self._addresses = np.full(len(live.inputs) + len(live.outputs), UNMAPPED, np.intp)
         self._binding.addresses = self._addresses.ctypes.data
 
@@ -115,7 +119,13 @@ class Driver:
         """Whether later nodes may learn their shapes only during a run."""
         if self.node is None:
             return not (is_shipped(self.source) and getattr(self.source, "sizes_in_prepare", False))
-        return any(y.is_dynamic for y in self.node.outputs)
+        return any(y.is_dynamic for y in self.node.outputs) or self._has_dynamic_objects()
+
+    def _has_dynamic_objects(self) -> bool:
+        """The runtime allocates these only as they are written."""
+        assert self.node
+        variants = self.live.graph.variants
+        return any(y.dtype.hasobject and y.index not in variants for y in self.node.outputs)
 
     def install(self) -> None:
         if self.live.graph.file is None:
@@ -204,12 +214,13 @@ class Driver:
             self.live.graph.resize(output.index, output.shape)
 
     def _live_node(self) -> Node:
-        node = self.live.described(self.source.name, LiveTensor)
+        node = self.live.described(self.source.name, live_tensor)
         tensors: list[Any] = [*node.inputs, *node.outputs]
         for position, tensor in enumerate(tensors):
             if tensor is not None:
                 tensor.attach(self._scope, is_output=position >= len(node.inputs))
-        self._moving = [t for t in tensors if t and not t.is_constant]
+        self._moving = [t for t in tensors if t and t.is_view and not t.is_constant]
+        self._converted = converted(tensors)
         return node
 
     def _bind(self, backend: str | None, kernel: Kernel | Launch | None) -> None:
@@ -217,10 +228,11 @@ class Driver:
         if backend is None:
             self.provider = None
         elif isinstance(kernel, Kernel):
-            assert self.node
+            assert self.node and self.op
             self._native = native = NativeCall(kernel, self.node)
             self._binding.params, self._binding.bytes = native.params, native.bytes
-            self._run = self._call_native
+            # A kernel that works on handles leaves some steps to the op's own Eval.
+            self._run = self.op.eval if self._converted else self._call_native
         else:
             assert self.op
             self._run = self.op.eval if kernel is None else functools.partial(_launch, kernel)
@@ -231,9 +243,10 @@ class Driver:
     def _choose_kernel(self, op: Op, node: Node) -> tuple[str, Kernel | Launch | None]:
         backends = self._shared.backends
         if own := as_kernel(node.plan):
+            require_plain_arrays(node)
             return ("numpy", None) if op._has_eval() and not backends else ("cpu", own)
         # A subclass that changes `eval` must not get the kernel of the op that it changed.
-        if op._accepts_kernels():
+        if op._accepts_kernels() and not self._has_dynamic_objects():
             site = self._site(node)
             for backend in backends:
                 if (kernel := backend.kernel(node.plan, site)) is not None:
@@ -268,8 +281,12 @@ class Driver:
                 self._around(node, functools.partial(self._run, node))
             else:
                 self._run(node)
+            for objects in self._converted:
+                objects.store()
         finally:
             scope.phase = IDLE
+            for objects in self._converted:
+                objects.forget()
         for tensor in self._moving:
             if getrefcount(tensor._data) > 2:
                 self._refuse_kept_views()

@@ -9,7 +9,9 @@ from typing import Any
 from tflite_ext.backends import open_backends
 from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.abi.graph import LiveGraph
+from tflite_ext.bridge.abi.handles import retype_variants
 from tflite_ext.bridge.abi.node import LiveNode
+from tflite_ext.bridge.abi.structs import VARIANT
 from tflite_ext.bridge.driver import Driver, Shared
 from tflite_ext.bridge.leftovers import Leftovers
 from tflite_ext.bridge.offers import Offers
@@ -183,6 +185,8 @@ class Extension:
                 "a node must be taken back from XNNPACK, which would drop your own delegate too; "
                 'extend the interpreter before allocate_tensors(), with builtins="all"'
             )
+        if any(live.is_custom and _has_variant(live) for live, _ in claims):
+            retype_variants(self.offers.graphs.values())
         for live, placement in claims:
             self.taken.take(live, placement)
             self._placements[live.key] = placement
@@ -215,6 +219,11 @@ class Extension:
         """A node that cannot run has no true output shape, which may be why a later one failed."""
         stuck = (driver for driver in self.taken.drivers.values() if driver.too_small)
         return next((OpError(f"{driver.label}: {driver.too_small}") for driver in stuck), None)
+
+
+def _has_variant(live: LiveNode) -> bool:
+    indices = (index for index in (*live.inputs, *live.outputs) if index >= 0)
+    return any(live.graph.tensor_struct(index).type == VARIANT for index in indices)
 
 
 def _for_op(live: LiveNode, op_name: str) -> Node:

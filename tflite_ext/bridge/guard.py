@@ -47,6 +47,7 @@ class Guard:
         self._wrapper = wrapper
         self._invoke = wrapper.Invoke
         self._errors = extension.shared.errors
+        self._handles = extension.shared.handles
         self._kept_views = extension.shared.kept_views
         self._allocated: set[tuple[int, ...]] = set()
 
@@ -93,6 +94,9 @@ class Guard:
             return self._invoke(*subgraph)
         except (RuntimeError, ValueError) as error:
             failure = error
+        finally:
+            if self._handles:
+                self._handles.clear()
         raise self._explained(failure)
 
     def _shape(self, index: int, subgraph: int) -> Any:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.bridge.abi.handles import HANDLE_BYTES
 from tflite_ext.bridge.abi.structs import KernelFunction, address_of
 from tflite_ext.contract import Kernel, Node
 from tflite_ext.errors import OpError
+from tflite_ext.tensor import Tensor
 
 
 def as_kernel(prepared: object) -> Kernel | None:
@@ -22,6 +24,12 @@ def as_kernel(prepared: object) -> Kernel | None:
     return Kernel(prepared) if is_function else None
 
 
+def require_plain_arrays(node: Node) -> None:
+    for tensor in filter(None, (*node.inputs, *node.outputs)):
+        if tensor.dtype.hasobject:
+            raise OpError(f"a native kernel cannot take {tensor!r}; give the op an eval instead")
+
+
 class NativeCall:
     """Owns everything that the addresses point to."""
 
@@ -30,7 +38,7 @@ class NativeCall:
         counts = np.array([tensor.size if tensor else 0 for tensor in tensors], np.int64)
         self._kernel = kernel
         self._params = counts if kernel.params is None else kernel.params
-        self._bytes = np.array([t.size * t.dtype.itemsize if t else 0 for t in tensors], np.uintp)
+        self._bytes = np.array([_stored_bytes(t) if t else 0 for t in tensors], np.uintp)
         self.function = _function_address(kernel.function)
         self.params = _params_address(self._params)
         self.bytes = self._bytes.ctypes.data
@@ -43,6 +51,10 @@ class NativeCall:
         )
         function = KernelFunction(self.function)
         return int(function(inputs.ctypes.data, outputs.ctypes.data, self.params))
+
+
+def _stored_bytes(tensor: Tensor) -> int:
+    return tensor.size * (HANDLE_BYTES if tensor.type_name == "variant" else tensor.dtype.itemsize)
 
 
 def _function_address(function: Any) -> int:

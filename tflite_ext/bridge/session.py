@@ -21,6 +21,7 @@ from tflite_ext.errors import Error, ModelError, RunError, UsageError
 from tflite_ext.model.entry import Entry
 from tflite_ext.resolver import OpResolver
 from tflite_ext.tensor import Array
+from tflite_ext.text import fixed_width, for_stock
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ class Session:
         self.allocate([array.shape for array in inputs])
         for port, array in zip(self.entry.inputs, inputs, strict=True):
             if array.size:
-                self._native.SetTensor(port.index, array, self.entry.subgraph)
+                value = for_stock(array) if port.type_name == "string" else array
+                self._native.SetTensor(port.index, value, self.entry.subgraph)
 
     def invoke(self) -> None:
         try:
@@ -134,7 +136,7 @@ class Session:
             value = np.asarray(self._native.GetTensor(index, self.entry.subgraph))
         except (RuntimeError, ValueError, MemoryError) as error:
             raise self._ours(error, RunError, "cannot give an output of") from None
-        return value.astype(bytes) if value.dtype.hasobject else value
+        return fixed_width(value) if value.dtype.hasobject else value
 
     def _open(self) -> Any:
         model, setup = self.entry.model, self.setup

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -17,6 +18,7 @@ from tflite_ext.errors import RunError
 from tflite_ext.hosts import Profile
 from tflite_ext.model.schema import ModelDef
 from tflite_ext.tensor import Array, Quantization, Shape, Tensor
+from tflite_ext.text import unpack_text
 
 TENSOR_SIZE = ctypes.sizeof(TfLiteTensor)
 
@@ -35,6 +37,8 @@ class LiveGraph:
         self.number = number
         self.profile = profile
         self.context = structs.TfLiteContext.from_address(address)
+        self.variants: set[int] = set()
+        """The variant tensors that the runtime takes for int32; see `retype_variants`."""
         self._declarations = declarations
         self._get_plan = structs.GetExecutionPlan(self.context.get_execution_plan)
         self._get_node = structs.GetNodeAndRegistration(self.context.get_node_and_registration)
@@ -95,7 +99,9 @@ class LiveGraph:
             signature = read_ints(struct.dims_signature) or declared
             self._lasting[index] = _quantization(struct), name, declared, signature
         quantization, name, declared, signature = self._lasting[index]
-        dtype = structs.TYPE_NAMES.get(struct.type, "unknown")
+        dtype = (
+            "variant" if index in self.variants else structs.TYPE_NAMES.get(struct.type, "unknown")
+        )
         constant = _constant(struct, shape) if make is Tensor else None
         tensor = make(shape, dtype, quantization, name=name, index=index, constant=constant)
         tensor.declared_shape, tensor.shape_signature = declared, signature
@@ -113,6 +119,9 @@ class LiveGraph:
 
 
 def _constant(struct: TfLiteTensor, shape: Shape) -> Array | None:
+    if struct.allocation_type == structs.READ_ONLY and struct.type == structs.STRING:
+        with contextlib.suppress(ValueError):  # which an op's Prepare reports
+            return unpack_text(ctypes.string_at(struct.data, struct.bytes), shape)
     dtype = structs.DTYPES.get(struct.type)
     if struct.allocation_type != structs.READ_ONLY or dtype is None or struct.sparsity:
         return None

@@ -15,7 +15,7 @@ SIZE_CHANGED = -(2**31)
 READ_ONLY, ARENA, DYNAMIC, COMPUTED_IN_PREPARE, CALLERS_MEMORY = 1, 2, 4, 5, 6
 AFFINE = 1
 ALLOW_DYNAMIC_TENSORS = 1
-FLOAT16 = 10
+INT32, STRING, FLOAT16, VARIANT = 2, 5, 10, 15
 # The C enum numbers its types differently from the file's schema.
 TYPE_NAMES = dict(
     enumerate(
@@ -166,6 +166,7 @@ def read_floats(address: int | None) -> np.typing.NDArray[np.float32]:
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype, libc.malloc.argtypes = c_void_p, (c_size_t,)
+libc.realloc.restype, libc.realloc.argtypes = c_void_p, (c_void_p, c_size_t)
 libc.free.restype, libc.free.argtypes = None, (c_void_p,)
 
 

@@ -118,20 +118,23 @@ static int note_moves(const Context *context, const IntArray *indices, void **ad
   return has_moved;
 }
 
+static int run_in_python(const Context *context, const Node *node, Binding *binding) {
+  int has_moved = note_moves(context, node->inputs, binding->addresses);
+  has_moved |= note_moves(context, node->outputs, binding->addresses + node->inputs->size);
+  return binding->callback(has_moved) == OK ? OK : FAILED;
+}
+
 static int run(const Context *context, const Node *node, Binding *binding) {
   binding->runs++;
   int input_count = node->inputs->size;
-  if (!binding->kernel) {
-    int has_moved = note_moves(context, node->inputs, binding->addresses);
-    has_moved |= note_moves(context, node->outputs, binding->addresses + input_count);
-    return binding->callback(has_moved) == OK ? OK : FAILED;
-  }
+  if (!binding->kernel) return run_in_python(context, node, binding);
   void *pointers[input_count + node->outputs->size + 1];
   int status = SIZE_CHANGED;
   if (gather(context, node->inputs, binding->bytes, pointers) &&
       gather(context, node->outputs, binding->bytes + input_count, pointers + input_count))
     status = binding->kernel(pointers, pointers + input_count, binding->params);
   if (status == OK) return OK;
+  if (status == TFX_LEAVE_TO_PYTHON) return run_in_python(context, node, binding);
   binding->status = status;
   return FAILED;
 }

@@ -3,5 +3,8 @@
 
 #define TFX_EXPORT __attribute__((visibility("default")))
 
+/* From one of our own kernels: no fault, but this Eval is to be done by the op's `eval`. */
+enum { TFX_LEAVE_TO_PYTHON = -0x7fffffff };
+
 /* Returns 0 for success. */
 typedef int (*tfx_kernel)(void *const *inputs, void *const *outputs, const void *params);

@@ -1,0 +1,41 @@
+"""The recipe for TensorListSetItem. It shares memory with the op, so it cannot be exported."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tflite_ext.backends.cpu.params import Params, Scratch
+from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.ops.tensorflow.lists.set_item import Journal
+from tflite_ext.tensor import Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Shared(Scratch):
+    """Memory that the kernel writes and the op reads."""
+
+    array: Array
+
+    def allocate(self) -> Array:
+        return self.array
+
+
+class SetItem(Params):
+    capacity: int
+    item_bytes: int
+    series: Array
+    progress: Scratch
+    indices: Scratch
+    items: Scratch
+
+
+def set_item_recipe(journal: Journal, target: Target) -> Recipe:
+    params = SetItem(
+        capacity=len(journal.items),
+        item_bytes=journal.items[0].nbytes,
+        series=journal.series,
+        progress=_Shared(journal.progress.nbytes, journal.progress),
+        indices=_Shared(journal.indices.nbytes, journal.indices),
+        items=_Shared(journal.items.nbytes, journal.items),
+    )
+    return target.recipe("lists.c", "set_item", params)
