@@ -116,6 +116,9 @@ class ModelFlags(CommonFlags):
     runtime: str | None = choice(
         "--runtime", "tflite-runtime litert", "Default: LiteRT, if it is installed."
     )
+    fallback: str | None = choice(
+        "--fallback", "tensorflow", "Run the TensorFlow ops that are not shipped on TensorFlow."
+    )
     max_tensor_bytes: int | None = flag(
         "--max-tensor-bytes",
         type=click.IntRange(min=1),

@@ -2,22 +2,47 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 import click
 
-from nnrun.flags import CommonFlags
+from nnrun.flags import CommonFlags, flag
 from nnrun.job import Result, command
 from nnrun.text import Document, field
-from tflite_ext import catalog
+from tflite_ext import UsageError, catalog
+
+DESCRIBED_IN_FULL = ("elementwise", "pool", "mediapipe", "added")
+"""The other families are too large for that, so they are listed by name."""
 
 
-def _show(facts: Document, _: CommonFlags) -> None:
-    first_with: dict[str, str] = {}
+class OpsFlags(CommonFlags):
+    names: tuple[str, ...] = flag("names", nargs=-1, metavar="[OP_OR_FAMILY]...")
+
+
+def _show(facts: Document, flags: OpsFlags) -> None:
+    if flags.names:
+        _describe(facts["ops"])
+        return
+    families = defaultdict(list)
     for op in facts["ops"]:
+        families[op["family"]].append(op)
+    _describe([op for family in DESCRIBED_IN_FULL for op in families.pop(family, ())])
+    for family, members in families.items():
+        field(family, ", ".join(sorted(op["name"] for op in members)))
+        click.echo()
+    click.echo("`nnrun ops NAME` describes an op, or each op of a family.\n")
+    _show_hardware(facts)
+
+
+def _describe(ops: list[Document]) -> None:
+    first_with: dict[str, str] = {}
+    for op in ops:
         click.secho(ascii(op["name"])[1:-1], bold=True)
         options = [f"{key}: {text}" for key, text in op["options"].items()]
         twin = first_with.setdefault(str(options), op["name"])
         rows = {
             "": [op["summary"]],
+            "family": [op["family"]],
             "aliases": [", ".join(op["aliases"])],
             "builtin": [op["builtin"]],
             "versions": [", ".join(map(str, op["versions"] or ()))],
@@ -29,6 +54,9 @@ def _show(facts: Document, _: CommonFlags) -> None:
             if any(lines):
                 field(f" {label}", *lines)
         click.echo()
+
+
+def _show_hardware(facts: Document) -> None:
     field("cpu", facts["instruction_set"] or "the native kernels are not built for this machine")
     devices = [
         f"{d['index']}: {d['name']} ({d['kind']}, {d['platform']})" for d in facts["devices"]
@@ -36,12 +64,28 @@ def _show(facts: Document, _: CommonFlags) -> None:
     field("opencl", *devices or [facts["opencl_problem"] or "no device"])
 
 
-@command(CommonFlags, _show)
-def ops(flags: CommonFlags) -> Result:
-    """List the ops with their types, options and backends.
+def _named(ops: list[Document], name: str) -> list[Document]:
+    wanted = name.removeprefix("Flex").lower()
+    found = [
+        op
+        for op in ops
+        if wanted in map(str.lower, (op["name"], op["family"], op["builtin"] or "", *op["aliases"]))
+    ]
+    if not wanted or not found:
+        raise UsageError(f"no op or family is called {name!r}; `nnrun ops` lists them")
+    return found
+
+
+@command(OpsFlags, _show)
+def ops(flags: OpsFlags) -> Result:
+    """List the ops by family, or describe some.
 
     \b
-    Example:
+    Examples:
       nnrun ops --ops my_ops.py
+      nnrun ops Einsum audio
     """
-    return Result(catalog(**flags.keywords()))
+    facts = catalog(**flags.keywords())
+    if flags.names:
+        facts["ops"] = [op for name in flags.names for op in _named(facts["ops"], name)]
+    return Result(facts)

@@ -10,7 +10,7 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error
 from tflite_ext.op_files import Ops
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.ops.registry import is_shipped, shipped_builtin, shipped_op
+from tflite_ext.ops.registry import PACKAGE, is_shipped, shipped_builtin, shipped_op
 from tflite_ext.resolver import OpSource, instantiate
 
 
@@ -46,6 +46,7 @@ def _entry(source: OpSource) -> dict[str, Any]:
         "versions": None if op.versions is None else sorted(op.versions),
         "summary": (op.__doc__ or "").strip().partition("\n")[0],
         "shipped": is_shipped(source),
+        "family": _family(source),
         "types": None,
         "options": {},
         "backends": ["numpy"],
@@ -56,3 +57,11 @@ def _entry(source: OpSource) -> dict[str, Any]:
         if op._accepts_kernels():
             entry["backends"] += getattr(op.plan_type, "kernels", ())
     return entry
+
+
+def _family(source: OpSource) -> str:
+    """A shipped op's family is its package: pool/, mediapipe/, tensorflow/maths/ and so on."""
+    if not is_shipped(source):
+        return "added"
+    *packages, _module = source.__module__.removeprefix(f"{PACKAGE}.").split(".")
+    return packages[-1] if packages else "elementwise"

@@ -26,11 +26,12 @@ def inspect(
     resolver: OpResolver | None = None,
     builtins: str = "auto",
     backend: str = "cpu",
+    fallback: str | None = None,
     runtime: str | None = None,
     member: str | None = None,
 ) -> dict[str, Any]:
     """Describe a model, even one that cannot run. The result is ready for JSON."""
-    settings = Settings.of(ops, resolver, builtins, backend)
+    settings = Settings.of(ops, resolver, builtins, backend, fallback=fallback)
     host = find_runtime(runtime)
     loaded = load_model(model, member)
     root = loaded.root

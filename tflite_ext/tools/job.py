@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
+from tflite_ext.bridge.fallback.policy import uses_a_path
 from tflite_ext.bridge.session import Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import InputError, UsageError, printable
@@ -37,6 +38,7 @@ class Keywords(TypedDict, total=False):
     resolver: OpResolver | None
     backend: str
     device: str | int | None
+    fallback: str | None
     num_threads: int | None
     runtime: str | None
     kernels: str
@@ -59,6 +61,7 @@ class Job:
         resolver: OpResolver | None = None,
         backend: str = "cpu",
         device: str | int | None = None,
+        fallback: str | None = None,
         num_threads: int | None = None,
         runtime: str | None = None,
         kernels: str = "default",
@@ -73,7 +76,7 @@ class Job:
                 f"image_resize is {image_resize!r}; it must be one of {', '.join(IMAGE_RESIZES)}"
             )
         self.entry = Entry.of(load_model(model, member), signature)
-        settings = Settings.of(ops, resolver, builtins, backend, device)
+        settings = Settings.of(ops, resolver, builtins, backend, device, fallback)
         self.setup = Setup(settings, runtime, kernels, num_threads)
         self._images = ImageOptions(image_resize, image_range)
         self._resize = resize
@@ -110,10 +113,18 @@ class Job:
         """Each sample has its own seed, so that it can be run again alone."""
         import logging
 
+        self._require_no_random_path()
         message = "no `inputs`, so the data is random (`seed=%d`%s)"
         logging.getLogger("tflite_ext").info(message, seed, " and up" * (count > 1))
         for own_seed in range(seed, seed + count):
             yield f"seed {own_seed}", random_inputs(self.entry, own_seed, self.setup)
+
+    def _require_no_random_path(self) -> None:
+        """Save would write to a file that random text names."""
+        has_text = any(port.type_name == "string" for port in self.entry.inputs)
+        has_fallback = self.setup.settings and self.setup.settings.fallback
+        if has_text and has_fallback and any(map(uses_a_path, self.entry.model.op_names)):
+            raise InputError("the model saves or restores, so give its path with `inputs`")
 
 
 def with_job_keywords(function: F) -> F:

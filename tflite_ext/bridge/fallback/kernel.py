@@ -29,10 +29,8 @@ class TensorFlowKernel:
         self._node_def = _node_def(node)
         self._types = [tf.as_dtype(x.type_name) for x in node.inputs]
         self._placeholders, operation = self._graph([None] * len(node.inputs))
-        attributes = operation.node_def.attr
-        self.is_unseeded = "seed2" in attributes and not (
-            attributes["seed"].i or attributes["seed2"].i
-        )
+        seeds = [x.i for key, x in operation.node_def.attr.items() if key in ("seed", "seed2")]
+        self.is_unseeded = seeds == [0, 0]
         self._targets = [operation, *operation.outputs]
         given = [y.dtype.name for y in operation.outputs]
         if given != (declared := [y.type_name for y in node.outputs]):
