@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from tflite_ext.backends import open_backends
@@ -13,6 +14,7 @@ from tflite_ext.bridge.abi.handles import retype_variants
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.abi.structs import VARIANT
 from tflite_ext.bridge.driver import Driver, Shared
+from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.leftovers import Leftovers
 from tflite_ext.bridge.offers import Offers
 from tflite_ext.bridge.placement import Placement, place_builtin, place_custom
@@ -42,6 +44,7 @@ class Extension:
         self.taken = TakenNodes(self.shared, self.offers.nodes)
         self.leftovers = Leftovers(self.shared)
         self.settings: Settings | None = None
+        self.fallback: Fallback | None = None
         self._wrapper = wrapper
         self._placements: dict[NodeKey, Placement] = {}
         self._watched: dict[int, dict[LiveNode, object]] = {}
@@ -53,6 +56,7 @@ class Extension:
         if settings is not self.settings:
             self.shared.backends = open_backends(settings.backend, settings.device)
             self.settings = settings
+            self.fallback = self.fallback or (Fallback() if settings.fallback else None)
         if not self.offers.graphs:
             self.offers.apply()
         self.leftovers.replace(())
@@ -149,6 +153,8 @@ class Extension:
         assert self.settings
         if live.is_custom:
             placement = place_custom(live.name, live.version, live.is_resolved, self.settings)
+            if placement.source is Fallback:
+                placement = replace(placement, source=self.fallback)
         else:
             placement = place_builtin(live.name, functools.partial(_for_op, live), self.settings)
         if live.key not in self.taken.drivers:

@@ -35,7 +35,8 @@ class GuardedWrapper:
         self._wrapper = wrapper
 
     def __getattr__(self, name: str) -> Any:
-        value = vars(self)[name] = getattr(self.guard if name in GUARDED else self._wrapper, name)
+        is_guarded = name in GUARDED or (name == "SetTensor" and self.guard.extension.fallback)
+        value = vars(self)[name] = getattr(self.guard if is_guarded else self._wrapper, name)
         return value
 
 
@@ -79,6 +80,12 @@ class Guard:
             self._allocated.clear()
             self._call(self.extension.before_resize)
         return self._call(self._wrapper.ResizeInputTensor, index, shape, strict, subgraph)
+
+    def SetTensor(self, index: int, value: Any, *subgraph: int) -> Any:
+        """Guarded only with a fallback, which uses no path but one that came this way."""
+        assert self.extension.fallback
+        self.extension.fallback.note_input((index, *subgraph), value)
+        return self._wrapper.SetTensor(index, value, *subgraph)
 
     def AllocateTensors(self, *subgraph: int) -> Any:
         if subgraph in self._allocated:

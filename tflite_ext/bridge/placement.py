@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tflite_ext.backends.cpu import library
+from tflite_ext.bridge.fallback import policy
+from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
@@ -54,10 +56,8 @@ def place_custom(
         versions = ", ".join(map(str, sorted(other.versions or ())))
         return Placement(None, f"the op implements only version {versions}", outlook="missing")
     if settings.fallback:
-        from tflite_ext.bridge.fallback import op, policy
-
         if policy.is_allowed(name):
-            return Placement(op.Fallback, "TensorFlow's kernel, through the fallback")
+            return Placement(Fallback, "TensorFlow's kernel, through the fallback")
         if name.startswith("Flex"):
             return Placement(None, policy.NOT_ALLOWED, outlook="missing")
     return Placement(None, "nothing implements it", outlook="missing")

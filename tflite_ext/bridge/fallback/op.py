@@ -10,7 +10,7 @@ import numpy.typing as npt
 from tflite_ext.bridge.fallback.policy import refusal, uses_a_path
 from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
-from tflite_ext.ops.tensorflow.checks import require, require_room
+from tflite_ext.limits import shape_problem
 from tflite_ext.tensor import Array, Tensor
 from tflite_ext.text import as_text
 
@@ -62,9 +62,10 @@ class Fallback(Op):
 
     def _require_passed_path(self, paths: Array) -> None:
         for path in paths.ravel().tolist():
-            is_passed = any(path in text for text in self._passed_text.values())
-            require(is_passed, f"its path {path!r} is not one that you passed as an input")
-            require(b"://" not in path, f"its path {path!r} is a URL, and not a local file")
+            if not any(path in text for text in self._passed_text.values()):
+                raise OpError(f"its path {path!r} is not one that you passed as an input")
+            if b"://" in path:
+                raise OpError(f"its path {path!r} is a URL, and not a local file")
 
     def _require_room(self, node: Node, kernel: TensorFlowKernel) -> None:
         """Hold the size limit before TensorFlow allocates, as far as it can tell the shapes."""
@@ -72,7 +73,8 @@ class Fallback(Op):
         if sizes != self._checked_sizes:
             known = [x.data if _may_be_sizes(x) else x.shape for x in node.inputs]
             for y, shape in zip(node.outputs, kernel.output_shapes(known), strict=True):
-                require_room(shape or (), y.dtype.itemsize, "an output")
+                if problem := shape_problem(shape or (), y.dtype.itemsize):
+                    raise OpError(f"an output {problem}")
             self._checked_sizes = sizes
 
 
