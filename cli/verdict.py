@@ -16,7 +16,7 @@ def verdict_of(document: Document, flags: VerdictFlags) -> Result:
     comparison["reason"] = with_flags(comparison["reason"])
     if comparison["status"] == "mismatch":
         return Result(document, Status.DIFFERENT)
-    is_unchecked = comparison["status"] == "skipped" or comparison.get("unchecked")
+    is_unchecked = comparison["status"] == "skipped" or comparison["unchecked"]
     return Result(document, Status.UNCHECKED if flags.strict and is_unchecked else Status.RAN)
 
 
@@ -74,7 +74,7 @@ def show_verdict(document: Document, flags: VerdictFlags) -> None:
         field("diverges", f"first at {node_label(first)}, {how}", *details, first["note"])
     if comparison["blame"]:
         field("blame", comparison["blame"])
-    if flags.strict and (unchecked := comparison.get("unchecked")):
+    if flags.strict and (unchecked := comparison["unchecked"]):
         more = f" and {len(unchecked) - 5:,} more" if len(unchecked) > 5 else ""
         field("unchecked", ", ".join(map(node_label, unchecked[:5])) + more)
     field(comparison["status"], comparison["reason"])
@@ -104,7 +104,7 @@ def _described(found: Document) -> list[str | None]:
         bound = f"atol {_figure(found['atol'])}, rtol {_figure(found['rtol'])}"
         counts = f"{wrong:,} of {count:,} beyond {bound}"
     else:
-        counts = f"{found.get('unequal', wrong):,} of {count:,} {'differ' if wrong else 'moved'}"
+        counts = f"{found['unequal']:,} of {count:,} {'differ' if wrong else 'moved'}"
     values = f"ours {_figure(worst['ours'], '.7g')}, theirs {_figure(worst['reference'], '.7g')}"
     place = f"worst at {worst['index']}: {values}" if wrong else None
     return [errors, counts, place, special_values(found)]

@@ -12,7 +12,8 @@ import tflite_ext
 from support.models import RUNTIME, Case, chain, if_model, skewed_prelu, while_model
 from support.paths import EXAMPLES
 from tflite_ext import InputError, ModelBuilder, Quantization, UsageError, compare, op
-from tflite_ext.comparing.difference import Tolerance, difference
+from tflite_ext.comparing.difference import difference
+from tflite_ext.comparing.tolerance import Tolerance
 
 X = np.float32([1, -2, 3, -4])
 EDGES = EXAMPLES / "edges_float.tflite"
@@ -209,13 +210,16 @@ def test_the_page_is_whole_and_names_stay_text():
     assert np.argwhere(pixels[..., 0] > 200).tolist() == [[5, 2]]
 
 
-def test_a_large_drift_is_not_excused():
+def test_a_large_drift_matches_only_where_it_is_shown_to_be_rounding():
     builder = ModelBuilder()
     x = builder.input("x", [256], np.int8, Quantization(0.1))
     y = builder.custom("Neg", [x], builder.tensor([256], np.int8, Quantization(0.4)))
     real = builder.builtin("DEQUANTIZE", [y], builder.tensor([256]))
     builder.output(builder.builtin("SIN", [builder.builtin("MUL", [real, builder.constant(9.0)])]))
-    assert compare(builder.build()).status == "mismatch"
+    report = compare(builder.build())
+    assert report and f"moved by up to {report.differences[0].max_error:.3g}" in report.reason
+    assert report.differences[0].max_error > 1
+    assert compare(builder.build(), atol=0.5).status == "mismatch"
 
 
 def test_a_node_in_a_branch_that_was_not_taken_did_not_run():

@@ -9,7 +9,7 @@ from tflite_ext import ModelBuilder, Quantization, Runner
 from tflite_ext.bridge.guard import Guard
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Setup
-from tflite_ext.comparing.stock import StockProcess
+from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tflite_ext.contract import Node, Op, node_label
@@ -42,3 +43,20 @@ class NodeRecord:
     @property
     def label(self) -> str:
         return node_label(self.name, self.index, self.subgraph)
+
+
+@dataclass(frozen=True)
+class RanNode:
+    """A node that one of our ops runs, as users see it. `backend` is "cpu", "numpy" or "opencl"."""
+
+    index: int
+    op: str
+    backend: str
+    subgraph: int
+
+
+def ran_nodes(records: Iterable[NodeRecord]) -> list[RanNode]:
+    return [
+        RanNode(record.index, record.name, str(record.backend), record.subgraph)
+        for record in records
+    ]

@@ -1,64 +1,24 @@
-"""How far one array is from another, and whether that is too far."""
+"""How far one array is from another, and at how many values that is too far."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tflite_ext.errors import UsageError
-from tflite_ext.tensor import Array, DType, Quantization
+from tflite_ext.comparing.tolerance import EXACT, Tolerance
+from tflite_ext.tensor import Array, Quantization
+from tflite_ext.text import as_text
 
-Bound: TypeAlias = float | Mapping[str | None, float] | None
-"""One value for every float output, or values by output name, where None names the rest."""
-
-FLOAT_TOLERANCE = 1e-4
-FLOAT16_TOLERANCE = 5e-3
 BLOCK = 2**16  # values at a time, so that a large tensor needs no large temporaries
 
 
 @dataclass(frozen=True)
-class Tolerance:
-    """A value is right if |ours - reference| <= atol + rtol * |reference|. None is the default."""
-
-    atol: float | None = None
-    rtol: float | None = None
-
-    def __post_init__(self) -> None:
-        for value in (self.atol, self.rtol):
-            if value is not None and not 0 <= value < math.inf:
-                raise UsageError(f"a tolerance is {value}; it must be finite and not negative")
-
-
-@dataclass(frozen=True)
-class Tolerances:
-    floats: Tolerance = Tolerance()
-    by_name: Mapping[str, Tolerance] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, atol: Bound, rtol: Bound) -> Tolerances:
-        absolute, relative = (b if isinstance(b, Mapping) else {None: b} for b in (atol, rtol))
-        names = [name for name in (*absolute, *relative) if name is not None]
-        return cls(
-            Tolerance(absolute.get(None), relative.get(None)),
-            {name: Tolerance(absolute.get(name), relative.get(name)) for name in names},
-        )
-
-    def for_tensor(self, name: str | None, is_float: bool, steps: int = 0) -> Tolerance:
-        """Integers must be equal, give or take `steps`, unless they are named."""
-        general = self.floats if is_float else Tolerance(steps, 0)
-        own = self.by_name.get(name or "", general)
-        return Tolerance(
-            general.atol if own.atol is None else own.atol,
-            general.rtol if own.rtol is None else own.rtol,
-        )
-
-
-@dataclass(frozen=True)
 class Element:
+    """One value of a tensor, on both sides."""
+
     index: tuple[int, ...]
     ours: float
     reference: float
@@ -66,11 +26,13 @@ class Element:
 
 @dataclass(frozen=True)
 class Difference:
-    """Errors are in real units, over the values that are finite on both sides.
+    """The figures of one tensor against its reference.
 
-    A NaN or an infinity is a mismatch unless both sides have the same. `max_steps` is for
-    integers. `excess` is the worst error as a multiple of its tolerance. `problem` is set, and
-    the figures are not, where the shapes or types differ.
+    Errors are in real units, over the values that are finite on both sides. A NaN or an infinity
+    is a mismatch unless both sides have the same. `unequal` counts the values that differ at all,
+    and `mismatches` those that nothing accounts for. `max_steps` is for integers. `excess` is the
+    worst error as a multiple of its tolerance, and `atol` is the one at that value. `problem` is
+    set, and the figures are not, where the shapes or types differ.
     """
 
     name: str
@@ -87,6 +49,7 @@ class Difference:
     atol: float = 0.0
     rtol: float = 0.0
     excess: float = 0.0
+    unequal: int = 0
 
     @property
     def matches(self) -> bool:
@@ -99,6 +62,21 @@ class Difference:
         found = [f"{kind}: {a} ours, {b} theirs" for kind, (a, b) in counts.items() if a or b]
         return "; ".join(found) or None
 
+    def accounted_for(self) -> Difference:
+        """The same figures, once it is shown that they are nobody's fault."""
+        return self if self.matches else replace(self, mismatches=0, excess=0.0, atol=0.0, rtol=0.0)
+
+
+def worst_of(differences: Iterable[Difference]) -> Difference:
+    return max(differences, key=lambda found: (not found.matches, found.excess))
+
+
+def is_identical(ours: Array, reference: Array) -> bool:
+    """Whether the shapes and the values are equal, where NaN equals NaN."""
+    if "text" in (_kind(ours), _kind(reference)):
+        return difference("", ours, reference, EXACT).matches
+    return np.array_equal(ours, reference, equal_nan=_kind(ours) == "float")
+
 
 def difference(
     name: str,
@@ -106,18 +84,21 @@ def difference(
     reference: Array,
     tolerance: Tolerance,
     quantization: Quantization | None = None,
+    rounding: Array | float = 0.0,
 ) -> Difference:
+    """A value may be off by its `tolerance` or by its `rounding`, whichever is more."""
     kinds = {_kind(ours), _kind(reference)}
     if ours.shape != reference.shape or len(kinds) > 1:
         problem = f"{ours.dtype}{list(ours.shape)} against {reference.dtype}{list(reference.shape)}"
-        return Difference(name, ours.size, max(ours.size, 1), problem, excess=math.inf)
+        count = max(ours.size, 1)
+        return Difference(name, ours.size, count, problem, excess=math.inf, unequal=count)
     if not ours.size:
         return Difference(name, 0, 0)
     if kinds == {"text"}:
-        wrong = int(np.count_nonzero(ours != reference))
-        return Difference(name, ours.size, wrong, excess=math.inf if wrong else 0)
+        wrong = int(np.count_nonzero(as_text(ours) != as_text(reference)))
+        return Difference(name, ours.size, wrong, excess=math.inf if wrong else 0, unequal=wrong)
     with np.errstate(all="ignore"):
-        return _measured(name, ours, reference, tolerance, quantization)
+        return _measured(name, ours, reference, tolerance, quantization, rounding)
 
 
 def _kind(array: Array) -> str:
@@ -132,40 +113,39 @@ def _measured(
     reference: Array,
     tolerance: Tolerance,
     quantization: Quantization | None,
+    rounding: Array | float,
 ) -> Difference:
     is_float = _kind(ours) == "float"
-    atol, rtol = _bounds(tolerance, ours.dtype, reference)
+    atol, rtol = tolerance.bounds(ours.dtype, reference)
     is_scaled = quantization and not is_float and not quantization.is_per_axis
     scale, zero = (
         (quantization.scale, quantization.zero_point) if quantization and is_scaled else (1, 0)
     )
     wide = np.result_type(ours, reference, np.float64)
-    flat = ours.ravel(), reference.ravel()
+    flat = [_flat(values, ours) for values in (ours, reference, atol, rounding)]
     largest, worst, worst_excess = 0.0, 0, 0.0
-    sums = np.zeros(10)
+    sums = np.zeros(11)
     for start in range(0, ours.size, BLOCK):
-        blocks = [values[start : start + BLOCK] for values in flat]
-        a, b = (block.astype(wide) for block in blocks)
+        first, second, absolute, rounded = (values[start : start + BLOCK] for values in flat)
+        a, b = first.astype(wide), second.astype(wide)
         finite = np.isfinite(a) & np.isfinite(b)
-        error = np.where(finite, np.abs(a - b), 0)
-        if not is_float:  # float64 cannot tell large neighbours apart
-            error = np.maximum(error, blocks[0] != blocks[1])
-        allowed = atol + rtol * np.abs(b)
+        error = np.where(finite, np.abs(a - b), 0) if is_float else _steps_apart(first, second)
+        allowed = np.maximum(absolute + rtol * np.abs(b), rounded)
         # A tolerance of 0 would make every miss equally bad, so those are ranked by their size.
         excess = np.where(allowed > 0, error / allowed, error + (error > 0))
-        agree = (a == b) | (np.isnan(a) & np.isnan(b))
-        excess = np.where(finite, excess, np.where(agree, 0, np.inf))
+        special = ~finite & (a != b) & ~(np.isnan(a) & np.isnan(b))
+        excess = np.where(finite, excess, np.where(special, np.inf, 0))
         if excess.max() > worst_excess:
             worst, worst_excess = start + int(excess.argmax()), float(excess.max())
         largest = max(largest, float(error.max()))
         x, y = a[finite] - zero, b[finite] - zero
         terms = (
-            *(np.where(finite, error > allowed, ~agree), finite, error),
+            *(special | (error > allowed), special | (error > 0), finite, error),
             *(np.isnan(a), np.isnan(b), np.isinf(a), np.isinf(b)),
             *(np.real(x * y.conj()), np.abs(x) ** 2, np.abs(y) ** 2),
         )
         sums += [term.sum() for term in terms]
-    wrong, finite_count, total_error, *special, product, our_square, their_square = sums.tolist()
+    wrong, unequal, finite_count, total_error, *counts, product, our_square, their_square = sums
     norm = math.sqrt(our_square) * math.sqrt(their_square)
     place = tuple(map(int, np.unravel_index(worst, ours.shape)))
     return Difference(
@@ -173,27 +153,28 @@ def _measured(
         count=ours.size,
         mismatches=int(wrong),
         max_error=largest * scale,
-        mean_error=total_error * scale / max(finite_count, 1),
+        mean_error=float(total_error * scale / max(finite_count, 1)),
         max_steps=None if is_float else int(largest),
-        cosine=product / norm if 0 < norm < math.inf else None,
+        cosine=float(product / norm) if 0 < norm < math.inf else None,
         worst=Element(place, ours[place].item(), reference[place].item()) if worst_excess else None,
-        nan=(int(special[0]), int(special[1])),
-        infinite=(int(special[2]), int(special[3])),
-        atol=atol,
+        nan=(int(counts[0]), int(counts[1])),
+        infinite=(int(counts[2]), int(counts[3])),
+        atol=float(max(flat[2][worst], flat[3][worst])),
         rtol=rtol,
         excess=worst_excess,
+        unequal=int(unequal),
     )
 
 
-def _bounds(tolerance: Tolerance, dtype: DType, reference: Array) -> tuple[float, float]:
-    default = FLOAT16_TOLERANCE if dtype == np.float16 else FLOAT_TOLERANCE
-    atol = tolerance.atol
-    if atol is None:
-        # A percentile, so that a few huge values cannot excuse errors in all the others.
-        some = reference.ravel()[:: 1 + reference.size // 2**22]
-        sizes = np.abs(some[np.isfinite(some) & (some != 0)])
-        rank = (9 * (sizes.size - 1)) // 10
-        atol = default * float(np.partition(sizes, rank)[rank]) if sizes.size else 0.0
-        # XNNPACK flushes float32 subnormals to zero.
-        atol = max(atol, float(np.finfo(np.promote_types(dtype, np.float32)).tiny))
-    return float(atol), default if tolerance.rtol is None else float(tolerance.rtol)
+def _flat(values: Array | float, like: Array) -> Array:
+    return np.broadcast_to(values, like.shape).reshape(-1)
+
+
+def _steps_apart(first: Array, second: Array) -> Array:
+    """Exactly, though float64 cannot tell large neighbours apart."""
+    (high, low), (other_high, other_low) = (
+        np.divmod(values if values.itemsize == 8 else values.astype(np.int64), 2**32)
+        for values in (first, second)
+    )
+    apart = (high.astype(float) - other_high) * 2**32 + (low.astype(float) - other_low)
+    return np.asarray(np.abs(apart))

@@ -14,7 +14,7 @@ from string import Template
 import numpy as np
 
 from tflite_ext.comparing.difference import Difference
-from tflite_ext.comparing.report import NodeCheck, Report
+from tflite_ext.comparing.findings import Findings, NodeCheck
 from tflite_ext.errors import printable
 from tflite_ext.tensor import Array
 
@@ -24,7 +24,7 @@ HEAT = np.array([(16, 16, 40), (150, 40, 110), (245, 125, 40), (255, 250, 190)])
 FIGURES = ("max error", "mean error", "steps", "cosine", "mismatches", "NaN, infinite")
 
 
-def html_report(report: Report, title: str) -> str:
+def html_report(report: Findings, title: str) -> str:
     page = Template(resources.files(__package__).joinpath("report.html").read_text("utf-8"))
     facts = {"Runtime": f"{report.runtime} {report.runtime_version}"}
     if report.first_divergence:

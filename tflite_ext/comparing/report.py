@@ -1,99 +1,23 @@
-"""What a comparison found."""
+"""What a comparison found, as text, as JSON and as a page."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tflite_ext.backends.cpu import instruction_set
-from tflite_ext.comparing.difference import Difference
-from tflite_ext.contract import node_label
-from tflite_ext.errors import RunError, printable
+from tflite_ext.comparing.findings import Findings
 from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.io.array_files import save_arrays
 from tflite_ext.tensor import Array
-from tflite_ext.tools.runner import RanNode
-
-Status: TypeAlias = Literal["match", "mismatch", "skipped"]
-BEST_TO_WORST: tuple[Status, ...] = ("match", "skipped", "mismatch")
 
 
-@dataclass(frozen=True)
-class NodeCheck:
-    """One node of the graph. `backend` is "stock" for a node that we did not run.
-
-    `accumulated` is the error at its output when both sides run the whole model. `isolated` is the
-    error when both get the same inputs, measured against `reference`: "stock", "numpy" (the op's
-    own eval) or None.
-    """
-
-    index: int
-    op: str
-    subgraph: int
-    backend: str
-    accumulated: Difference | None = None
-    isolated: Difference | None = None
-    reference: str | None = None
-    note: str | None = None
-
-    def __str__(self) -> str:
-        return node_label(self.op, self.index, self.subgraph)
-
-
-@dataclass(frozen=True)
-class Repro:
-    """A model of one node, and inputs on which it fails."""
-
-    model: bytes
-    inputs: Mapping[str, Array]
-
-    @staticmethod
-    def paths(folder: StrPath) -> tuple[Path, Path]:
-        return Path(folder, "model.tflite"), Path(folder, "inputs.npz")
-
-    def save(self, folder: StrPath) -> tuple[Path, Path]:
-        """Write the model and its inputs, and return their paths."""
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise RunError(printable(f"cannot make {folder}: {error.strerror}")) from error
-        model, inputs = self.paths(folder)
-        with write_atomically(model) as file:
-            file.write(self.model)
-            file.flush()  # a full disk shows before either file replaces an older one
-            save_arrays(inputs, self.inputs)
-        return model, inputs
-
-
-@dataclass
-class Report:
-    """True only for a match. Of several samples it describes the worst, `sample`.
-
-    `references` has the outputs that ours were compared with, and `differences` the result.
-    `node_checks` is filled when comparing node by node. `blame` says who is the odd one out.
-    """
-
-    status: Status
-    reason: str
-    runtime: str
-    runtime_version: str
-    nodes: list[RanNode]
-    outputs: dict[str, Array]
-    references: dict[str, Array] = field(default_factory=dict)
-    differences: list[Difference] = field(default_factory=list)
-    node_checks: list[NodeCheck] = field(default_factory=list)
-    first_divergence: NodeCheck | None = None
-    blame: str | None = None
-    repro: Repro | None = None
-    sample: str | None = None
-    samples: int = 1
-    mismatched_samples: int = 0
+class Report(Findings):
+    """What `compare` returns. It is true only for a match."""
 
     def __bool__(self) -> bool:
         return self.status == "match"
@@ -106,7 +30,7 @@ class Report:
 
     def to_html(self, title: str = "Comparison") -> str:
         """The report as one self-contained page."""
-        from tflite_ext.comparing.html_report import html_report
+        from tflite_ext.comparing.html_report import html_report  # most runs need no page
 
         return html_report(self, title)
 
@@ -127,6 +51,7 @@ class Report:
             "blame": self.blame,
             "first_divergence": self.first_divergence,
             "nodes": self.node_checks,
+            "unchecked": self.unchecked,
             "samples": self.samples,
             "mismatched_samples": self.mismatched_samples,
             "worst_sample": self.sample,

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tflite_ext.contract import Node
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, StoredNode
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.model.schema import DTYPES
+from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def exposing(entry: Entry, tensors: Sequence[int]) -> Entry:
@@ -39,13 +41,29 @@ def constant_results(model: Model, subgraph: int) -> set[int]:
     return results
 
 
+def computed_tensors(entry: Entry) -> list[int]:
+    """The numeric tensors that an entry's nodes compute, but for weights.
+
+    XNNPACK treats computed weights as constants only while nobody else asks for them.
+    """
+    weights = constant_results(entry.model, entry.subgraph)
+    tensors = entry.model.root.subgraphs[entry.subgraph].tensors
+    return [
+        index
+        for node in entry.model.nodes(entry.subgraph)
+        for index in node.operator.outputs
+        if index not in weights and tensors[index].type in DTYPES
+    ]
+
+
 def one_node_model(
-    stored: StoredNode,
-    inputs: Sequence[Tensor | None],
-    outputs: Sequence[Tensor],
-    constants: Mapping[int, Array],
+    stored: StoredNode, node: Node, shapes: Mapping[int, Shape], constants: Mapping[int, Array]
 ) -> tuple[Entry, list[int]]:
-    """One of our nodes, with these shapes, and which of the original's tensors its inputs are."""
+    """One of our nodes as a model, and which of the original's tensors its inputs are.
+
+    `node` is the same node, prepared. Each of its inputs is among `constants` or `shapes`.
+    """
+    inputs, outputs = node.inputs, node.outputs
     editor = ModelEditor()
     graph = editor.add_graph("main")
     copies: dict[int, Tensor] = {}
@@ -56,12 +74,12 @@ def one_node_model(
         if x.index in constants:
             copies[x.index] = graph.constant(constants[x.index], x.quantization, x.name)
         else:
-            copies[x.index] = graph.tensor(x.shape, x.dtype, x.quantization, x.name)
+            copies[x.index] = graph.tensor(shapes[x.index], x.type_name, x.quantization, x.name)
             graph.inputs.append(copies[x.index].index)
             fed.append(x.index)
     sources = [x and copies[x.index] for x in inputs]
     results = [
-        graph.tensor(() if y.is_dynamic else y.shape, y.dtype, y.quantization, y.name)
+        graph.tensor(() if y.is_dynamic else y.shape, y.type_name, y.quantization, y.name)
         for y in outputs
     ]
     graph.outputs = [y.index for y in results]

@@ -31,6 +31,8 @@ class ShippedOp(Op):
     plan_type: ClassVar[type | None] = None
     sizes_in_prepare: ClassVar[bool] = True
     """False if an output's shape can depend on the inputs' values."""
+    is_exact: ClassVar[bool] = False
+    """True if it never rounds, so that its kernels must equal its eval exactly."""
     eval_steps: ClassVar[tuple[str, ...]] = ("eval",)
     """The methods that a kernel stands in for. A subclass that changes one gets no kernel."""
 

@@ -13,6 +13,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from tflite_ext.backends.cpu import instruction_set
+from tflite_ext.bridge.record import ran_nodes
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.errors import Error, UsageError
@@ -24,7 +25,6 @@ from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.processes import call_in_child
 from tflite_ext.tensor import Array
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
-from tflite_ext.tools.runner import ran_nodes
 
 ROUNDS = 10
 

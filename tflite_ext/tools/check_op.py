@@ -10,8 +10,13 @@ import numpy.typing as npt
 
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.comparing.difference import Tolerances, difference
-from tflite_ext.comparing.probe import Probe
+from tflite_ext.comparing.difference import Difference, difference
+from tflite_ext.comparing.judging.nodes import NodeJudge
+from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.running.probe import Probe
+from tflite_ext.comparing.running.sides import Sides
+from tflite_ext.comparing.running.stock import StockProcess
+from tflite_ext.comparing.tolerance import Tolerance, Tolerances
 from tflite_ext.contract import Options
 from tflite_ext.errors import Error, OpError, RunError, UsageError
 from tflite_ext.function_op import FunctionOp
@@ -20,7 +25,6 @@ from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.resolver import OpSource
 from tflite_ext.tensor import Array, Quantization, Tensor
-from tflite_ext.tools.compare import compare_samples
 
 POISONS = (0x55, 0xAA)
 
@@ -125,15 +129,15 @@ class _Trial:
                 raise OpError(f"{differs.sum()} of {a.size} values of output {n} are left {what}")
 
     def _check_kernel(self) -> str | None:
-        native = Session(self.entry, self.setup)
-        plain = Session(
-            self.entry, replace(self.setup, settings=Settings.of([self.op], backend="numpy"))
-        )
-        results = native.run(self.inputs), plain.run(self.inputs)
-        if native.running[0].backend == plain.running[0].backend:
-            return "skipped: it does not have both a kernel and an eval"
-        self._require_same(*results, "its kernel differs from its eval")
-        return None
+        with StockProcess() as stock:
+            sides = Sides(self.entry, self.setup, stock)
+            run = sides.run_ours(self.inputs)
+            for record in run.nodes:
+                judge = NodeJudge(sides, record, Tolerances())
+                if judge.has_kernel_and_eval and (calls := run.recording.calls.get(record.key)):
+                    _require(judge.against_eval(calls[0]), "its kernel differs from its eval")
+                    return None
+        return "skipped: it does not have both a kernel and an eval"
 
     def _check_resize(self) -> str | None:
         tried, failure = False, None
@@ -171,15 +175,21 @@ class _Trial:
                 ]
 
     def _check_twin(self) -> str | None:
-        samples = [(None, self.inputs)]
-        report = compare_samples(self.entry, self.setup, samples, Tolerances(), None, by_node=False)
-        if report.status == "mismatch":
+        with StockProcess() as stock:
+            judge = Judge(Sides(self.entry, self.setup, stock), Tolerances(), by_node=False)
+            report = judge.verdict(self.inputs)
+        if judge.stock_failure:
+            raise OpError(f"its twin does not run: {judge.stock_failure}")
+        if report.status == "mismatch" and report.references:
             raise OpError(f"it differs from its twin: {report}")
         return None if report else f"skipped: {report.reason}"
 
     def _require_same(self, ours: list[Array], expected: list[Array], fault: str) -> None:
         for port, a, b in zip(self.entry.outputs, ours, expected, strict=True):
-            found = difference(port.name, a, b, Tolerances().for_tensor(None, a.dtype.kind in "fc"))
-            if not found.matches:
-                detail = found.problem or f"{found.mismatches} of {found.count} values"
-                raise OpError(f"{fault}: {port.name}, {detail}")
+            _require(difference(port.name, a, b, Tolerance()), fault)
+
+
+def _require(found: Difference, fault: str) -> None:
+    if not found.matches:
+        detail = found.problem or f"{found.mismatches} of {found.count} values"
+        raise OpError(f"{fault}: {found.name}, {detail}")

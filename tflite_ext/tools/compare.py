@@ -8,11 +8,14 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Unpack
 
-from tflite_ext.bridge.session import Setup
-from tflite_ext.comparing.comparison import Comparison
-from tflite_ext.comparing.difference import Bound, Tolerances
-from tflite_ext.comparing.report import BEST_TO_WORST, Report
-from tflite_ext.comparing.stock import StockProcess
+from tflite_ext.bridge.record import RanNode, ran_nodes
+from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.comparing.findings import BEST_TO_WORST
+from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.report import Report
+from tflite_ext.comparing.running.sides import Sides
+from tflite_ext.comparing.running.stock import StockProcess
+from tflite_ext.comparing.tolerance import Bound, Tolerances
 from tflite_ext.errors import UsageError
 from tflite_ext.io.expected import Expected, expected_outputs
 from tflite_ext.io.input_files import Inputs
@@ -80,9 +83,11 @@ def _counted(
 
 
 def run_alone(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> Report:
-    report = Comparison(entry, setup, StockProcess(), Tolerances()).run(inputs)
-    report.reason = "no comparison was asked for"
-    return report
+    session = Session(entry, setup)
+    outputs = named_outputs(entry, session.run(inputs))
+    nodes = ran_nodes(record for record in session.running if record.runs)
+    runtime, reason = session.runtime, "no comparison was asked for"
+    return Report("skipped", reason, runtime.name, runtime.version, nodes, outputs, unchecked=nodes)
 
 
 def compare_samples(
@@ -98,24 +103,27 @@ def compare_samples(
     expected = None if expect is None else functools.partial(expected_outputs, entry, expect)
     worst: Report | None = None
     count = mismatched = 0
+    unchecked: dict[RanNode, None] = {}
     with StockProcess() as stock:
-        comparison = Comparison(entry, setup, stock, tolerances)
+        judge = Judge(Sides(entry, setup, stock), tolerances, by_node=by_node)
         for name, inputs in samples:
             if count and expected is not None:
                 raise UsageError("expected outputs belong to one sample, but there are several")
-            report = comparison.check(inputs, expected, by_node=by_node)
+            report = judge.verdict(inputs, expected)
             report.sample = name
             count += 1
+            unchecked |= dict.fromkeys(report.unchecked)
             mismatched += report.status == "mismatch"
             if worst is None or _severity(report) > _severity(worst):
                 worst = report
     if worst is None:
         raise UsageError("there are no samples to compare")
     worst.samples, worst.mismatched_samples = count, mismatched
+    worst.unchecked = list(unchecked)
     return worst
 
 
-def _severity(report: Report) -> tuple[int, float]:
+def _severity(report: Report) -> tuple[int, float, float]:
     found = [*report.differences, *(c.isolated for c in report.node_checks if c.isolated)]
-    rank = BEST_TO_WORST.index(report.status)
-    return rank, max((difference.excess for difference in found), default=-math.inf)
+    excess, error = max(((each.excess, each.max_error) for each in found), default=(-math.inf, 0))
+    return BEST_TO_WORST.index(report.status), excess, error

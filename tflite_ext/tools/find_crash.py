@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Unpack
 
-from tflite_ext.comparing.crash import crashing_node
+from tflite_ext.comparing.running.crash import crashing_node
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.model.load import ModelSource
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords

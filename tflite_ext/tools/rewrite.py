@@ -10,10 +10,11 @@ from typing import Unpack
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.survey import stock_has
-from tflite_ext.comparing.comparison import Comparison
-from tflite_ext.comparing.difference import Bound, Tolerances
-from tflite_ext.comparing.report import BEST_TO_WORST, Report, Status
-from tflite_ext.comparing.stock import StockProcess
+from tflite_ext.comparing.findings import BEST_TO_WORST, Status
+from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.running.sides import Sides
+from tflite_ext.comparing.running.stock import StockProcess
+from tflite_ext.comparing.tolerance import Bound, Tolerances
 from tflite_ext.errors import MissingOpsError, OpError, UsageError
 from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.hosts import Profile
@@ -90,8 +91,7 @@ def rewrite(
         _freeze_shapes(twin, cases, given)
     else:
         twin = _raised(original, find_runtime(setup.runtime).profile)
-    on_stock = to == "builtin" and not twin.missing
-    status, reason = _verdict(cases, setup, twin, Tolerances.of(atol, rtol), on_stock=on_stock)
+    status, reason = _verdict(cases, setup, twin, Tolerances.of(atol, rtol), to)
 
     def listed(keys: Iterable[NodeKey]) -> list[RewrittenNode]:
         return [RewrittenNode(k[1], original.node(k).name, k[0], twin.missing.get(k)) for k in keys]
@@ -168,37 +168,30 @@ def _raised(model: Model, host: Profile) -> Twin:
 
 
 def _verdict(
-    cases: Cases,
-    setup: Setup,
-    twin: Twin,
-    tolerances: Tolerances,
-    *,
-    on_stock: bool,
+    cases: Cases, setup: Setup, twin: Twin, tolerances: Tolerances, to: str
 ) -> tuple[Status, str]:
+    """The model with the custom nodes is our side, and the one with the builtins is the other."""
     if not twin.lowered:
         return "skipped", "no node was rewritten, so the model is unchanged"
     assert setup.settings
-    # With "auto" XNNPACK could run the nodes in question on both sides.
-    strict = replace(setup, settings=replace(setup.settings, builtins="none"))
-    reports: list[Report] = []
+    # Stock can be wrong on the builtins that are raised, so our ops run those of the original too.
+    builtins = "all" if to == "custom" else "none"
+    setup = replace(setup, settings=replace(setup.settings, builtins=builtins))
+    shares_ops = to == "custom" or bool(twin.missing)
+    reports = []
     try:
         with StockProcess() as stock:
             for entry, inputs in cases:
-                if on_stock:
-                    comparison = Comparison(entry, strict, stock, tolerances, twin)
-                    reports.append(comparison.check(inputs, None, by_node=True))
-                    if comparison.stock_failure:
-                        return "mismatch", comparison.stock_failure
-                else:
-                    expected = Session(entry, setup).run(inputs)
-                    comparison = Comparison(entry.within(twin.model), strict, stock, tolerances)
-                    reports.append(
-                        comparison.check(
-                            inputs, lambda _, y=expected: y, by_node=False, source="the original's"
-                        )
-                    )
+                ours, other = entry, twin
+                if to == "custom":
+                    ours, other = entry.within(twin.model), replace(twin, model=entry.model)
+                sides = Sides(ours, setup, stock, other, shares_ops=shares_ops)
+                judge = Judge(sides, tolerances, by_node=True)
+                reports.append(judge.verdict(inputs))
+                if judge.stock_failure:
+                    return "mismatch", judge.stock_failure
     except MissingOpsError as error:
         return "skipped", f"the model cannot run without {', '.join(map(repr, error.names))}"
     reports = [r for r in reports if r.nodes or r.status == "mismatch"] or reports
     worst = max(reports, key=lambda report: BEST_TO_WORST.index(report.status))
-    return worst.status, worst.reason
+    return worst.status, worst.reason + (f"; {worst.blame}" if worst.blame else "")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, Unpack
 
-from tflite_ext.bridge.record import NodeRecord
+from tflite_ext.bridge.record import RanNode, ran_nodes
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.model.entry import Entry
@@ -17,16 +16,6 @@ from tflite_ext.ops.base import is_quantized
 from tflite_ext.processes import after_fork, keep_after_fork
 from tflite_ext.tensor import Array, Tensor
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
-
-
-@dataclass(frozen=True)
-class RanNode:
-    """A node that one of our ops runs. `backend` is "cpu", "numpy" or "opencl"."""
-
-    index: int
-    op: str
-    backend: str
-    subgraph: int
 
 
 class Runner:
@@ -106,13 +95,6 @@ def open_session(entry: Entry, setup: Setup) -> Session:
     if not any(-1 in port.shape_signature for port in entry.inputs):
         session.allocate([port.shape for port in entry.inputs])
     return session
-
-
-def ran_nodes(records: Iterable[NodeRecord]) -> list[RanNode]:
-    return [
-        RanNode(record.index, record.name, str(record.backend), record.subgraph)
-        for record in records
-    ]
 
 
 def named_outputs(

@@ -33,6 +33,7 @@ class MaxPoolingWithArgmax2D(ShippedOp):
     versions = (1,)
     types = ("float32",)
     option_help = struct_help(POOL_FIELDS)
+    is_exact = True
     plan_type = ArgmaxPoolPlan
 
     def prepare(self, node: Node) -> ArgmaxPoolPlan:

@@ -37,6 +37,7 @@ class MaxUnpooling2D(ShippedOp):
     versions = (1,)
     types = ("float32",)
     option_help = struct_help(POOL_FIELDS)
+    is_exact = True
     plan_type = UnpoolPlan
 
     def prepare(self, node: Node) -> UnpoolPlan:

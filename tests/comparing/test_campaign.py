@@ -1,0 +1,38 @@
+"""Right ops raise no alarm in random graphs, and a fault in one value of one node never matches.
+
+TFLITE_EXT_GRAPHS sets how many graphs there are. The full campaign has 1000.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from random_graphs import USER_OPS, RandomGraph, with_fault
+
+from tflite_ext import compare
+
+GRAPHS = int(os.environ.get("TFLITE_EXT_GRAPHS", "40"))
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS))
+def test_no_false_alarm_and_no_false_match(seed):
+    graph = RandomGraph(seed)
+    by_node = graph.pick(True, False)
+    keywords = {"kernels": graph.pick("default", "default", "optimized"), "by_node": by_node}
+    right = compare(graph.model, graph.inputs, ops=USER_OPS, **keywords)
+    assert right.status == "match", right
+    assert all(found.matches for found in right.differences) and not right.unchecked
+
+    node = graph.pick(*right.nodes)
+    place = node.subgraph, node.index
+    for call in (graph.pick(0, 1, 2), 0):  # a loop may end before a later call
+        faulty, planted = with_fault(node.op, place, call, graph.random)
+        wrong = compare(graph.model, graph.inputs, ops=[*USER_OPS, faulty], **keywords)
+        if planted:
+            break
+    assert planted
+    pairs = zip(wrong.outputs.values(), wrong.references.values(), strict=True)
+    if by_node or not all(np.array_equal(ours, stocks) for ours, stocks in pairs):
+        assert wrong.status == "mismatch", wrong
+        assert (wrong.first_divergence.subgraph, wrong.first_divergence.index) == place
+        assert wrong.blame.startswith("we are the odd one out"), wrong

@@ -1,0 +1,93 @@
+"""What a comparison found, as plain records."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from tflite_ext.bridge.record import RanNode
+from tflite_ext.comparing.difference import Difference
+from tflite_ext.contract import node_label
+from tflite_ext.errors import RunError, printable
+from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.io.array_files import save_arrays
+from tflite_ext.tensor import Array
+
+Status: TypeAlias = Literal["match", "mismatch", "skipped"]
+BEST_TO_WORST: tuple[Status, ...] = ("match", "skipped", "mismatch")
+
+
+@dataclass(frozen=True)
+class NodeCheck:
+    """One node of the graph. `backend` is "stock" for a node that we did not run.
+
+    `accumulated` is the error at its output when both sides run the whole model. `isolated` is the
+    error when both get the same inputs, measured against `reference`: "stock", "numpy" (the op's
+    own eval) or None.
+    """
+
+    index: int
+    op: str
+    subgraph: int
+    backend: str
+    accumulated: Difference | None = None
+    isolated: Difference | None = None
+    reference: str | None = None
+    note: str | None = None
+
+    def __str__(self) -> str:
+        return node_label(self.op, self.index, self.subgraph)
+
+
+@dataclass(frozen=True)
+class Repro:
+    """A model of one node, and inputs on which it fails."""
+
+    model: bytes
+    inputs: Mapping[str, Array]
+
+    @staticmethod
+    def paths(folder: StrPath) -> tuple[Path, Path]:
+        return Path(folder, "model.tflite"), Path(folder, "inputs.npz")
+
+    def save(self, folder: StrPath) -> tuple[Path, Path]:
+        """Write the model and its inputs, and return their paths."""
+        try:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise RunError(printable(f"cannot make {folder}: {error.strerror}")) from error
+        model, inputs = self.paths(folder)
+        with write_atomically(model) as file:
+            file.write(self.model)
+            file.flush()  # a full disk shows before either file replaces an older one
+            save_arrays(inputs, self.inputs)
+        return model, inputs
+
+
+@dataclass
+class Findings:
+    """The verdict on a model, with its evidence. Of several samples it is the worst, `sample`.
+
+    `references` has the outputs that ours were compared with, and `differences` the result.
+    `node_checks` is filled where the nodes were judged, and `unchecked` lists those of ours that
+    had nothing to be compared with. `blame` says who is the odd one out.
+    """
+
+    status: Status
+    reason: str
+    runtime: str
+    runtime_version: str
+    nodes: list[RanNode]
+    outputs: dict[str, Array]
+    references: dict[str, Array] = field(default_factory=dict)
+    differences: list[Difference] = field(default_factory=list)
+    node_checks: list[NodeCheck] = field(default_factory=list)
+    first_divergence: NodeCheck | None = None
+    blame: str | None = None
+    repro: Repro | None = None
+    sample: str | None = None
+    samples: int = 1
+    mismatched_samples: int = 0
+    unchecked: list[RanNode] = field(default_factory=list)

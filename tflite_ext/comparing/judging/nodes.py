@@ -1,0 +1,216 @@
+"""Judging each of our nodes alone, on the inputs that it really got."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tflite_ext.bridge.record import NodeRecord
+from tflite_ext.comparing.difference import Difference, difference, is_identical, worst_of
+from tflite_ext.comparing.findings import NodeCheck, Repro
+from tflite_ext.comparing.judging.blame import KERNEL_NAMES, blame, is_stocks_rounding, unclamped
+from tflite_ext.comparing.running.alone import NodeAlone
+from tflite_ext.comparing.running.recording import Call, handle_type
+from tflite_ext.comparing.running.sides import OurRun, Sides
+from tflite_ext.comparing.running.stock import StockFailure
+from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
+from tflite_ext.errors import Error
+from tflite_ext.io.random_data import random_like
+from tflite_ext.ops.base import ShippedOp, is_quantized
+from tflite_ext.tensor import Array, Tensor
+
+INDEX_BUILTINS = ("ARG_MAX", "ARG_MIN", "TOPK_V2", "UNIQUE", "WHERE")
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """One node's own check. One that failed has its `blame` and `repro`."""
+
+    check: NodeCheck
+    blame: str | None = None
+    repro: Repro | None = None
+
+
+def judge_nodes(
+    sides: Sides, run: OurRun, records: Sequence[NodeRecord], tolerances: Tolerances
+) -> list[Ruling]:
+    """A node that did not run, as in a branch that was not taken, gets random inputs."""
+    judges = [NodeJudge(sides, record, tolerances) for record in records]
+    # All are cut out first, so that one child process knows them all.
+    calls = [judge.calls(run) for judge in judges]
+    return [judge.ruling(each, run) for judge, each in zip(judges, calls, strict=True)]
+
+
+class NodeJudge:
+    """Holds one node's results against a reference, with that node's own tolerance."""
+
+    def __init__(self, sides: Sides, record: NodeRecord, tolerances: Tolerances) -> None:
+        self._sides = sides
+        self._record = record
+        self._tolerances = tolerances
+        ports = sides.entry.outputs if record.subgraph == sides.entry.subgraph else ()
+        names = {port.index: port.name for port in ports}
+        self._names = [names.get(index) for index in record.outputs]
+        has_eval = bool(record.op and record.op._has_eval())
+        self.has_kernel_and_eval = has_eval and record.backend != "numpy"
+        self._unchecked = NodeCheck(record.index, record.name, record.subgraph, str(record.backend))
+
+    def calls(self, run: OurRun) -> list[Call] | str:
+        """The calls to judge, or why there are none."""
+        record = self._record
+        if not self.has_kernel_and_eval and (why := self._sides.twin.missing.get(record.key)):
+            return f"no twin: {why}"
+        if gap := run.recording.gaps.get(record.key):
+            return gap
+        if calls := run.recording.calls.get(record.key):
+            for call in calls:
+                self._sides.alone(record, call.inputs)
+            return calls
+        assert record.node
+        if handle_type(record.node):
+            return "it did not run"
+        generator = np.random.default_rng(record.key)
+        fed = [x for x in record.node.inputs if x and not x.is_constant]
+        try:
+            values = {x.index: random_like(x, generator) for x in fed}
+            return [Call(values, self._sides.alone(record, values).on_our_backend(values))]
+        except Error as error:
+            return f"it did not run, and random data does not serve: {error}"
+
+    def ruling(self, calls: list[Call] | str, run: OurRun) -> Ruling:
+        """The first call that fails, or else the one with the weakest reference or worst error."""
+        if isinstance(calls, str):
+            return Ruling(replace(self._unchecked, note=f"not compared: {calls}"))
+        rulings = []
+        for call in calls:
+            rulings.append(self._judge(call))
+            if rulings[-1].blame:
+                break
+        worst = rulings[-1] if rulings[-1].blame else max(rulings, key=_weakness)
+        remark = None
+        if not run.recording.has_run(self._record.key):
+            remark = "it did not run, so it got random data"
+        elif worst.blame and len(calls) > 1:
+            remark = f"in call {len(rulings)} of {len(calls)}"
+        note = "; ".join(filter(None, (worst.check.note, remark))) or None
+        return replace(worst, check=replace(worst.check, note=note))
+
+    def against_eval(self, call: Call) -> Difference:
+        """Its kernel's results against those of the op's own NumPy eval."""
+        alone = self._sides.alone(self._record, call.inputs)
+        return self._measure(alone, call, call.outputs, alone.on_numpy(call.inputs), "numpy")
+
+    def _judge(self, call: Call) -> Ruling:
+        alone, kernels = self._sides.alone(self._record, call.inputs), self._sides.setup.kernels
+        try:
+            theirs = alone.on_stock(call.inputs, kernels)
+        except StockFailure as obstacle:
+            if not self.has_kernel_and_eval:
+                return Ruling(replace(self._unchecked, note=f"not compared: {obstacle}"))
+            note = f"checked against its own NumPy eval; {obstacle}"
+            found = self.against_eval(call)
+            check = replace(self._unchecked, isolated=found, reference="numpy", note=note)
+            fault = f"our {check.backend} kernel disagrees with the op's own NumPy eval"
+            return Ruling(check) if found.matches else Ruling(check, fault, _repro(alone, call))
+        found = self._measure(alone, call, call.outputs, theirs, kernels)
+        check = replace(self._unchecked, isolated=found, reference="stock")
+        if any(_has_a_step(alone, port) for port in alone.entry.outputs):
+            check = replace(check, note="its twin goes through float: within one step")
+        return Ruling(check) if found.matches else self._ask_others(alone, call, theirs, check)
+
+    def _ask_others(
+        self, alone: NodeAlone, call: Call, theirs: list[Array], check: NodeCheck
+    ) -> Ruling:
+        """Stock's kernel sets need not agree, and a node that equals one is as right as that is."""
+        kernels = self._sides.setup.kernels
+        answers = {kernels: theirs}
+        for other in (name for name in KERNEL_NAMES if name != kernels):
+            with contextlib.suppress(StockFailure):
+                answers[other] = alone.on_stock(call.inputs, other)
+                found = self._measure(alone, call, call.outputs, answers[other], other)
+                results = zip(alone.entry.outputs, answers[other], theirs, strict=True)
+                if found.matches and all(is_stocks_rounding(*each) for each in results):
+                    note = (
+                        f"it agrees with stock's {KERNEL_NAMES[other]}, "
+                        f"and stock's {KERNEL_NAMES[kernels]} rounds differently"
+                    )
+                    return Ruling(replace(check, isolated=found, note=note))
+
+        def agree(results: Sequence[Array], reference: str) -> bool:
+            return self._measure(alone, call, results, answers[reference], reference).matches
+
+        fault = blame(self._record, call.outputs, answers, kernels, agree)
+        return Ruling(check, fault, _repro(alone, call))
+
+    def _measure(
+        self,
+        alone: NodeAlone,
+        call: Call,
+        ours: Sequence[Array],
+        theirs: Sequence[Array],
+        reference: str,
+    ) -> Difference:
+        ports = alone.entry.outputs
+        if reference != "numpy":
+            theirs = list(map(unclamped, theirs, ours))
+        rounding: Sequence[Array | float] = [0.0] * len(ports)
+        if not all(map(is_identical, ours, theirs)):
+            rounding = self._rounding(alone, call, theirs, reference)
+        return worst_of(
+            difference(
+                port.name,
+                a,
+                b,
+                self._tolerances.given(name, a.dtype) or EXACT,
+                port.quantization,
+                allowed,
+            )
+            for port, name, a, b, allowed in zip(
+                ports, self._names, ours, theirs, rounding, strict=True
+            )
+        )
+
+    def _rounding(
+        self, alone: NodeAlone, call: Call, theirs: Sequence[Array], reference: str
+    ) -> list[Array | float]:
+        """The node's own tolerance, for each value of each output."""
+        ports, op = alone.entry.outputs, self._record.op
+        spreads: Sequence[Array | float] = [0.0] * len(ports)
+        if not (reference == "numpy" and isinstance(op, ShippedOp) and op.is_exact):
+            spreads = alone.spread(call.inputs, reference)
+        allowed: list[Array | float] = []
+        for port, spread, values in zip(ports, spreads, theirs, strict=True):
+            own = spread if np.shape(spread) == values.shape else 0.0
+            if reference != "numpy" and _has_a_step(alone, port):
+                allowed.append(1.0)
+            elif port.dtype.kind in "fc":
+                tiny = smallest_normal(port.dtype)
+                allowed.append(np.maximum(own, tiny * (np.abs(values).astype(float) < 2 * tiny)))
+            else:
+                allowed.append(own if is_quantized(port) else 0.0)
+        return allowed
+
+
+def _has_a_step(alone: NodeAlone, output: Tensor) -> bool:
+    """Whether it is a magnitude that the twin rounds from float. An index or a boolean is none."""
+    if not alone.twin.approximate or output.dtype.kind not in "iu":
+        return False
+    if is_quantized(output):
+        return True
+    has_indices = any(node.name in INDEX_BUILTINS for node in alone.twin.model.nodes())
+    return not has_indices and any(x.dtype == output.dtype for x in alone.entry.inputs)
+
+
+def _weakness(ruling: Ruling) -> tuple[int, float]:
+    check = ruling.check
+    rank = ("stock", "numpy", None).index(check.reference)
+    return rank, check.isolated.max_error if check.isolated else 0.0
+
+
+def _repro(alone: NodeAlone, call: Call) -> Repro:
+    names = (port.name for port in alone.entry.inputs)
+    inputs = dict(zip(names, alone.inputs(call.inputs), strict=True))
+    return Repro(alone.entry.model.content, inputs)

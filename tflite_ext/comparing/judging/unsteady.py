@@ -1,0 +1,77 @@
+"""Where stock does not even agree with itself, so that a difference is nobody's fault."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.flow import RANDOM_BUILTINS, reached_from
+from tflite_ext.model.model import StoredNode
+from tflite_ext.tensor import Array
+
+DETECTOR = "TFLite_Detection_PostProcess"
+
+
+class Unsteady:
+    """The values of one entry that stock leaves to chance: random numbers, and unwritten rows."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._positions = {port.index: n for n, port in enumerate(entry.outputs)}
+        nodes = list(entry.model.nodes())
+        randoms = [node for node in nodes if node.name in RANDOM_BUILTINS]
+        detectors = [node for node in nodes if _leaves_rows(node)]
+        self._counted = [
+            node
+            for node in detectors
+            if node.subgraph == entry.subgraph and node.operator.outputs[3] in self._positions
+        ]
+        self._causes: dict[int, str] = {}
+        for sources, cause, written in (
+            (detectors, f"{DETECTOR} leaves rows unwritten", slice(3)),
+            (randoms, "the model draws random numbers", slice(None)),
+        ):
+            tensors = {(n.subgraph, i) for n in sources for i in n.operator.outputs[written]}
+            if tensors:
+                reached = reached_from(entry.model, entry.subgraph, tensors)
+                self._causes |= dict.fromkeys(reached, cause)
+        for node in self._counted:  # where the count says which rows, the others can be compared
+            if not any(index in self._causes for index in node.operator.inputs):
+                for index in self._positions.keys() & node.operator.outputs:
+                    self._causes.pop(index, None)
+
+    def cause(self, tensor: int) -> str | None:
+        """Why stock can give other values for this tensor in each run, if it can."""
+        return self._causes.get(tensor)
+
+    def seen_to_vary(self, tensor: int) -> None:
+        """Two runs of stock gave different values for this tensor."""
+        self._causes.setdefault(tensor, "two of its runs gave different outputs")
+
+    def is_partly_unwritten(self, tensor: int) -> bool:
+        return any(tensor in node.operator.outputs[:3] for node in self._counted)
+
+    def written_only(self, outputs: Sequence[Array]) -> list[Array]:
+        """The entry's outputs, with zeros in the rows that hold no detection."""
+        results = list(outputs)
+        for node in self._counted:
+            *tables, counter = (self._positions.get(index) for index in node.operator.outputs)
+            assert counter is not None
+            options, count = node.options(), outputs[counter]
+            each = max(options.get("max_classes_per_detection", 1), 1)
+            for position in tables:
+                if position is None or results[position].ndim < 2 or count.size != 1:
+                    continue
+                table = results[position] = results[position].copy()
+                box, rank = np.divmod(np.arange(table.shape[1]), each)
+                table[:, (box >= count.item()) | (rank >= options.get("num_classes", each))] = 0
+        return results
+
+
+def _leaves_rows(node: StoredNode) -> bool:
+    if node.name != DETECTOR or len(node.operator.outputs) != 4:
+        return False
+    options = node.options()
+    # The regular form fills its rows, but only those for one class of each detection.
+    return not options.get("use_regular_nms") or options.get("max_classes_per_detection", 1) > 1

@@ -1,0 +1,87 @@
+"""One of our nodes cut out as a model of its own, so that no earlier error reaches it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from tflite_ext.bridge.record import NodeRecord
+from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.comparing.running.recording import Values
+from tflite_ext.comparing.running.shaking import Shaken
+from tflite_ext.comparing.running.stock import NoTwin, StockProcess
+from tflite_ext.lowering.twin import Twin, twin_of
+from tflite_ext.model.extract import one_node_model
+from tflite_ext.model.model import StoredNode
+from tflite_ext.tensor import Array
+
+
+class NodeAlone:
+    """Runs one node, at the shapes of these `values`, on stock, on NumPy or on our own backend.
+
+    `weights` are the tensors among `values` that the model computes from constants alone.
+    """
+
+    def __init__(
+        self,
+        stored: StoredNode,
+        record: NodeRecord,
+        values: Values,
+        weights: Collection[int],
+        setup: Setup,
+        stock: StockProcess,
+    ) -> None:
+        node = record.node
+        assert node and setup.settings
+        constants = {x.index: x.data for x in node.inputs if x and x.is_constant}
+        constants |= {index: x for index, x in values.items() if index in weights}
+        shapes = {index: x.shape for index, x in values.items()}
+        self.entry, self._fed = one_node_model(stored, node, shapes, constants)
+        self._stock = stock
+        self._stock_setup = replace(setup.stock(), threads=None)
+        # Our node is all that runs, so XNNPACK and its threads would only cost time.
+        settings = replace(setup.settings, builtins="all")
+        self._our_setup = replace(setup, settings=settings, kernels="optimized")
+        self._numpy_settings = replace(settings, backend="numpy", device=None)
+        self._shaken: dict[str, Shaken] = {}
+        self.twin = self._lowered(values) if record.is_custom else Twin(self.entry.model)
+        self._twin_entry = self.entry.within(self.twin.model)
+        stock.announce(self._twin_entry, self._stock_setup)
+
+    def inputs(self, values: Values) -> list[Array]:
+        """The inputs of this model, from the tensors of the one that it was cut from."""
+        return [values[index] for index in self._fed]
+
+    def on_stock(self, values: Values, kernels: str) -> list[Array]:
+        if self.twin.missing:
+            raise NoTwin(f"no twin: {next(iter(self.twin.missing.values()))}")
+        return self._stock.run(self._twin_entry, self._stock_setup, self.inputs(values), kernels)
+
+    def on_numpy(self, values: Values) -> list[Array]:
+        return self._numpy.run(self.inputs(values))
+
+    def on_our_backend(self, values: Values) -> list[Array]:
+        return Session(self.entry, self._our_setup).run(self.inputs(values))
+
+    def spread(self, values: Values, reference: str) -> Sequence[Array | float]:
+        """How far rounding can move each result of "numpy", or of one of stock's kernel sets."""
+        if reference not in self._shaken:
+            setup = self._numpy.setup
+            if reference != "numpy":
+                settings = replace(self._numpy_settings, builtins="none")
+                setup = replace(setup, settings=settings, kernels=reference, threads=None)
+            entry = self.entry if reference == "numpy" else self._twin_entry
+            self._shaken[reference] = Shaken(entry, setup)
+        return self._shaken[reference].spread(self.inputs(values))
+
+    @functools.cached_property
+    def _numpy(self) -> Session:
+        return Session(self.entry, replace(self._our_setup, settings=self._numpy_settings))
+
+    def _lowered(self, values: Values) -> Twin:
+        self._numpy.allocate([port.shape for port in self.entry.inputs])
+        nodes = [record.node for record in self._numpy.claimed if record.node]
+        if any(y.is_dynamic for node in nodes for y in node.outputs):
+            self.on_numpy(values)  # `lower` may need the shapes that only Eval finds
+        return twin_of(self.entry.model, self._numpy.claimed)

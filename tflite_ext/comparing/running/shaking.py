@@ -1,0 +1,185 @@
+"""How far rounding can move each value of a node's results.
+
+Every step that rounds has its operands and its result moved, at random, by a little more than
+rounding can. How far the results then move is their tolerance. So a step that only picks or
+copies values gets none, and a sum gets one from the magnitudes that went into it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.contract import Node, Op
+from tflite_ext.errors import Error
+from tflite_ext.model.editor import ModelEditor
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.load import load_model
+from tflite_ext.model.model import StoredNode
+from tflite_ext.resolver import OpResolver
+from tflite_ext.tensor import Array, DType, Tensor
+
+EXACT_BUILTINS = frozenset(
+    """
+    ABS NEG SIGN PRELU RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 FLOOR CEIL ROUND CAST DEQUANTIZE
+    MAXIMUM MINIMUM MAX_POOL_2D REDUCE_MAX REDUCE_MIN ARG_MAX ARG_MIN TOPK_V2 UNIQUE WHERE
+    EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL SELECT SELECT_V2 REAL IMAG BITCAST
+    RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE BROADCAST_TO TILE CONCATENATION PACK UNPACK SPLIT SPLIT_V
+    SLICE STRIDED_SLICE DYNAMIC_UPDATE_SLICE GATHER GATHER_ND EMBEDDING_LOOKUP PAD PADV2 MIRROR_PAD
+    REVERSE_V2 REVERSE_SEQUENCE RESIZE_NEAREST_NEIGHBOR DEPTH_TO_SPACE SPACE_TO_DEPTH
+    BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND MATRIX_DIAG MATRIX_SET_DIAG SPARSE_TO_DENSE DENSIFY
+    FILL ONE_HOT ZEROS_LIKE SHAPE RANK
+    """.split()  # noqa: SIM905
+)
+"""Their results are copies, or one IEEE operation that every right kernel rounds alike."""
+WEIGHTED_SUMS = ("CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
+SUMS_ALONG_AN_AXIS = ("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "CUMSUM", "RFFT2D")
+INEXACT_NEAR_ZERO = ("LOGISTIC", "GELU", "ELU", "SIN", "COS", "LOG", "LOG_SOFTMAX")
+"""Stock's approximations of these have an absolute error, however small the result is."""
+
+# In units of the type's epsilon.
+PER_STEP, PER_HALF_STEP, PER_TERM, PER_QUANTIZE, NEAR_ZERO = 64, 3, 1 / 4, 2, 4
+DRAWS = 4  # each is used with both signs, so that a value at the edge of a clamp leaves it
+
+
+class Shaken:
+    """A model of one node, or its twin, in which every step that rounds is shaken."""
+
+    def __init__(self, entry: Entry, setup: Setup) -> None:
+        assert setup.settings
+        ports = (*entry.inputs, *entry.outputs)
+        self._noise = _Noise(is_half=any(port.dtype == np.float16 for port in ports))
+        shaken = _with_shakes(entry, self._noise)
+        resolver = OpResolver([*setup.settings.resolver, _Shake(self._noise)])
+        settings = replace(setup.settings, resolver=resolver)
+        self._session = shaken and Session(shaken, replace(setup, settings=settings))
+        self._outputs = len(entry.outputs)
+
+    def spread(self, inputs: Sequence[Array]) -> list[Array | float]:
+        """For each output, how far each value moves. Integers count steps."""
+        spreads: list[Array | float] = [0.0] * self._outputs
+        calm = self._run(inputs, 0, 0)
+        for draw, sign in itertools.product(range(DRAWS), (1, -1)):
+            for n, (a, b) in enumerate(zip(self._run(inputs, draw, sign), calm, strict=False)):
+                if a.shape == b.shape and a.dtype.kind in "iufc":
+                    with np.errstate(all="ignore"):
+                        moved = np.abs(a.astype(np.result_type(a, float)) - b)
+                    spreads[n] = np.maximum(spreads[n], np.where(np.isfinite(moved), moved, 0))
+        return spreads
+
+    def _run(self, inputs: Sequence[Array], draw: int, sign: int) -> list[Array]:
+        """No results where nothing rounds, or where the moved values are refused."""
+        self._noise.generator, self._noise.sign = np.random.default_rng(draw), sign
+        try:
+            return self._session.run(inputs) if self._session else []
+        except Error:
+            return []
+
+
+@dataclass
+class _Step:
+    """One node that rounds. `terms` is how many values it sums, once its shapes are known."""
+
+    stored: StoredNode
+    terms: int = 1
+
+
+@dataclass
+class _Noise:
+    """What the shakes of one model share. `steps` has the step of each, by the shake's index."""
+
+    is_half: bool
+    steps: dict[int, _Step] = field(default_factory=dict)
+    generator: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    sign: int = 0
+
+    def size(self, step: _Step, dtype: DType) -> float:
+        """How far a value of this step is moved, as a share of itself."""
+        epsilon = float(np.finfo(dtype if dtype != np.float16 else np.float32).eps)
+        if step.stored.name == "QUANTIZE":
+            return PER_QUANTIZE * epsilon
+        is_half = self.is_half or dtype == np.float16
+        half = PER_HALF_STEP * float(np.finfo(np.float16).eps) if is_half else 0
+        return (PER_STEP + PER_TERM * step.terms) * epsilon + half
+
+
+class _Shake(Op):
+    """Moves its first input. One that follows a step has that step's operands as further inputs."""
+
+    name = "tflite_ext.Shake"
+
+    def __init__(self, noise: _Noise) -> None:
+        self._noise = noise
+
+    def prepare(self, node: Node) -> None:
+        x, *operands = node.inputs
+        node.outputs[0].resize(x.shape)
+        if operands:
+            step = self._noise.steps[node.index]
+            step.terms = _terms(step.stored, operands, x)
+
+    def eval(self, node: Node) -> None:
+        noise, x, step = self._noise, node.inputs[0], self._noise.steps[node.index]
+        draws = noise.generator.uniform(-1, 1, x.shape)
+        draws = noise.sign * (draws + np.sign(draws))  # at least 1, and no two alike
+        with np.errstate(all="ignore"):
+            moved = x.data * (1 + noise.size(step, x.dtype) * draws)
+            if len(node.inputs) > 1 and step.stored.name in INEXACT_NEAR_ZERO:
+                moved = moved + NEAR_ZERO * np.finfo(np.float32).eps * draws
+            node.outputs[0].data[...] = moved
+
+
+def _terms(stored: StoredNode, operands: Sequence[Tensor], result: Tensor) -> int:
+    if "POOL_2D" in stored.name:
+        options = stored.builtin_options
+        window = options["filter_height"], options["filter_width"]
+        return int(math.prod(map(min, window, operands[0].shape[1:3])))
+    if not stored.is_custom and any(part in stored.name for part in WEIGHTED_SUMS):
+        return operands[1].size // max((*result.shape[-1:], 1))
+    if stored.name in SUMS_ALONG_AN_AXIS:
+        return max(operands[0].shape, default=1)
+    return operands[0].size // max(result.size, 1)
+
+
+def _rounds(stored: StoredNode) -> bool:
+    if stored.name == "CAST":
+        return stored.model.tensor(0, stored.operator.inputs[0]).dtype == np.float64
+    return stored.name not in EXACT_BUILTINS
+
+
+def _with_shakes(entry: Entry, noise: _Noise) -> Entry | None:
+    """The entry with a shake before and after each step that rounds, or None if none does."""
+    model, editor = entry.model, ModelEditor(entry.model)
+    graph = editor.graphs[0]
+    graph.nodes = []
+
+    def shake(step: _Step, inputs: Sequence[Tensor], output: Tensor) -> None:
+        noise.steps[len(graph.nodes)] = step
+        graph.add_custom(_Shake.name, inputs, [output])
+
+    def beside(x: Tensor) -> Tensor:
+        """A new tensor like this one, if it can be shaken."""
+        return graph.tensor(x.shape, x.dtype) if x.dtype.kind in "fc" and not x.is_constant else x
+
+    for stored in model.nodes(0):
+        operator, step = stored.operator, _Step(stored)
+        if not _rounds(stored):
+            graph.nodes.append(operator)
+            continue
+        operands = [model.tensor(0, index) if index >= 0 else None for index in operator.inputs]
+        results = [model.tensor(0, index) for index in operator.outputs]
+        read, written = [x and beside(x) for x in operands], list(map(beside, results))
+        for x, moved in zip(operands, read, strict=True):
+            if x and moved and moved is not x:
+                shake(step, [x], moved)
+        inputs, outputs = (tuple(x.index if x else -1 for x in side) for side in (read, written))
+        graph.nodes.append(replace(operator, inputs=inputs, outputs=outputs))
+        for y, unmoved in zip(results, written, strict=True):
+            if unmoved is not y:
+                shake(step, [unmoved, *filter(None, operands)], y)
+    return entry.within(load_model(editor.write(), label=model.label)) if noise.steps else None

@@ -1,0 +1,70 @@
+"""The stock interpreter in a child process, because its kernels can abort."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.errors import Error, ModelError, OpError, RunError
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.flow import is_repeatable
+from tflite_ext.processes import Child, ChildDied
+from tflite_ext.tensor import Array
+
+
+class StockFailure(Error):
+    """Stock gave no results: it refused the model, or died. The message says which."""
+
+
+class StockDied(StockFailure):
+    """Stock gave no results, because it ended its process."""
+
+
+class NoTwin(StockFailure):
+    """Stock gave no results, because builtins cannot express the model."""
+
+
+class StockProcess:
+    """Runs models on stock in one child, which keeps its interpreters for the next sample."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[tuple[Entry, Setup], int] = {}
+        self._sessions: dict[tuple[int, str], Session] = {}
+        self._child = Child(self._serve)
+
+    def __enter__(self) -> StockProcess:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.stop()
+
+    def announce(self, entry: Entry, setup: Setup) -> int:
+        """A child knows only the models from before its fork, so announce many before a run."""
+        if (entry, setup) not in self._jobs:
+            self._child.stop()
+        return self._jobs.setdefault((entry, setup), len(self._jobs))
+
+    def forget(self) -> None:
+        self._child.stop()
+        self._jobs.clear()
+
+    def run(
+        self, entry: Entry, setup: Setup, inputs: Sequence[Array], kernels: str | None = None
+    ) -> list[Array]:
+        """`kernels` replaces the setup's own. A bug of ours in the child is raised as itself."""
+        job = self.announce(entry, setup)
+        try:
+            return self._child.ask(job, kernels or setup.kernels, inputs)
+        except ChildDied as death:
+            raise StockDied(f"stock {death}") from None
+        except (ModelError, OpError, RunError) as error:
+            raise StockFailure(f"stock refused it ({error})") from None
+
+    def _serve(self, job: int, kernels: str, inputs: Sequence[Array]) -> list[Array]:
+        """Runs in the child."""
+        session = self._sessions.get((job, kernels))
+        if session is None or not is_repeatable(session.entry.model):
+            entry, setup = list(self._jobs)[job]
+            session = self._sessions[job, kernels] = Session(entry, replace(setup, kernels=kernels))
+        return session.run(inputs)

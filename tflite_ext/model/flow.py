@@ -1,0 +1,50 @@
+"""What reaches what in a model: which subgraphs can run, and where a tensor's values can go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tflite_ext.model.model import Model
+from tflite_ext.model.schema import TYPE_NAMES
+
+TensorKey = tuple[int, int]
+"""A subgraph's index, and a tensor's index within it."""
+
+RANDOM_BUILTINS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
+
+
+def is_repeatable(model: Model) -> bool:
+    """Whether a second run in one interpreter is like a first. A seeded generator moves on."""
+    return not model.is_stateful and not set(RANDOM_BUILTINS).intersection(model.op_names)
+
+
+def reached_subgraphs(model: Model, start: int) -> set[int]:
+    """This subgraph, and all that a run of it can call."""
+    reached, waiting = {start}, [start]
+    while waiting:
+        called = {n for node in model.nodes(waiting.pop()) for n in node.called_subgraphs}
+        waiting += called - reached
+        reached |= called
+    return reached
+
+
+def reached_from(model: Model, subgraph: int, sources: Iterable[TensorKey]) -> set[int]:
+    """The tensors of a subgraph that can depend on these, through calls and variables too."""
+    numbers, graphs = sorted(reached_subgraphs(model, subgraph)), model.root.subgraphs
+    variables = {
+        (number, index)
+        for number in numbers
+        for index, tensor in enumerate(graphs[number].tensors)
+        if TYPE_NAMES[tensor.type] == "resource"
+    }
+    reached, known = set(sources), 0
+    while len(reached) > known:
+        known = len(reached)
+        for node in (node for number in numbers for node in model.nodes(number)):
+            read = {(node.subgraph, index) for index in node.operator.inputs}
+            returned = {(n, index) for n in node.called_subgraphs for index in graphs[n].outputs}
+            if not reached.isdisjoint(read | returned):
+                reached.update((node.subgraph, index) for index in node.operator.outputs)
+                if node.called_subgraphs or read & variables:
+                    reached |= variables
+    return {index for number, index in reached if number == subgraph}
