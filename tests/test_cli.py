@@ -81,7 +81,7 @@ def test_saved_answers(command):
     assert "match" in nnrun(command, *flags, "--expect", "stored.npz").stdout
     np.savez("shifted.npz", edges=stored + np.float32(0.01))
     nnrun(command, *flags, "--expect", "shifted.npz", status=1)
-    nnrun(command, *flags, "--expect", "shifted.npz", "--atol", "edges=2e-2")
+    nnrun(command, *flags, "--expect", "shifted.npz", "--atol", "edges=3")  # steps of 1/255
 
 
 @pytest.mark.parametrize(
