@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tflite_ext import ModelBuilder, OpError, Runner
+from tflite_ext.text import as_text
 
 
 @dataclass
@@ -65,6 +66,7 @@ def type_of(array):
 
 def assert_agree(ours, theirs, tolerance):
     """`tolerance` counts the type's epsilon, of 1 + |value|. With none, values must be equal."""
+    ours = as_text(ours) if ours.dtype.kind == "S" else ours
     assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
     if tolerance and ours.dtype.kind in "fc":
         bound = tolerance * float(np.finfo(ours.dtype).eps)

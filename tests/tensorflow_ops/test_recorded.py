@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from tensorflow_oracle.drawing import families
 
-from support.recorded_cases import load_cases
+from support.recorded_cases import load_cases, type_of
+from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.ops.registry import shipped_by_module
 
 KEPT = Path(__file__).parent / "recorded"
@@ -19,8 +20,11 @@ FOLDER = Path(os.environ.get("TFLITE_EXT_RECORDINGS", KEPT))
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.json.gz")), ids=lambda path: path.name[:-8])
 def test_recorded_answers(path):
+    # tflite-runtime's Python interface can neither set nor get a uint16 tensor.
+    lacking = {"uint16"} if find_runtime(None).name == "tflite-runtime" else set()
     for case in load_cases(path):
-        case.check()
+        if lacking.isdisjoint([*case.output_types, *map(type_of, case.inputs)]):
+            case.check()
 
 
 def test_every_tensorflow_op_has_cases():
