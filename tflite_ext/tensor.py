@@ -116,12 +116,13 @@ def _name_and_dtype(given: npt.DTypeLike) -> tuple[str, DType]:
     if isinstance(given, str) and given in OBJECT_TYPES:
         return given, np.dtype(object)
     dtype = np.dtype(given)
-    return ("string", np.dtype(object)) if dtype.kind in "OSU" else (_type_name(dtype), dtype)
+    return ("string", np.dtype(object)) if dtype.kind in "OSU" else (name_of_dtype(dtype), dtype)
 
 
 @functools.cache
-def _type_name(dtype: DType) -> str:
-    return dtype.name  # NumPy works it out anew each time, slowly
+def name_of_dtype(dtype: DType) -> str:
+    """As `dtype.name`, which NumPy works out anew each time, slowly."""
+    return dtype.name
 
 
 class Tensor:

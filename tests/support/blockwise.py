@@ -6,11 +6,9 @@ from tflite_ext import ModelBuilder
 from tflite_ext.model.schema import TYPE_NAMES, BlockScalesDef, QuantizationDef
 
 
-def blockwise_model(*custom, unused=0):
+def blockwise_model(*custom):
     """Custom nodes, then weights of 1 in blocks of 32 with the scales [[1, 2], [3, 4]]."""
     builder = ModelBuilder()
-    for _ in range(unused):
-        builder.tensor([1])
     x = builder.input("x", [1, 64])
     for name in custom:
         x = builder.custom(name, [x])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,11 @@ def kernel_maker(plan: object, backend: str) -> Callable[..., Any] | None:
     """The function of a backend that a plan names in its `kernels`, imported on first use."""
     if (declared := vars(type(plan)).get("kernels", {}).get(backend)) is None:
         return None
-    module, _, function = f"{__package__}.{backend}.{declared}".rpartition(".")
+    return _imported(f"{__package__}.{backend}.{declared}")
+
+
+@functools.cache
+def _imported(name: str) -> Callable[..., Any]:
+    module, _, function = name.rpartition(".")
     maker: Callable[..., Any] = getattr(importlib.import_module(module), function)
     return maker

@@ -13,13 +13,14 @@ from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.handles import retype_variants
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.abi.structs import VARIANT
-from tflite_ext.bridge.driver import Driver, Shared
+from tflite_ext.bridge.driver import Driver
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.leftovers import Leftovers
 from tflite_ext.bridge.offers import Offers
 from tflite_ext.bridge.placement import Placement, place_builtin, place_custom
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.bridge.shared import Shared
 from tflite_ext.bridge.taken import TakenNodes
 from tflite_ext.bridge.xnnpack import PART_NAME, Xnnpack
 from tflite_ext.contract import Node, node_label
@@ -45,7 +46,6 @@ class Extension:
         self.leftovers = Leftovers(self.shared)
         self.settings: Settings | None = None
         self.fallback: Fallback | None = None
-        self._wrapper = wrapper
         self._placements: dict[NodeKey, Placement] = {}
         self._watched: dict[int, dict[LiveNode, object]] = {}
         """By subgraph, the builtins that are stock's at the shapes given, but may not be at all."""
@@ -80,37 +80,40 @@ class Extension:
     def allocate(self, subgraph: tuple[int, ...]) -> None:
         """Stock's AllocateTensors, for the first subgraph or the one given."""
         assert self.settings
-        attempt = functools.partial(self._allocation_failure, subgraph)
+        attempt = functools.partial(self.offers.calls.allocate, *subgraph)
         graphs = self._reached_from(*subgraph)
-        failure = attempt()
+        failure = first_failure = attempt()
         if not self._has_allocated:
             self._has_allocated = True
             self.xnnpack.notice()
         if failure and not self.xnnpack.is_lifted and self.xnnpack.can_be_lifted:
             # XNNPACK names no node and hides its shapes. Stock's own kernels do neither.
-            self.xnnpack.lift()
+            self.xnnpack.lift(failed=graphs)
             failure = attempt()
         while not self.shared.errors and (claims := self._review(graphs)):
             self._take(claims)
             failure = attempt()
-        if not failure and self.xnnpack.is_lifted:
-            self.xnnpack.restore()
-            if failure := attempt():
-                failure = self._naming_the_node(failure, subgraph)
         if failure:
             raise self._too_small() or failure
+        # As in stock, an XNNPACK that declines a subgraph is no error, but one that fails is.
+        if (
+            self.xnnpack.is_lifted
+            and not self.xnnpack.restore()
+            and PART_NAME in str(first_failure)
+        ):
+            raise self._naming_the_node()
         for graph in graphs:
             self.leftovers.settle(graph, self.settings.resolver)
 
     def drivers(self) -> list[Driver]:
         """Of the nodes that we took, and of those that we stand in for, in the model's order."""
-        stand_ins = {key: d for key, d in self.leftovers.stand_ins.items() if d.backend}
+        stand_ins = {key: d for key, d in self.leftovers.stand_ins.items() if d.prepared}
         return [driver for _, driver in sorted((stand_ins | self.taken.drivers).items())]
 
     def running(self) -> list[NodeRecord]:
         """The nodes that are ours to run, and prepared, in the model's order."""
         plan = functools.cache(lambda graph: set(graph.plan()))
-        ready = (driver for driver in self.drivers() if driver.backend)
+        ready = (driver for driver in self.drivers() if driver.prepared)
         return [driver.record() for driver in ready if driver.live.index in plan(driver.live.graph)]
 
     def placements(self) -> dict[NodeKey, Placement]:
@@ -202,29 +205,20 @@ class Extension:
         elif claims:
             self.offers.apply()
 
-    def _allocation_failure(self, subgraph: tuple[int, ...]) -> Exception | None:
-        try:
-            self._wrapper.AllocateTensors(*subgraph)
-        except (RuntimeError, ValueError) as error:
-            return error.with_traceback(None)
-        return None
-
-    def _naming_the_node(self, failure: Exception, subgraph: tuple[int, ...]) -> Exception:
-        """For a failure that comes only with XNNPACK."""
-        if PART_NAME not in str(failure):
-            return failure
-        live = self.xnnpack.first_refused(lambda: not self._allocation_failure(subgraph))
-        if live is None:
-            return failure
+    def _naming_the_node(self) -> Exception:
+        live = self.xnnpack.first_refused()
+        what = node_label(live.name, live.index, live.graph.number) if live else "the model"
         return RuntimeError(
-            f"XNNPACK fails to prepare {node_label(live.name, live.index, live.graph.number)}; "
-            'stock\'s other kernels can, and `kernels="optimized"` chooses them'
+            f"XNNPACK fails to prepare {what}; stock's other kernels can, and "
+            '`kernels="optimized"` chooses them'
         )
 
     def _too_small(self) -> OpError | None:
         """A node that cannot run has no true output shape, which may be why a later one failed."""
-        stuck = (driver for driver in self.taken.drivers.values() if driver.too_small)
-        return next((OpError(f"{driver.label}: {driver.too_small}") for driver in stuck), None)
+        for driver in self.taken.drivers.values():
+            if driver.too_small and not self.unresolved():
+                return OpError(f"{driver.label}: {driver.too_small}")
+        return None
 
 
 def _has_variant(live: LiveNode) -> bool:

@@ -6,7 +6,6 @@ where an error that a callback kept is raised from the call that the user made.
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +15,7 @@ from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.extension import Extension
 from tflite_ext.bridge.runtime import runtime_of
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.errors import OpError, RunError, UsageError
+from tflite_ext.errors import OpError, UsageError
 from tflite_ext.model.model import Model
 
 GUARDED = ("AllocateTensors", "Invoke", "ModifyGraphWithDelegate", "ResizeInputTensor")
@@ -96,7 +95,7 @@ class Guard:
 
     def Invoke(self, *subgraph: int) -> Any:
         if self._kept_views:
-            self._require_no_kept_views()
+            self.extension.shared.require_no_kept_views()
         try:
             return self._invoke(*subgraph)
         except (RuntimeError, ValueError) as error:
@@ -113,7 +112,7 @@ class Guard:
             return None
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        self._require_no_kept_views()
+        self.extension.shared.require_no_kept_views()
         failure = None
         try:
             result = function(*arguments)
@@ -124,6 +123,8 @@ class Guard:
         return result
 
     def _explained(self, failure: BaseException | None) -> BaseException:
+        if isinstance(failure, Exception):
+            self.extension.offers.calls.trimmed(failure)
         for driver in self.extension.taken.drivers.values():
             driver.explain_failure()
         if self._errors:
@@ -146,15 +147,4 @@ class Guard:
 
     def _dynamic_nodes(self) -> list[str]:
         drivers = self.extension.drivers()
-        return [driver.label for driver in drivers if driver.backend and driver.may_size_in_eval]
-
-    def _require_no_kept_views(self) -> None:
-        if any(view() is not None for _, view in self._kept_views):
-            gc.collect()
-        for label, view in self._kept_views:
-            if view() is not None:
-                raise RunError(
-                    f"{label} still holds a view from an earlier Eval; the interpreter cannot "
-                    "go on until it is dropped, since that memory could be freed under it"
-                )
-        self._kept_views.clear()
+        return [driver.label for driver in drivers if driver.prepared and driver.may_size_in_eval]

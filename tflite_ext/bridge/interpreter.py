@@ -170,4 +170,6 @@ def _refusal(error: Exception, interpreter: object) -> str:
 
 
 def stock_message(error: Exception) -> str:
-    return printable(" ".join(str(error).split()))
+    """The runtime's messages on one line. It writes them with nothing in between."""
+    text = re.sub(r"(?<=\S)(?=Node number |Failed to apply )", " ", str(error))
+    return printable(" ".join(text.split()))

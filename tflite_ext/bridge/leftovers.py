@@ -6,18 +6,19 @@ without us, and stock refuses what it always refused. Only the Eval is ours.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import ctypes
+from collections.abc import Hashable, Iterable
 from ctypes import addressof
-
-import numpy as np
 
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.node import LiveNode
-from tflite_ext.bridge.driver import Driver, Shared
+from tflite_ext.bridge.driver import Driver
 from tflite_ext.bridge.placement import A_BUILTIN, IN_XNNPACK, Placement, place_leftover
-from tflite_ext.contract import Kernel, Node
+from tflite_ext.bridge.prepared import Prepared
+from tflite_ext.bridge.shared import Shared
+from tflite_ext.contract import Node
 from tflite_ext.model.model import NodeKey
 from tflite_ext.resolver import OpResolver, instantiate
 
@@ -40,26 +41,34 @@ class StandIn(Driver):
         node, registration = self.live.graph.structs_of(self.live.index)
         registration.invoke, node.custom_data = self._binding.stock_invoke, None
 
-    def serve(self, node: Node | None) -> None:
+    def serve(self, layout: Hashable, node: Node | None) -> None:
         """Get the kernel for a prepared node. With None, or with no kernel, stock's Eval runs."""
-        self._binding.shapes = self.node = None
-        self._moving = []
-        kernel = node and self._shared.backends[-1].kernel(node.plan, self._site(node))
-        if node is None or not isinstance(kernel, Kernel):
-            self._bind(None, None)
-            return
-        self.node = node
-        self._bind("cpu", kernel)
-        tensors = filter(None, (*node.inputs, *node.outputs))
-        self._shapes = np.array([n for t in tensors for n in (t.ndim, *t.shape)], np.intc)
-        self._binding.shapes = self._shapes.ctypes.data
+        assert self.op
+        cpu = self._shared.backends[-1:]
+        prepared = node and Prepared(self.op, node, cpu, self._site(node))
+        if prepared and prepared.native:
+            self._remember(layout, prepared)
+        else:
+            self._bind(None)
+
+    def serves_again(self, layout: Hashable) -> bool:
+        self._bind(self._remembered.get(layout))
+        return self.prepared is not None
+
+    def _bind(self, prepared: Prepared | None) -> None:
+        self._binding.shapes = None
+        super()._bind(prepared)
+        if prepared:
+            tensors = filter(None, (*prepared.node.inputs, *prepared.node.outputs))
+            sizes = [size for tensor in tensors for size in (tensor.ndim, *tensor.shape)]
+            self._shapes = (ctypes.c_int * len(sizes))(*sizes)
+            self._binding.shapes = addressof(self._shapes)
 
     def _evaluate(self, has_moved: int | None) -> None:
         """Only an intercepted Eval comes here. Its node was prepared on descriptions alone."""
-        assert self.node
-        if not self._moving:
-            plan, self.node = self.node.plan, self._live_node()
-            self.node.plan = plan
+        assert self.prepared
+        if not self.prepared.views:
+            self.prepared.use_tensors_of(self._live_node())
         super()._evaluate(has_moved)
 
 
@@ -88,27 +97,27 @@ class Leftovers:
         if waiting := self._waiting.get(graph.number):
             for live in filter(None, map(waiting.get, graph.plan())):
                 if (layout := live.input_layout()) != self._placed_for.get(live.key):
-                    self._place(live, resolver)
+                    self.placements[live.key] = self._place(live, layout, resolver)
                     self._placed_for[live.key] = layout
 
-    def _place(self, live: LiveNode, resolver: OpResolver) -> None:
-        stand_in = self.stand_ins.get(live.key)
-        placement, node = A_BUILTIN, None
-        source = resolver.find_builtin(live.name)
-        if source and _has_plain_outputs(live) and (stand_in or not live.unreadable()):
-            node = live.described(source.name)
-            placement = place_leftover(
-                source, (stand_in and stand_in.op) or instantiate(source), node
-            )
+    def _place(self, live: LiveNode, layout: Hashable, resolver: OpResolver) -> Placement:
+        stand_in, source = self.stand_ins.get(live.key), resolver.find_builtin(live.name)
+        has_plain_outputs = _has_plain_outputs(live)
+        if stand_in and has_plain_outputs and stand_in.serves_again(layout):
+            return Placement(source, stand_in.reason)
+        placement = A_BUILTIN
+        if source and has_plain_outputs and (stand_in or not live.unreadable()):
+            op = stand_in.op if stand_in and stand_in.op else instantiate(source)
+            placement = place_leftover(source, op, live.described(source.name))
         if placement.source and not stand_in:
             stand_in = self.stand_ins[live.key] = StandIn(live, placement, self._shared, bool)
             stand_in.install()
         if stand_in:
-            stand_in.serve(node if placement.source else None)
-            placement = placement if stand_in.backend else A_BUILTIN
-        elif placement.outlook == "final":
+            stand_in.serve(layout, placement.node)
+            return placement if stand_in.prepared or not placement.source else A_BUILTIN
+        if placement.outlook == "final":
             del self._waiting[live.graph.number][live.index]
-        self.placements[live.key] = placement
+        return placement
 
 
 def _has_plain_outputs(live: LiveNode) -> bool:

@@ -35,13 +35,14 @@ class NativeCall:
 
     def __init__(self, kernel: Kernel, node: Node) -> None:
         tensors = (*node.inputs, *node.outputs)
-        counts = np.array([tensor.size if tensor else 0 for tensor in tensors], np.int64)
-        self._kernel = kernel
-        self._params = counts if kernel.params is None else kernel.params
-        self._bytes = np.array([_stored_bytes(t) if t else 0 for t in tensors], np.uintp)
+        self._kernel, self._params = kernel, kernel.params
+        if self._params is None:
+            self._params = np.array([tensor.size if tensor else 0 for tensor in tensors], np.int64)
+        sizes = [_stored_bytes(tensor) if tensor else 0 for tensor in tensors]
+        self._bytes = (ctypes.c_size_t * len(sizes))(*sizes)
         self.function = _function_address(kernel.function)
         self.params = _params_address(self._params)
-        self.bytes = self._bytes.ctypes.data
+        self.bytes = ctypes.addressof(self._bytes)
 
     def call(self, node: Node) -> int:
         """Run it from Python, where there is no compiled entry point."""

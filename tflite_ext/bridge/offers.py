@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 from typing import Any
 
@@ -11,6 +10,7 @@ from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.node import LiveNode, read_nodes
 from tflite_ext.bridge.callbacks import guarded
+from tflite_ext.bridge.stock_calls import StockCalls
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builtin_options import CALLS
 
@@ -37,6 +37,7 @@ class Offers:
         self.nodes: dict[int, list[LiveNode]] = {}
         self.callers: set[int] = set()
         """The subgraphs with a node that runs another subgraph."""
+        self.calls = StockCalls(wrapper)
         self._wrapper = wrapper
         self._profile = profile
         self._declarations = declarations
@@ -60,8 +61,7 @@ class Offers:
         """
         self._declined = graph.address
         try:
-            with contextlib.suppress(RuntimeError, ValueError):
-                self.apply()
+            self.calls.apply_delegate(self.address)
         finally:
             self._declined = None
 

@@ -28,6 +28,8 @@ class Placement:
     reason: str
     op: Op | None = None
     """The instance that was prepared in order to decide. It keeps what it has worked out."""
+    node: Node | None = None
+    """The node with the plan that came of it, which need not be made again."""
     outlook: Literal["final", "depends on shapes", "waits for XNNPACK", "missing"] = "final"
 
     @property
@@ -92,7 +94,7 @@ def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Setti
             return A_BUILTIN
         return Placement(source, f"stock would not name the fault: {error}", op)
     if reason := 'builtins is "all"' if is_leftover else _reason_to_take(op, node, settings):
-        return Placement(source, reason, op)
+        return Placement(source, reason, op, node)
     return Placement(None, "right, and fast enough", outlook="depends on shapes")
 
 
@@ -105,7 +107,7 @@ def place_leftover(source: OpSource, op: Op, node: Node) -> Placement:
     except OpError:
         return A_BUILTIN
     if shapes == [y.shape for y in node.outputs] and op.is_faster(node):
-        return Placement(source, "XNNPACK leaves it, and our kernel is faster", op)
+        return Placement(source, "XNNPACK leaves it, and our kernel is faster", op, node)
     return Placement(None, "right, and fast enough", outlook="depends on shapes")
 
 

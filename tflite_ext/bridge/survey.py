@@ -70,7 +70,8 @@ def stock_has(node: StoredNode, runtime: Runtime) -> bool:
 def _has_op(runtime: Runtime, name: str, version: int, is_custom: bool) -> bool:
     """Ask the runtime, by loading a model of that one node."""
     builder = ModelBuilder()
-    add = builder.custom if is_custom else builder.builtin
+    # Stock's custom ops crash where there is no flexbuffer to read.
+    add = functools.partial(builder.custom, options={"": 0}) if is_custom else builder.builtin
     try:
         builder.output(add(name, [builder.input("x", [1])], version=version))
         model = builder.build()

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 
 from tflite_ext.bridge.abi.node import LiveNode
-from tflite_ext.bridge.driver import Driver, Shared
+from tflite_ext.bridge.driver import Driver
 from tflite_ext.bridge.placement import Placement
+from tflite_ext.bridge.shared import Shared
 from tflite_ext.bridge.xnnpack import CUSTOM_OPS
 from tflite_ext.model.model import NodeKey, tensor_readers
 from tflite_ext.ops.registry import is_shipped
@@ -61,6 +62,9 @@ class TakenNodes:
             return False
         if number not in self._readers:
             self._readers[number] = tensor_readers(node.inputs for node in self._nodes[number])
-        provider = self.drivers[live.key].provider
         readers = [self.drivers.get((number, index)) for index in self._readers[number][tensor]]
-        return bool(readers) and all(reader and reader.provider is provider for reader in readers)
+        providers = {
+            driver.prepared.provider if driver and driver.prepared else None
+            for driver in (self.drivers[live.key], *readers)
+        }
+        return bool(readers) and len(providers) == 1

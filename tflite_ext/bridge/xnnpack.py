@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import contextlib
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -76,51 +76,41 @@ class Xnnpack:
         flags = (structs.TfLiteDelegate.from_address(choice).flags for choice in self._choices)
         return any(not flag & structs.ALLOW_DYNAMIC_TENSORS for flag in flags)
 
-    def lift(self) -> None:
+    def lift(self, failed: Collection[LiveGraph] = ()) -> None:
+        """A subgraph that `failed` may have lost its parts, but not the memory plan for them."""
         self.is_lifted = True
         for graph in reversed(self._offers.graphs.values()):
-            if self.parts(graph):
+            if graph in failed or self.parts(graph):
                 self._offers.remove_delegates(graph)
-        self._try(self._offers.address)
+        self._offers.calls.apply_delegate(self._offers.address)
 
-    def restore(self) -> None:
-        """For an allocated interpreter. Where it is refused, we do without it, as stock does."""
+    def restore(self) -> bool:
+        """For an allocated interpreter. False if XNNPACK is refused, and so stays lifted."""
+        apply = self._offers.calls.apply_delegate
         for choice in self._choices:
-            if self._try(choice) or self._all_parts():
+            if not apply(choice) or self._all_parts():
                 self.is_lifted = False
-                return
-            self._try(self._offers.address)  # a delegate that fails takes ours away with it
+                return True
+            apply(self._offers.address)  # a delegate that fails takes ours away with it
+        return False
 
-    def first_refused(self, allocates: Callable[[], bool]) -> LiveNode | None:
-        """The node that keeps XNNPACK from preparing, where stock's own kernels can prepare."""
-        held = [
-            self._offers.nodes[number][index]
-            for number, graph in self._offers.graphs.items()
-            for index in sorted(index for part in self.parts(graph) for index in part.nodes)
-        ]
+    def first_refused(self) -> LiveNode | None:
+        """The node that keeps XNNPACK from being restored, found by hiding those after it."""
+        nodes = [node for nodes in self._offers.nodes.values() for node in nodes]
 
-        def fails_up_to(last: int) -> bool:
-            self.lift()
-            allocates()
+        def is_refused_up_to(last: int) -> bool:
             with contextlib.ExitStack() as hidden:
-                for node in held[last + 1 :]:
+                for node in nodes[last + 1 :]:
                     hidden.callback(_register, node, *_register(node, CUSTOM, b"hidden"))
-                self.restore()
-            return not allocates()
+                is_refused = not self.restore()
+            self.lift()
+            return is_refused
 
-        found = bisect.bisect_left(range(len(held)), True, key=fails_up_to)
-        self.lift()
-        return held[found] if found < len(held) else None
+        found = bisect.bisect_left(range(len(nodes)), True, key=is_refused_up_to)
+        return nodes[found] if found < len(nodes) else None
 
     def _all_parts(self) -> list[Part]:
         return [part for graph in self._offers.graphs.values() for part in self.parts(graph)]
-
-    def _try(self, delegate: int) -> bool:
-        try:
-            self._wrapper.ModifyGraphWithDelegate(delegate)
-        except (RuntimeError, ValueError):
-            return False
-        return True
 
 
 def _register(node: LiveNode, code: int, name: bytes | int) -> tuple[int, int]:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.ops.fixed_point import KEPT
+from tflite_ext.tensor import Array, DType, Quantization, Tensor
 
 REAL_BOUNDS = {
     "NONE": (-np.inf, np.inf),
@@ -17,12 +20,19 @@ REAL_BOUNDS = {
 
 def clamp_bounds(activation: str, y: Tensor) -> tuple[float, float]:
     """The bounds in the stored values of `y`: floats for a float tensor, else integers."""
-    low, high = REAL_BOUNDS[activation]
     if y.dtype.kind == "f":
-        return low, high
-    if y.quantization and is_quantized(y):
-        low, high = y.quantization.steps((low, high)).tolist()
-    limits = np.iinfo(y.dtype)
+        return REAL_BOUNDS[activation]
+    return _integer_bounds(activation, y.dtype, y.quantization if is_quantized(y) else None)
+
+
+@functools.lru_cache(KEPT)
+def _integer_bounds(
+    activation: str, dtype: DType, quantization: Quantization | None
+) -> tuple[int, int]:
+    low, high = REAL_BOUNDS[activation]
+    if quantization:
+        low, high = quantization.steps((low, high)).tolist()
+    limits = np.iinfo(dtype)
     return int(min(max(low, limits.min), limits.max)), int(max(min(high, limits.max), limits.min))
 
 

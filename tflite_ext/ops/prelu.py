@@ -94,7 +94,7 @@ class PRelu(ShippedOp):
 
     def prepare(self, node: Node) -> PReluPlan:
         x, alpha, y = self.operands(node, inputs=2)
-        require_dtype(alpha, "alpha", *(["int8"] if x.dtype == np.int16 else []), x.dtype.name)
+        require_dtype(alpha, "alpha", *(["int8"] if x.dtype == np.int16 else []), x.type_name)
         shape = result_shape(x.shape, alpha.shape, ("input", "alpha"))
         y.resize(shape)
         return PReluPlan(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -16,6 +16,8 @@ Padding: TypeAlias = Literal["SAME"] | tuple[int, int]
 Region: TypeAlias = tuple[slice, slice, slice]
 VALID: Padding = (0, 0)
 MAX_ADDED_WINDOWS = 2**20
+AXES_KEPT = 128
+"""An axis and its tables are shared, so that a resize redoes only those that change."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Axis:
     output: int
 
     @classmethod
+    @lru_cache(AXES_KEPT)
     def of(
         cls,
         name: str,
@@ -127,7 +130,8 @@ class Axis:
                 yield tap, slice(first, end), cells
 
     def _taps_below(self, position: int) -> Array:
-        return np.asarray(np.clip(-((self.starts - position) // self.dilation), 0, self.filter))
+        taps = (position + self.dilation - 1 - self.starts) // self.dilation
+        return np.asarray(np.minimum(np.maximum(taps, 0), self.filter))
 
 
 def taps_of(rows: Axis, columns: Axis) -> Iterator[tuple[tuple[int, int], Region, Region]]:

@@ -24,6 +24,7 @@ from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.processes import call_in_child
 from tflite_ext.tensor import Array
+from tflite_ext.tools.fast_note import note_if_fast_pays
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 
 ROUNDS = 10
@@ -65,6 +66,7 @@ def bench(
     times = _alternating([side for _, side in sides], arrays, warmup, runs)
     for (figures, _), own in zip(sides, times, strict=True):
         figures |= {"median_ms": statistics.median(own), "p90_ms": float(np.percentile(own, 90))}
+    note_if_fast_pays(session, lambda both: _alternating(both, arrays, 1, min(runs, ROUNDS)))
     return {
         "runtime": session.runtime.name,
         "runtime_version": session.runtime.version,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from tflite_ext.backends.cpu.params import Params, table
 from tflite_ext.ops import window
 from tflite_ext.ops.fixed_point import Multiplier
@@ -23,6 +25,7 @@ class Axis(Params):
     count: Array
 
     @classmethod
+    @functools.lru_cache(window.AXES_KEPT)
     def of(cls, axis: window.Axis) -> Axis:
         (whole,) = (axis.count == axis.filter).nonzero()
         return cls(

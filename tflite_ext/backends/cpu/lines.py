@@ -20,7 +20,7 @@ from tflite_ext.backends.cpu.params import Params
 from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.ops.broadcast import Broadcast
 from tflite_ext.ops.fixed_point import Multiplier, Rescale
-from tflite_ext.tensor import Array, DType
+from tflite_ext.tensor import Array, DType, name_of_dtype
 
 ONE = 2**16
 PHASES_TRIED = 4
@@ -56,7 +56,7 @@ class Fit(NamedTuple):
             phase=phase,
             base=base,
         )
-        kernel = f"{'two_lines' if self.streams else 'one_line'}_{self.dtype.name}"
+        kernel = f"{'two_lines' if self.streams else 'one_line'}_{name_of_dtype(self.dtype)}"
         return target.recipe("vector/lines.h", kernel, params, params.loops.threads)
 
 

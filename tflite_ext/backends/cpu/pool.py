@@ -13,7 +13,7 @@ from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch, table
 from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
 from tflite_ext.ops import window
 from tflite_ext.ops.pool.plan import PoolPlan
-from tflite_ext.tensor import Array
+from tflite_ext.tensor import Array, name_of_dtype
 
 SOURCE = "vector/pool_kernels.h"
 MAX_DIRECT_CELLS = 9
@@ -61,7 +61,7 @@ def pool_recipe(plan: PoolPlan, target: Target) -> Recipe:
         return NOTHING
     threads = target.threads_for((math.prod(plan.input_shape) + outputs) * _total_size(plan))
     pool, dtype = _pool(plan, threads), plan.dtype
-    name = f"{plan.kind}_{dtype.name}"
+    name = f"{plan.kind}_{name_of_dtype(dtype)}"
     if plan.float16_sums:
         return target.recipe(SOURCE, f"direct_{name}_sums", pool, threads)
     if _has_wide_sums(plan, pool.largest_divisor):

@@ -102,7 +102,7 @@ class LiveGraph:
         dtype = (
             "variant" if index in self.variants else structs.TYPE_NAMES.get(struct.type, "unknown")
         )
-        constant = _constant(struct, shape) if make is Tensor else None
+        constant = _constant(struct, shape, self._declarations) if make is Tensor else None
         tensor = make(shape, dtype, quantization, name=name, index=index, constant=constant)
         tensor.declared_shape, tensor.shape_signature = declared, signature
         return tensor
@@ -118,7 +118,7 @@ class LiveGraph:
         return "quantised in blocks" if is_in_blocks else None
 
 
-def _constant(struct: TfLiteTensor, shape: Shape) -> Array | None:
+def _constant(struct: TfLiteTensor, shape: Shape, owner: object) -> Array | None:
     if struct.allocation_type == structs.READ_ONLY and struct.type == structs.STRING:
         with contextlib.suppress(ValueError):  # which an op's Prepare reports
             return unpack_text(ctypes.string_at(struct.data, struct.bytes), shape)
@@ -128,6 +128,7 @@ def _constant(struct: TfLiteTensor, shape: Shape) -> Array | None:
     memory = (ctypes.c_char * struct.bytes).from_address(struct.data or 0)
     if struct.bytes < math.prod(shape) * dtype.itemsize:
         return None
+    vars(memory)["owner"] = owner
     return np.ndarray(shape, dtype, memoryview(memory).toreadonly())
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
@@ -71,12 +71,12 @@ class LiveNode:
 
     def name_for(self, op_name: str | None) -> str:
         """What the op of that name, and reports on it, call this node: Abs or ABS for ABS."""
-        return self.name if self.is_custom or op_name == self.name else op_name_of(self.name)
+        return self.name if self.is_custom or op_name == self.name else self._op_name
 
-    def input_layout(self) -> list[tuple[int, tuple[int, ...]]]:
+    def input_layout(self) -> Hashable:
         """The type and shape of each input. Prepare has nothing new to learn until they change."""
-        tensors = (self.graph.tensor_struct(index) for index in self.inputs if index >= 0)
-        return [(tensor.type, read_ints(tensor.dims)) for tensor in tensors]
+        tensors = [self.graph.tensor_struct(index) for index in self.inputs if index >= 0]
+        return tuple([(tensor.type, read_ints(tensor.dims)) for tensor in tensors])
 
     def unreadable(self) -> str | None:
         """Why no op can be given this node's tensors, if that is so."""
@@ -101,6 +101,10 @@ class LiveNode:
         )
         node.run_stock = self.stock_kernel
         return node
+
+    @functools.cached_property
+    def _op_name(self) -> str:
+        return op_name_of(self.name)
 
     @functools.cached_property
     def _raw_options(self) -> bytes:

@@ -1,0 +1,49 @@
+"""`inspect` reports the placement that an interpreter really makes."""
+
+from collections import Counter
+
+import pytest
+
+import tflite_ext
+from support.models import RUNTIME
+from tflite_ext import ModelBuilder
+from tflite_ext.bridge.guard import Guard
+
+
+def answers(model, **keywords):
+    kinds = tflite_ext.inspect(model, **keywords)["ops"]
+    return {kind["op"]: (kind["runs_on"], kind["reason"]) for kind in kinds}
+
+
+@pytest.mark.parametrize("is_too_new", [False, True])
+def test_the_runtime_is_asked_what_it_has(is_too_new):
+    builder = ModelBuilder()
+    x = builder.input("x", [4])
+    for name in ("Mfcc", "Neg", "Unheard"):
+        builder.output(builder.custom(name, [x], options={"dct_coefficient_count": 1}))
+    builder.output(builder.custom("AudioSpectrogram", [x], version=7))
+    builder.output(builder.builtin("FLOOR", [x]))
+    builder.output(builder.builtin("SIN", [x], version=99 if is_too_new else 1))
+    assert answers(builder.build()) == {
+        "Mfcc": ("stock", "stock has this custom op"),
+        "Neg": ("tflite_ext", "a shipped op"),
+        "Unheard": ("nobody", "nothing implements it"),
+        "AudioSpectrogram": ("nobody", "nothing implements it"),
+        "FLOOR": ("stock", "a builtin"),
+        "SIN": ("nobody", f"it is newer than {RUNTIME.name}")
+        if is_too_new
+        else ("stock", "a builtin"),
+    }
+
+
+@pytest.mark.parametrize("builtins", ["auto", "all", "none"])
+@pytest.mark.parametrize("name", ["models/mtcnn_onet_int8", "architectures/style_int8"])
+def test_it_counts_the_nodes_that_an_interpreter_runs(corpus, name, builtins):
+    path = corpus / f"{name}.tflite"
+    interpreter = tflite_ext.Interpreter(path, builtins=builtins)
+    interpreter.allocate_tensors()
+    reasons = Counter()
+    for kind in tflite_ext.inspect(path, builtins=builtins)["ops"]:
+        reasons[kind["reason"]] += kind["count"] * (kind["runs_on"] == "tflite_ext")
+    running = Guard.of(interpreter).extension.running()
+    assert +reasons == Counter(record.reason for record in running)
