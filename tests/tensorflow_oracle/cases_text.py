@@ -33,6 +33,11 @@ def lower(draw):
     return Case(input=sentences(draw, draw.shape(0, 2)), encoding=draw.choice("", "utf-8"))
 
 
+@cases("StringStrip")
+def strip(draw):
+    return Case(input=sentences(draw, draw.shape(0, 2)))
+
+
 @cases("StaticRegexReplace")
 def regex_replace(draw):
     pattern, rewrite = PATTERNS[draw.number % len(PATTERNS)]

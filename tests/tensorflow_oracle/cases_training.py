@@ -13,10 +13,18 @@ def relu_grad(draw):
     return Case(gradients=draw.with_extremes(draw.array(shape)), features=features)
 
 
-@cases("SigmoidGrad", "TanhGrad")
-def saturating_grad(draw):
+@cases("SigmoidGrad", "TanhGrad", "SqrtGrad", "RsqrtGrad")
+def grad_from_output(draw):
     shape = draw.shape()
     return Case(8, y=draw.array(shape, low=-1, high=1), dy=draw.array(shape))
+
+
+@cases("LeakyReluGrad", "EluGrad", "SoftplusGrad")
+def smooth_grad(draw):
+    shape = draw.shape()
+    forward = {"outputs" if draw.op == "EluGrad" else "features": draw.array(shape)}
+    slope = {"alpha": draw.choice(0.2, -1.5)} if draw.op == "LeakyReluGrad" else {}
+    return Case(8, gradients=draw.array(shape), **forward, **slope)
 
 
 @cases("BiasAddGrad")

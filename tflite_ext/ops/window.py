@@ -163,7 +163,8 @@ def float16_sums(x: Array, axes: Sequence[Axis]) -> Array:
     sums = np.zeros((len(x), *(axis.output for axis in axes), x.shape[-1]), np.float16)
     x = x.astype(np.float16)
     for cells, present in cells_of(axes):
-        np.add(sums, x[:, *cells], out=sums, where=present[..., None])
+        index: tuple[slice | Array, ...] = (slice(None), *cells)
+        np.add(sums, x[index], out=sums, where=present[..., None])
     return sums
 
 

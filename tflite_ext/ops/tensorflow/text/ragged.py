@@ -61,7 +61,9 @@ def _coordinates(
         "row_partition_types must start with ROW_SPLITS, or with FIRST_DIM_SIZE and a partition",
     )
     # From the innermost partition outwards, `owners` is each value's row in the present one.
-    owners, coordinates, sizes = np.arange(count), [], []
+    owners = np.arange(count)
+    coordinates: list[Array] = []
+    sizes: list[int] = []
     for level in reversed(range(len(kinds))):
         partition = partitions[level]
         if kinds[level] == "ROW_SPLITS":

@@ -28,6 +28,12 @@ def string_lower(input: Array, *, encoding: Literal["", "utf-8"] = "") -> Array:
     return mapped(bytes.lower, input)
 
 
+@tf_op("StringStrip", TEXT)
+def string_strip(input: Array) -> Array:
+    """Each string without the ASCII white space at its ends."""
+    return mapped(bytes.strip, input)
+
+
 def _joined_shape(inputs: list[Tensor]) -> Shape:
     shapes = {x.shape for x in inputs if x.ndim}
     listed = " and ".join(str(list(shape)) for shape in sorted(shapes))

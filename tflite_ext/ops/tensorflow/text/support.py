@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tflite_ext.errors import OpError
-from tflite_ext.ops.tensorflow.checks import require_room
+from tflite_ext.limits import TENSOR_BYTES_VARIABLE, max_tensor_bytes
 from tflite_ext.tensor import Array
 
 TEXT = ("string",)
@@ -27,7 +27,11 @@ def total_length(strings: Iterable[bytes]) -> int:
 
 def require_room_for_text(length: int) -> None:
     """A tensor's shape does not tell how long its strings are, so they are bounded apart."""
-    require_room((1,), length, "its text")
+    if length > (limit := max_tensor_bytes()):
+        raise OpError(
+            f"its text would take {length:,} bytes or more; the limit is {limit:,} "
+            f"(raise it with --max-tensor-bytes or {TENSOR_BYTES_VARIABLE})"
+        )
 
 
 def library(module: str, package: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -30,8 +31,8 @@ def _sums(x: Array) -> Array:
     return np.asarray(x.sum(tuple(range(x.ndim - 1)), np.float64), np.float32)
 
 
-def _count(x: Array) -> np.float32:
-    return np.float32(np.prod(x.shape[:-1]))
+def _count(x: Array) -> float:
+    return float(math.prod(x.shape[:-1]))
 
 
 def _per_channel(x: Tensor, data_format: Layout, **vectors: Tensor) -> Shape:
@@ -80,7 +81,7 @@ def fused_batch_norm_v3(
         count, factor = _count(x), np.float32(exponential_avg_factor)
         used_mean = _sums(x) / count
         used_variance = _sums(np.square(x - used_mean)) / count
-        unbiased = used_variance * np.float32(count / max(count - 1, 1))
+        unbiased = used_variance * (count / max(count - 1, 1))
         mean, variance = (
             new if factor == 1 else np.float32(1 - factor) * old + factor * new
             for old, new in ((mean, used_mean), (variance, unbiased))

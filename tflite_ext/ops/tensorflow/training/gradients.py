@@ -7,7 +7,7 @@ import numpy as np
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.images.geometry import Layout
-from tflite_ext.ops.tensorflow.types import INDICES, INEXACT, NUMBERS, REALS, widened
+from tflite_ext.ops.tensorflow.types import FLOATS, INDICES, INEXACT, NUMBERS, REALS, widened
 from tflite_ext.tensor import Array, Shape, Tensor
 
 
@@ -41,6 +41,36 @@ def sigmoid_grad(y: Array, dy: Array) -> Array:
 def tanh_grad(y: Array, dy: Array) -> Array:
     """The gradient of a tanh whose output was y."""
     return np.asarray(dy * (np.ones_like(y) - y * y))
+
+
+@tf_op("LeakyReluGrad", FLOATS, _same_shape)
+def leaky_relu_grad(gradients: Array, features: Array, *, alpha: float = 0.2) -> Array:
+    """The gradients, times alpha where the features are not above 0."""
+    return np.where(features > 0, gradients, gradients * features.dtype.type(np.float32(alpha)))
+
+
+@tf_op("EluGrad", FLOATS, _same_shape)
+def elu_grad(gradients: Array, outputs: Array) -> Array:
+    """The gradient of an ELU that gave these outputs."""
+    return np.where(outputs < 0, (widened(outputs) + 1) * gradients, gradients)
+
+
+@tf_op("SoftplusGrad", FLOATS, _same_shape)
+def softplus_grad(gradients: Array, features: Array) -> Array:
+    """The gradients, times the sigmoid of the features."""
+    return np.asarray(gradients / (np.exp(-widened(features)) + 1))
+
+
+@tf_op("SqrtGrad", FLOATS, _same_shape)
+def sqrt_grad(y: Array, dy: Array) -> Array:
+    """The gradient of a square root whose output was y."""
+    return np.asarray(widened(dy) / y / 2)
+
+
+@tf_op("RsqrtGrad", FLOATS, _same_shape)
+def rsqrt_grad(y: Array, dy: Array) -> Array:
+    """The gradient of a reciprocal square root whose output was y."""
+    return np.asarray(widened(dy) * y * y * y / -2)
 
 
 def _channel_axis(x: Tensor | Array, data_format: Layout) -> int:

@@ -74,7 +74,7 @@ def max_pool_grad(
     axes = _axes(orig_input.shape, ksize, strides, padding, data_format, explicit_paddings)
     x = nhwc(orig_input, data_format)
     _, row, column = window_argmax(x, *axes)
-    batch, _, _, channel = np.indices(row.shape, sparse=True)
+    batch, channel = np.arange(len(x)).reshape(-1, 1, 1, 1), np.arange(x.shape[3])
     gradient = np.zeros(x.shape, x.dtype)
     np.add.at(gradient, (batch, row, column, channel), nhwc(grad, data_format))
     return in_layout(gradient, data_format)
