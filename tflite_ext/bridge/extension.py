@@ -15,6 +15,7 @@ from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.abi.structs import VARIANT
 from tflite_ext.bridge.driver import Driver
 from tflite_ext.bridge.fallback.op import Fallback
+from tflite_ext.bridge.flex import take_back_from_flex
 from tflite_ext.bridge.leftovers import Leftovers
 from tflite_ext.bridge.offers import Offers
 from tflite_ext.bridge.placement import Placement, place_builtin, place_custom
@@ -59,6 +60,7 @@ class Extension:
             self.fallback = self.fallback or (Fallback() if settings.fallback else None)
         if not self.offers.graphs:
             self.offers.apply()
+            take_back_from_flex(self.offers, self.xnnpack, settings)
         self.leftovers.replace(())
         self._watched.clear()
         free = [live for live in self._free_nodes() if live.is_custom or not custom_only]

@@ -27,8 +27,12 @@ class Part:
     """Nodes of one subgraph that a delegate runs as one. `delegate` is its address."""
 
     delegate: int
-    is_xnnpack: bool
+    name: bytes
     nodes: tuple[int, ...]
+
+    @property
+    def is_xnnpack(self) -> bool:
+        return self.name == PART_NAME.encode()
 
 
 class Xnnpack:
@@ -51,10 +55,8 @@ class Xnnpack:
             if index >= count:
                 node, registration = graph.structs_of(index)
                 params = structs.TfLiteDelegateParams.from_address(node.builtin_data)
-                is_xnnpack = registration.custom_name == PART_NAME.encode()
-                parts.append(
-                    Part(node.delegate, is_xnnpack, structs.read_ints(params.replaced_nodes))
-                )
+                nodes = structs.read_ints(params.replaced_nodes)
+                parts.append(Part(node.delegate, registration.custom_name, nodes))
         return parts
 
     def use_fast(self, stock: ModuleType, threads: int | None) -> None:
@@ -65,6 +67,10 @@ class Xnnpack:
         """Learn the address of stock's delegate, which shows only while it holds a node."""
         if not self._choices:
             self._choices = [part.delegate for part in self._all_parts() if part.is_xnnpack][:1]
+
+    @property
+    def has_been_applied(self) -> bool:
+        return bool(self._choices)
 
     @property
     def can_be_lifted(self) -> bool:
