@@ -6,6 +6,7 @@ import pytest
 import tflite_ext
 from support.models import chain
 from tflite_ext import MissingOpsError, ModelBuilder, Runner
+from tflite_ext.op_files import ops_in
 
 
 def refusal(model):
@@ -71,3 +72,107 @@ def test_stocks_own_custom_ops_keep_working():
     assert tflite_ext.compare(builder.build())
     builder.output(builder.custom("Absent", [spectrum]))
     assert refusal(builder.build()).names == ("Absent",)
+
+
+def one_node(name, inputs, output="float32", options=None):
+    """An input is a type's name, or the values of a constant."""
+    builder = ModelBuilder()
+    tensors = [
+        builder.input(f"x{n}", [-1], x) if isinstance(x, str) else builder.constant(x)
+        for n, x in enumerate(inputs)
+    ]
+    builder.output(
+        builder.custom(name, tensors, builder.tensor([-1], output), options=options), "y"
+    )
+    return builder.build()
+
+
+def filled(error, body):
+    module = type(ast)("stub")
+    exec(stub(error).replace("raise NotImplementedError", body), vars(module))
+    return ops_in(module)
+
+
+@pytest.mark.parametrize("name", ["Igamma", "FlexIgamma"])
+def test_a_stub_has_tensorflows_names_and_shows_small_constants(name):
+    error = refusal(one_node(name, [np.float32([0.1, 2]), "float32"]))
+    assert "def igamma(a, x):\n    # a: float32[2] = [0.1, 2.0]\n" in stub(error)
+    assert "float32[99], constant" in stub(refusal(one_node(name, [np.ones(99, "f4"), "float32"])))
+
+
+def test_a_list_input_is_numbered_and_names_that_do_not_fit_are_not_used():
+    assert "(input_0, input_1, input_2):" in stub(refusal(one_node("FlexShapeN", ["f4"] * 3)))
+    assert "def igamma(x):" in stub(refusal(one_node("Igamma", ["float32"])))
+
+
+def test_a_stub_for_text_runs_once_it_is_filled_in():
+    model = one_node("FlexStringStrip", ["string"], "string")
+    assert "# input: string[1], as an array of bytes" in stub(refusal(model))
+    ops = filled(refusal(model), "return [item.strip() for item in input]")
+    assert Runner(model, ops=ops).run({"x0": [" a ", ""]})["y"].tolist() == [b"a", b""]
+    assert "= [b'\\x1b\\n']" in stub(refusal(one_node("A", [[b"\x1b\n"]])))
+
+
+def test_the_fallback_is_offered_only_for_what_it_would_run():
+    offer = 'add `fallback="tensorflow"`'
+    assert offer in (message := str(refusal(chain("FlexLgamma")))) and "This model runs" in message
+    assert (
+        offer in (message := str(refusal(chain("FlexLgamma", "Mine"))))
+        and "FlexLgamma can" in message
+    )
+    for model in (chain("Mine"), chain("FlexWriteFile"), one_node("FlexLgamma", ["variant"])):
+        assert "fallback" not in str(refusal(model))
+
+
+@pytest.mark.parametrize(
+    ("model", "remedy"),
+    [
+        (lambda: chain("FlexEnter", "FlexLgamma", "FlexMerge"), "enable_control_flow_v2"),
+        (lambda: chain("Switch", options={"T": 0}), "enable_control_flow_v2"),
+        (lambda: chain("ethos-u"), "Vela"),
+        (lambda: one_node("DISPATCH_OP", ["int8"]), "CompiledModel"),
+        (lambda: chain("FlexPartitionedCall", options={"f": "inner"}), "function whose body"),
+        (lambda: one_node("Mine", ["float32"], "int4"), "int4, a type that NumPy lacks"),
+    ],
+)
+def test_no_stub_or_fallback_is_offered_where_neither_could_work(model, remedy):
+    message = " ".join(str(refusal(model())).split())
+    assert remedy in message and "def " not in message and "fallback" not in message
+
+
+def test_a_users_own_op_may_be_called_merge():
+    assert "def merge(" in stub(refusal(chain("Merge")))
+
+
+def test_stocks_variables_cannot_be_read_by_a_stub():
+    builder = ModelBuilder()
+    variable = builder.tensor([], "resource")
+    builder.builtin("VAR_HANDLE", [], variable, options={"container": "", "shared_name": "v"})
+    builder.output(builder.custom("FlexResourceGather", [variable], builder.tensor([1])))
+    message = str(refusal(builder.build()))
+    assert "only builtins" in " ".join(message.split()) and "def " not in message
+
+
+@pytest.mark.parametrize(
+    "job", [tflite_ext.compare, tflite_ext.bench, lambda m, x: Runner(m).run(x)]
+)
+@pytest.mark.parametrize("inputs", [np.ones((2, 2, 2)), {"absent": 1}, "no such file.npy"])
+def test_missing_ops_come_before_any_complaint_about_inputs(job, inputs):
+    with pytest.raises(MissingOpsError):
+        job(one_node("Mine", ["float32"]), inputs)
+
+
+def test_they_come_before_an_input_that_no_random_data_fits():
+    with pytest.raises(MissingOpsError):
+        tflite_ext.compare(one_node("Mine", ["variant"]))
+
+
+def test_an_op_that_another_signature_lacks_does_not_stop_this_one():
+    main = ModelBuilder()
+    main.output(main.custom("Neg", [main.input("x", [-1])]), "y")
+    other = main.subgraph()
+    other.output(other.custom("Mine", [other.input("x", [-1])]))
+    other.signature("other")
+    assert Runner(main.build()).run(np.ones(2, "f4"))["y"].tolist() == [-1, -1]
+    with pytest.raises(MissingOpsError):
+        Runner(main.build(), signature="other")

@@ -131,12 +131,10 @@ class Guard:
             interrupts = [error for error in self._errors if not isinstance(error, Exception)]
             failure = (interrupts or self._errors)[0]
             self._errors.clear()
-        elif any(text in str(failure) for text in UNRESOLVED) and (
-            nodes := self.extension.unresolved()
-        ):
+        elif any(text in str(failure) for text in UNRESOLVED) and self.extension.unresolved():
             from tflite_ext.bridge.missing import missing_ops_error
 
-            failure = missing_ops_error(nodes, self.extension.settings)
+            failure = missing_ops_error(self.extension)
         elif not str(failure) and (dynamic := self._dynamic_nodes()):
             failure = OpError(
                 f"{dynamic[0]} is sized only in Eval, and a delegate takes only fixed shapes; "

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import textwrap
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
+from tflite_ext.bridge.extension import Extension
+from tflite_ext.bridge.fallback.policy import refusal
 from tflite_ext.bridge.placement import place_custom
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stubs import stub_file
 from tflite_ext.contract import Node, Options
 from tflite_ext.errors import MissingOpsError, OpError, printable
+from tflite_ext.ops.tensorflow.input_names import input_names
 from tflite_ext.tensor import HANDLE_TYPES
 
 WIDTH = 79
@@ -46,6 +50,7 @@ FUNCTION_REMEDY = (
     "The node calls a TensorFlow function whose body is not in the model. Move that work, such as "
     "a tf.data pipeline, out of the exported function, and convert the model again."
 )
+STOCK_RESOURCE_MAKERS = ("VAR_HANDLE", "HASHTABLE")
 STOCK_RESOURCE_REMEDY = (
     "The node reads a variable or hash table of the runtime's own, which only builtins can look "
     "inside. Convert the model again with its variables frozen, or have it read the variable "
@@ -53,41 +58,77 @@ STOCK_RESOURCE_REMEDY = (
 )
 
 
-def missing_ops_error(
-    nodes: Sequence[Node], settings: Settings | None, stock_resources: Collection[Node] = ()
-) -> MissingOpsError:
-    """`stock_resources` are those of the nodes that read a variable or hash table of stock's."""
+def missing_ops_error(extension: Extension) -> MissingOpsError:
+    """For an interpreter that has unresolved nodes."""
+    settings, resources_are_stocks = extension.settings, _are_resources_stocks(extension)
+    assert settings
     kinds: defaultdict[str, list[Node]] = defaultdict(list)
-    for node in nodes:
+    for node in extension.unresolved():
         kinds[node.name].append(node)
     lines = [f"the model needs {len(kinds)} custom op(s) that nothing implements:"]
     lines += [_summary(uses, settings) for uses in kinds.values()]
 
     hopeless: defaultdict[str, list[str]] = defaultdict(list)
-    writable = []
+    writable = {}
     for name, uses in kinds.items():
-        obstacles = (_obstacle(node, node in stock_resources) for node in uses)
+        obstacles = (_obstacle(node, resources_are_stocks) for node in uses)
         if obstacle := next(filter(None, obstacles), None):
             hopeless[obstacle].append(name)
         else:
-            writable.append(uses)
+            writable[name] = uses
     for obstacle, names in hopeless.items():
         lines += _paragraph(f"{_listed(names)}: {obstacle}")
     if writable and TF1_REMEDY not in hopeless:  # its remedy changes the other ops too
-        lines += ["", STUBS_INTRODUCTION, "", *stub_file(writable)]
+        lines += _fallback_advice(writable, settings, is_all=not hopeless)
+        lines += ["", STUBS_INTRODUCTION, "", *stub_file(writable.values())]
     return MissingOpsError("\n".join(lines), tuple(kinds))
 
 
-def _summary(uses: Sequence[Node], settings: Settings | None) -> str:
+def _fallback_advice(
+    kinds: Mapping[str, list[Node]], settings: Settings, *, is_all: bool
+) -> list[str]:
+    reasons = {name: next(filter(None, map(refusal, uses)), None) for name, uses in kinds.items()}
+    if settings.fallback:
+        refused: defaultdict[str | None, list[str]] = defaultdict(list)
+        for name in filter(_is_tensorflows, kinds):
+            refused[reasons[name]].append(name)
+        return [
+            line
+            for why, names in refused.items()
+            for line in _paragraph(f"{_listed(names)}: {why}.")
+        ]
+    if not (taken := [name for name, reason in reasons.items() if reason is None]):
+        return []
+    what = "This model runs" if is_all and len(taken) == len(kinds) else f"{_listed(taken)} can run"
+    lines = _paragraph(f"{what} on TensorFlow's own kernels, with no code of yours:")
+    if importlib.util.find_spec("tensorflow") is None:
+        lines.append("  pip install tensorflow")
+    return [*lines, '  add `fallback="tensorflow"`']
+
+
+def _is_tensorflows(name: str) -> bool:
+    return name.startswith("Flex") or input_names(name) is not None
+
+
+def _are_resources_stocks(extension: Extension) -> bool:
+    """Whether builtins make the model's resources, and no custom node makes any."""
+    nodes = [live for nodes in extension.offers.nodes.values() for live in nodes]
+    written = (live.graph.describe(y) for live in nodes if live.is_custom for y in live.outputs)
+    return any(live.name in STOCK_RESOURCE_MAKERS for live in nodes) and not any(
+        y.type_name == "resource" for y in written
+    )
+
+
+def _summary(uses: Sequence[Node], settings: Settings) -> str:
     name, version = uses[0].name, uses[0].version
     line = f"  {printable(name)}: {len(uses)} node(s), first {uses[0].place}"
-    if settings and settings.resolver.find(name, None):
+    if settings.resolver.find(name, None):
         reason = place_custom(name, version, False, settings).reason
         line += f"; it is version {version}, and {reason}"
     return line
 
 
-def _obstacle(node: Node, reads_stock_resource: bool) -> str | None:
+def _obstacle(node: Node, resources_are_stocks: bool) -> str | None:
     """Why no function could do this node's work, and what to do instead."""
     if node.name in HARDWARE:
         return HARDWARE[node.name]
@@ -95,7 +136,7 @@ def _obstacle(node: Node, reads_stock_resource: bool) -> str | None:
         return TF1_REMEDY
     if node.name.startswith("Flex") and _options(node).keys() & set(FUNCTION_ATTRIBUTES):
         return FUNCTION_REMEDY
-    if reads_stock_resource:
+    if resources_are_stocks and any(x and x.type_name == "resource" for x in node.inputs):
         return STOCK_RESOURCE_REMEDY
     for tensor in filter(None, (*node.inputs, *node.outputs)):
         if tensor.dtype.hasobject and tensor.type_name not in ("string", *HANDLE_TYPES):

@@ -17,10 +17,12 @@ from tflite_ext.bridge.interpreter import interpreter_class, stock_message
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.errors import Error, ModelError, RunError, UsageError
+from tflite_ext.bridge.xnnpack import CUSTOM_OPS
+from tflite_ext.errors import Error, ModelError, RunError, UsageError, printable
 from tflite_ext.model.entry import Entry
+from tflite_ext.model.flow import reached_subgraphs
 from tflite_ext.resolver import OpResolver
-from tflite_ext.tensor import Array
+from tflite_ext.tensor import Array, Tensor
 from tflite_ext.text import fixed_width, for_stock
 
 
@@ -61,6 +63,15 @@ class Session:
     def claimed(self) -> list[NodeRecord]:
         """Also those that are not prepared, as in a subgraph that has not run."""
         return [driver.record() for driver in self._extension.drivers()]
+
+    def require_ops(self) -> None:
+        """Raise the missing-ops error at once, if a run of this entry point would end in it."""
+        # XNNPACK has not had its pick yet, and it knows a few custom ops.
+        missing = {n.subgraph for n in self._extension.unresolved() if n.name not in CUSTOM_OPS}
+        if missing and missing & reached_subgraphs(self.entry.model, self.entry.subgraph):
+            from tflite_ext.bridge.missing import missing_ops_error
+
+            raise missing_ops_error(self._extension)
 
     def at(self, entry: Entry) -> Session:
         """A session for another entry point of the model, in the same interpreter."""
@@ -122,16 +133,22 @@ class Session:
         finally:
             for driver in drivers:
                 driver.intercept(None)
-        return [self._output(port.index, port.dtype) for port in self.entry.outputs]
+        return [self._output(port) for port in self.entry.outputs]
 
     @property
     def _extension(self) -> Extension:
         return Guard.of(self._interpreter).extension
 
-    def _output(self, index: int, dtype: np.dtype[Any]) -> Array:
+    def _output(self, port: Tensor) -> Array:
+        index, dtype = port.index, port.dtype
+        if port.type_name == "variant":
+            raise RunError(
+                f"output '{printable(port.name)}' is a variant, whose object lasts only for the run"
+            )
         shape = tuple(self._native.TensorSize(index, self.entry.subgraph))
-        if 0 in shape:  # stock refuses to read a tensor that has no memory
-            return np.empty(shape, bytes if dtype.hasobject else dtype)
+        # Stock refuses to read a tensor that has no memory, and takes a resource for text.
+        if 0 in shape or port.type_name == "resource":
+            return np.zeros(shape, bytes if dtype.hasobject else dtype)
         try:
             value = np.asarray(self._native.GetTensor(index, self.entry.subgraph))
         except (RuntimeError, ValueError, MemoryError) as error:

@@ -5,6 +5,7 @@ A keyword that all of them share is added here, to `Keywords` and to `Job`.
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypedDict, TypeVar
@@ -12,7 +13,7 @@ from typing import Any, TypeAlias, TypedDict, TypeVar
 import numpy as np
 
 from tflite_ext.bridge.fallback.policy import uses_a_path
-from tflite_ext.bridge.session import Setup
+from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import InputError, UsageError, printable
 from tflite_ext.io.images import ImageOptions
@@ -83,7 +84,8 @@ class Job:
 
     def read(self, inputs: Inputs) -> list[Array]:
         """The user's arrays or files, fitted to the model."""
-        return read_inputs(self.entry, inputs, self._images, resize=self._resize)
+        with self._missing_ops_first():
+            return read_inputs(self.entry, inputs, self._images, resize=self._resize)
 
     def samples(
         self, inputs: Inputs | None, samples: int | Iterable[Inputs] = 1, seed: int = 0
@@ -92,7 +94,9 @@ class Job:
         if inputs is not None:
             if samples != 1:
                 raise UsageError("give either `inputs` or `samples`")
-            if files := folder_samples(self.entry, inputs):
+            with self._missing_ops_first():
+                files = folder_samples(self.entry, inputs)
+            if files:
                 return self._read_each(files.items(), "sample "), len(files)
             return iter([(None, self.read(inputs))]), 1
         if isinstance(samples, int | np.integer):
@@ -117,7 +121,18 @@ class Job:
         message = "no `inputs`, so the data is random (`seed=%d`%s)"
         logging.getLogger("tflite_ext").info(message, seed, " and up" * (count > 1))
         for own_seed in range(seed, seed + count):
-            yield f"seed {own_seed}", random_inputs(self.entry, own_seed, self.setup)
+            with self._missing_ops_first():
+                inputs = random_inputs(self.entry, own_seed, self.setup)
+            yield f"seed {own_seed}", inputs
+
+    @contextlib.contextmanager
+    def _missing_ops_first(self) -> Iterator[None]:
+        """Mending the inputs is no use while the model cannot run at all."""
+        try:
+            yield
+        except InputError:
+            Session(self.entry, self.setup).require_ops()
+            raise
 
     def _require_no_random_path(self) -> None:
         """Save would write to a file that random text names."""

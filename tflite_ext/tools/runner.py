@@ -94,6 +94,7 @@ def open_session(entry: Entry, setup: Setup) -> Session:
     keep_after_fork(session)
     if not any(-1 in port.shape_signature for port in entry.inputs):
         session.allocate([port.shape for port in entry.inputs])
+    session.require_ops()
     return session
 
 

@@ -1,4 +1,4 @@
-"""What TensorFlow calls the inputs of each op that its converter can write as a Flex node.
+"""What TensorFlow calls the inputs of each op that a Flex node or the fallback can stand for.
 
 A line of input_names.txt is an op and its inputs, where * marks a list. They are TensorFlow 2.19's.
 """
