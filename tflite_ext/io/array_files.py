@@ -1,4 +1,4 @@
-"""Arrays in .npy, .npz and raw files. Nothing is ever unpickled."""
+"""Arrays in .npy, .npz, .txt and raw files. Nothing is ever unpickled."""
 
 from __future__ import annotations
 
@@ -15,15 +15,19 @@ from numpy.lib.npyio import NpzFile
 
 from tflite_ext.errors import InputError, UsageError, printable
 from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.io.text_files import as_lines
 from tflite_ext.tensor import Array
+from tflite_ext.text import as_text, fixed_width
 
 NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg")
+TEXT = ".txt"
+ONE_ARRAY = (".npy", TEXT, *RAW)
 OTHER_FORMATS = (b"\x93NUMPY", b"\x89PNG\r\n", b"PK\x03\x04\x14\x00", b"PK\x03\x04-\x00")
 """How the files start that are sometimes misnamed as raw ones."""
 
 UNWRITTEN_SUFFIXES = re.compile(
     r"\.(bmp|csv|gif|gz|h5|hdf5|html?|jpe?g|jsonl?|mat|onnx|parquet|pb|pickle|pkl|png|pth?"
-    r"|safetensors|tar|tflite|tiff?|tsv|txt|wav|webp|xlsx?|xml|ya?ml)"
+    r"|safetensors|tar|tflite|tiff?|tsv|wav|webp|xlsx?|xml|ya?ml)"
 )
 ESCAPED = "%="
 
@@ -34,21 +38,27 @@ def save_arrays(path: StrPath, arrays: Mapping[str, Array]) -> None:
     problem = None
     if UNWRITTEN_SUFFIXES.fullmatch(suffix):
         problem = f"outputs are saved as .npz, .npy, .bin or .raw, and not as {suffix}"
-    elif suffix in (".npy", *RAW) and len(arrays) != 1:
+    elif suffix == TEXT and not all(array.dtype.kind in "OSU" for array in arrays.values()):
+        problem = "numbers are saved as .npz, .npy, .bin or .raw, and not as .txt"
+    elif suffix in ONE_ARRAY and len(arrays) != 1:
         problem = f"there are {len(arrays)} outputs, so save them as .npz, not {suffix}"
     elif suffix in RAW and any(array.dtype.kind in "OSU" for array in arrays.values()):
         problem = "a raw file cannot hold text, so save it as .npy or .npz"
+    elif suffix == TEXT and (lines := as_lines(*arrays.values())) is None:
+        problem = "its strings are not lines of UTF-8, so save them as .npy or .npz"
     if problem:
         raise UsageError(f"cannot write {printable(str(path))}: {problem}")
-    if suffix not in (".npy", *RAW):
+    if suffix not in ONE_ARRAY:
         _save_archive(path, arrays)
         return
     (array,) = arrays.values()
     with write_atomically(path) as file:
         if suffix in RAW:
             file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+        elif suffix == TEXT:
+            file.write(lines or b"")
         else:
-            np.lib.format.write_array(file, array, allow_pickle=False)
+            np.lib.format.write_array(file, _storable(array), allow_pickle=False)
 
 
 def _save_archive(path: StrPath, arrays: Mapping[str, Array]) -> None:
@@ -58,7 +68,26 @@ def _save_archive(path: StrPath, arrays: Mapping[str, Array]) -> None:
     with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{_key(name)}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                np.lib.format.write_array(member, _storable(array), allow_pickle=False)
+
+
+def _storable(array: Array) -> Array:
+    """NumPy's strings drop a final NUL, so such text is stored with its lengths."""
+    if not array.dtype.hasobject or not (array := fixed_width(array)).dtype.hasobject:
+        return array
+    lengths = np.vectorize(len, otypes="i")(array)
+    padded = array.astype(bytes)
+    stored = np.empty(array.shape, [("text", padded.dtype), ("length", "<i4")])
+    stored["text"], stored["length"] = padded, lengths
+    return stored
+
+
+def _restored(array: Array) -> Array:
+    if array.dtype.names != ("text", "length") or array.dtype["text"].kind != "S":
+        return array
+    width = array.dtype["text"].itemsize
+    strings = [text.ljust(min(length, width), b"\0") for text, length in array.ravel().tolist()]
+    return as_text(strings).reshape(array.shape)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -80,7 +109,7 @@ def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
             else:
                 loaded = np.load(stack.enter_context(Path(source).open("rb")), allow_pickle=False)
             if isinstance(loaded, np.ndarray):
-                return loaded
+                return _restored(loaded)
             if loaded.zip is None:
                 raise OSError("it is closed")
             arrays = {_name(key): loaded[key] for key in loaded.files}
@@ -95,7 +124,9 @@ def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
                 f"{label} is pickled, or no NumPy file; pickles can run code, so none is read"
             ) from None
         raise InputError(f"{label} is truncated or damaged: {printable(str(error))}") from None
-    return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+    return {
+        name: _restored(array) for name, array in arrays.items() if isinstance(array, np.ndarray)
+    }
 
 
 def by_position(arrays: dict[str, Array], role: str) -> list[Array]:

@@ -12,7 +12,8 @@ from numpy.lib.npyio import NpzFile
 
 from tflite_ext.errors import InputError, printable
 from tflite_ext.files import StrPath
-from tflite_ext.io.array_files import OTHER_FORMATS, RAW, by_position, load_arrays, read_bytes
+from tflite_ext.io.array_files import OTHER_FORMATS, RAW, TEXT, by_position, load_arrays, read_bytes
+from tflite_ext.io.text_files import read_expected_text
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.tensor import Array, Tensor
 
@@ -29,7 +30,11 @@ def expected_outputs(entry: Entry, source: Expected, ours: Sequence[Array]) -> l
     if isinstance(source, str | os.PathLike):
         label, path = printable(str(source)), Path(source)
         is_raw = path.suffix.lower() in RAW and entry.outputs
-        loaded = _read_raw(path, entry.outputs[0], ours[0]) if is_raw else load_arrays(path)
+        is_text = path.suffix.lower() == TEXT and entry.outputs
+        if is_text and not read_bytes(path).startswith(OTHER_FORMATS):
+            loaded = read_expected_text(path, ours[0])
+        else:
+            loaded = _read_raw(path, entry.outputs[0], ours[0]) if is_raw else load_arrays(path)
     elif isinstance(source, NpzFile):
         loaded = load_arrays(source)
     if isinstance(loaded, Mapping):

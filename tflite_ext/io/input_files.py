@@ -19,6 +19,7 @@ from tflite_ext.io.array_files import (
     NUMPY,
     OTHER_FORMATS,
     RAW,
+    TEXT,
     by_position,
     load_arrays,
     read_bytes,
@@ -29,7 +30,6 @@ from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
 from tflite_ext.tensor import Array, Tensor
 
-TEXT = ".txt"
 SUFFIXES = (*NUMPY, *RAW, *IMAGES, TEXT)
 
 Value: TypeAlias = npt.ArrayLike | StrPath

@@ -1,7 +1,8 @@
-"""A .txt file as a model's input: one string a line."""
+"""A .txt file as a model's input or output: one string a line."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import re
@@ -35,10 +36,30 @@ def read_text(path: Path, port: Tensor) -> Array:
     return as_text(lines).reshape(shape)
 
 
+def read_expected_text(path: Path, ours: Array) -> Array:
+    """The lines in the shape of our output. Any other number of lines is another answer."""
+    if ours.dtype.kind not in "OS":
+        raise InputError(printable(f"{path} is text, but the output is {ours.dtype}"))
+    lines = _lines(path)
+    while len(lines) > ours.size and not lines[-1]:
+        lines.pop()
+    return as_text(lines).reshape(ours.shape if len(lines) == ours.size else -1)
+
+
+def as_lines(text: Array) -> bytes | None:
+    """The content of a file that reads back as these strings, or None if there is none."""
+    strings = as_text(text).ravel().tolist()
+    content = b"".join(string + b"\n" for string in strings)
+    with contextlib.suppress(UnicodeDecodeError):
+        if [line.encode() for line in _split(content)] == strings:
+            return content
+    return None
+
+
 def _lines(path: Path) -> list[str]:
     try:
         data = path.read_bytes()
-        text = data.decode(json.detect_encoding(data))  # UTF-8, 16 or 32, with a BOM or without
+        return _split(data)
     except OSError as error:
         raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
     except UnicodeDecodeError as error:
@@ -46,6 +67,10 @@ def _lines(path: Path) -> list[str]:
         raise InputError(
             printable(f"line {line} of {path} is not {error.encoding.upper()}; save it as UTF-8")
         ) from None
+
+
+def _split(data: bytes) -> list[str]:
+    text = data.decode(json.detect_encoding(data))  # UTF-8, 16 or 32, with a BOM or without
     # Not splitlines, which also splits at characters that can be part of a sentence.
     lines = re.split(r"\r\n|\r|\n", text)
     return lines if lines[-1] else lines[:-1]

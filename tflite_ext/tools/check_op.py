@@ -24,7 +24,8 @@ from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.resolver import OpSource
-from tflite_ext.tensor import Array, Quantization, Tensor
+from tflite_ext.tensor import HANDLE_TYPES, Array, Quantization, Tensor
+from tflite_ext.text import as_text
 
 POISONS = (0x55, 0xAA)
 
@@ -49,7 +50,7 @@ def check_op(
     input. `quantization` has an entry for each input. The result says which checks applied.
     """
     listed = [inputs] if isinstance(inputs, np.ndarray) else inputs
-    given = [None if x is None else np.asarray(x, order="C") for x in listed]
+    given = [None if x is None else _input_array(x) for x in listed]
     if not isinstance(outputs, list | tuple | None) or not isinstance(
         quantization, list | tuple | None
     ):
@@ -64,7 +65,9 @@ def check_op(
     shape = () if isinstance(op, FunctionOp) else first.shape  # a function sets its own
     wanted = [Tensor(shape, first.dtype, first.quantization)] if outputs is None else outputs
     described = [y if isinstance(y, Tensor) else Tensor(shape, y) for y in wanted]
-    results = [builder.tensor(y.shape, y.dtype, y.quantization) for y in described]
+    if any(y.type_name in HANDLE_TYPES for y in described):
+        raise UsageError("check_op cannot see into a variant or resource; test the op in a model")
+    results = [builder.tensor(y.shape, y.type_name, y.quantization) for y in described]
     version = version or min(op.versions or [1])
     builder.custom(op.name, sources, results, options=options, version=version)
     for n, y in enumerate(results):
@@ -122,6 +125,10 @@ class _Trial:
     def _check_outputs(self) -> None:
         runs = [self._probed(poison).run(self.inputs) for poison in POISONS]
         for n, (a, b) in enumerate(zip(*runs, strict=True)):
+            if self.entry.outputs[n].type_name == "string":
+                if a.tolist() != b.tolist():
+                    raise OpError(f"the text of output {n} differs from run to run")
+                continue
             first, second = (y.reshape(-1, 1).view(np.uint8) for y in (a, b))
             if a.shape == b.shape and (differs := (first != second).any(axis=1)).any():
                 is_poison = (first == POISONS[0]).all(axis=1) & (second == POISONS[1]).all(axis=1)
@@ -153,7 +160,7 @@ class _Trial:
             session = self._probed()
             first, second = session.run(self.inputs), session.run(self.inputs)
             resized = session.run(larger)
-            if all(a.tobytes() == b.tobytes() for a, b in zip(first, second, strict=True)):
+            if all(_content(a) == _content(b) for a, b in zip(first, second, strict=True)):
                 self._require_same(resized, expected, "after a resize it differs from a fresh op")
                 self._require_same(session.run(self.inputs), first, "it changes on a resize back")
             tried = True
@@ -187,6 +194,18 @@ class _Trial:
     def _require_same(self, ours: list[Array], expected: list[Array], fault: str) -> None:
         for port, a, b in zip(self.entry.outputs, ours, expected, strict=True):
             _require(difference(port.name, a, b, Tolerance()), fault)
+
+
+def _input_array(values: npt.ArrayLike) -> Array:
+    array = np.asarray(values, order="C")
+    try:
+        return as_text(values) if array.dtype.kind in "OSU" else array
+    except TypeError as error:
+        raise UsageError(f"an input must be numbers or text, and {error}") from None
+
+
+def _content(array: Array) -> object:
+    return array.tolist() if array.dtype.hasobject else array.tobytes()
 
 
 def _require(found: Difference, fault: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.bridge.native import NativeCall, as_kernel
+from tflite_ext.bridge.native import NativeCall, as_kernel, require_plain_arrays
 from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
 from tflite_ext.resolver import OpSource, instantiate
@@ -27,6 +27,8 @@ class Probe(Op):
         self._op = self._op or instantiate(self._source)
         self._plan = self._op.prepare(node)
         self._kernel = as_kernel(self._plan)
+        if self._kernel:
+            require_plain_arrays(node)
 
     def eval(self, node: Node) -> None:
         assert self._op
@@ -44,7 +46,8 @@ class Probe(Op):
                 raise OpError(f"it writes to input {position}")
 
     def _fill(self, data: Array) -> None:
-        data.reshape(-1).view(np.uint8)[:] = self._poison
+        if not data.dtype.hasobject:  # text that is left unwritten is an error in any run
+            data.reshape(-1).view(np.uint8)[:] = self._poison
 
     def _poison_after_resize(self, y: Any) -> None:
         def poisoning_resize(shape: Iterable[int]) -> None:
