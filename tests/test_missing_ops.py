@@ -101,7 +101,9 @@ def test_a_stub_has_tensorflows_names_and_shows_small_constants(name):
 
 
 def test_a_list_input_is_numbered_and_names_that_do_not_fit_are_not_used():
-    assert "(input_0, input_1, input_2):" in stub(refusal(one_node("FlexShapeN", ["f4"] * 3)))
+    assert "(concat_dim, shape_0, shape_1):" in stub(
+        refusal(one_node("FlexConcatOffset", ["f4"] * 3))
+    )
     assert "def igamma(x):" in stub(refusal(one_node("Igamma", ["float32"])))
 
 
