@@ -7,7 +7,8 @@ from tflite_ext import ModelBuilder, Op, Quantization, ops
 
 SHAPE = (1, 6, 6, 4)
 FLOATS, QUANTIZED = ("float32", "float16"), ("int8", "uint8", "int16")
-TYPES = ("float32", "float32", "float16", *QUANTIZED, "int32", "int64")
+PLAIN = ("plain int8", "plain int16", "uint32", "int32", "int64")
+TYPES = ("float32", "float32", "float32", "float16", *QUANTIZED, *PLAIN)
 WEIGHTS = np.random.default_rng(0).normal(size=(4, 4)).astype(np.float32)
 
 
@@ -39,6 +40,7 @@ USER_OPS = [
 ]
 POOLS = {"MaxPool": "MAX_POOL_2D", "AveragePool": "AVERAGE_POOL_2D", "L2Pool": "L2_POOL_2D"}
 EXACT = ("Abs", "Neg", "PRelu", "MaxPool")
+PLANTABLE = {*EXACT, *POOLS, *(op.name for op in USER_OPS)}
 
 
 class RandomGraph:
@@ -62,7 +64,7 @@ class RandomGraph:
 
     def _kind(self, dtype):
         if dtype not in QUANTIZED:
-            return dtype, None
+            return dtype.removeprefix("plain "), None
         zero = 0 if dtype == "int16" else self.random.integers(-20, 20) + 128 * (dtype == "uint8")
         return dtype, Quantization(self.random.uniform(2, 9) / np.iinfo(dtype).max, zero)
 
@@ -77,13 +79,14 @@ class RandomGraph:
 
     def _ours(self, graph, x):
         dtype = x.dtype.name
+        kind = f"plain {dtype}" if dtype in QUANTIZED and not x.quantization else dtype
         names = ["Abs", "Neg"]
-        if dtype in FLOATS + QUANTIZED:
+        if kind in FLOATS + QUANTIZED:
             names += ["PRelu", "MaxPool", "AveragePool", *["L2Pool"] * (dtype != "int16")]
         if dtype == "float32":
             names += [op.name for op in USER_OPS]
         name, inputs, options = self.pick(*names), [x], None
-        y = graph.tensor(SHAPE, *self.pick((dtype, x.quantization), self._kind(dtype)))
+        y = graph.tensor(SHAPE, *self.pick((dtype, x.quantization), self._kind(kind)))
         if name == "PRelu":
             slopes = self.random.uniform(-1, 1, (1, 1, 4))
             scale = Quantization(1 / 120, 128 * (dtype == "uint8")) if x.quantization else None
@@ -104,16 +107,17 @@ class RandomGraph:
         return graph.builtin("DEQUANTIZE" if x.quantization else "CAST", [x], graph.tensor(SHAPE))
 
     def _stock(self, graph, x):
-        if x.dtype == np.int8 and self.pick(True, False):
+        if x.dtype == np.int8 and x.quantization and self.pick(True, False):
             y = graph.tensor(SHAPE, *self._kind("int8"))
             return graph.builtin(self.pick("ADD", "MUL"), [x, x], y)
         x = self._real(graph, x)
         name = self.pick("TANH", "SIN", "FLOOR", "SOFTMAX", "MUL", "SUB", "CONV_2D", "convert")
         if name == "convert":
-            dtype, scale = self._kind(self.pick(*TYPES[2:]))
+            dtype, scale = self._kind(self.pick(*TYPES[3:]))
             bounded = graph.builtin("SIN", [x])
             if not scale:
-                bounded = graph.builtin("MUL", [bounded, graph.constant(100.0)])
+                bounded = graph.builtin("MUL", [bounded, graph.constant(50.0)])
+                bounded = graph.builtin("ADD", [bounded, graph.constant(51.0 * (dtype[0] == "u"))])
             y = graph.tensor(SHAPE, dtype, scale)
             return graph.builtin("QUANTIZE" if scale else "CAST", [bounded], y)
         shapes = {"MUL": [(4,)], "SUB": [(4,)], "CONV_2D": [(4, 3, 3, 4), (4,)]}.get(name, [])

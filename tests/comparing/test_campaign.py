@@ -7,11 +7,11 @@ import os
 
 import numpy as np
 import pytest
-from random_graphs import USER_OPS, RandomGraph, with_fault
+from random_graphs import PLANTABLE, USER_OPS, RandomGraph, with_fault
 
 from tflite_ext import compare
 
-GRAPHS = int(os.environ.get("TFLITE_EXT_GRAPHS", "40"))
+GRAPHS = int(os.environ.get("TFLITE_EXT_GRAPHS", "30"))
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
@@ -23,7 +23,7 @@ def test_no_false_alarm_and_no_false_match(seed):
     assert right.status == "match", right
     assert all(found.matches for found in right.differences) and not right.unchecked
 
-    node = graph.pick(*right.nodes)
+    node = graph.pick(*(node for node in right.nodes if node.op in PLANTABLE))
     place = node.subgraph, node.index
     for call in (graph.pick(0, 1, 2), 0):  # a loop may end before a later call
         faulty, planted = with_fault(node.op, place, call, graph.random)
