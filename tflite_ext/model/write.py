@@ -33,9 +33,16 @@ def write_model(root: ModelDef, original: bytes = b"") -> bytes:
     root = _without_unused_codes(root)
     # Absolute offsets move by the length of the new tables, which does not depend on them.
     front = _Encoder().finish(_shifted(root, 0))
-    if original:
+    if original and _has_offsets(root):
         front = _Encoder().finish(_shifted(root, len(front)))
     return front + original
+
+
+def _has_offsets(root: ModelDef) -> bool:
+    nodes = (node for subgraph in root.subgraphs for node in subgraph.nodes)
+    return any(buffer.offset > 1 for buffer in root.buffers) or any(
+        node.large_custom_options_offset > 1 for node in nodes
+    )
 
 
 def _without_unused_codes(root: ModelDef) -> ModelDef:
