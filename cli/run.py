@@ -43,7 +43,7 @@ def run(flags: RunCommandFlags) -> Result:
     for folder in filter(os.path.isdir, flags.input_paths):
         raise InputError(f"{folder} is a folder; `nnrun compare` takes a folder of samples")
     keywords = flags.keywords() | flags.run_keywords()
-    report = compare(**keywords, by_node=False, run_only=flags.is_run_only)
+    report = compare(**keywords, by_node=flags.strict, run_only=flags.is_run_only)
     if flags.output:
         report.save_outputs(flags.output)
     return verdict_of(report.to_dict(), flags)

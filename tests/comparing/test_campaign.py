@@ -17,8 +17,8 @@ GRAPHS = int(os.environ.get("TFLITE_EXT_GRAPHS", "30"))
 @pytest.mark.parametrize("seed", range(GRAPHS))
 def test_no_false_alarm_and_no_false_match(seed):
     graph = RandomGraph(seed)
-    by_node = graph.pick(True, False)
-    keywords = {"kernels": graph.pick("default", "default", "optimized"), "by_node": by_node}
+    by_node, kernels = graph.pick(True, False), graph.pick("default", "default", "optimized")
+    keywords = {"kernels": kernels, "by_node": by_node}
     right = compare(graph.model, graph.inputs, ops=USER_OPS, **keywords)
     assert right.status == "match", right
     assert all(found.matches for found in right.differences) and not right.unchecked
@@ -31,8 +31,10 @@ def test_no_false_alarm_and_no_false_match(seed):
         if planted:
             break
     assert planted
-    pairs = zip(wrong.outputs.values(), wrong.references.values(), strict=True)
-    if by_node or not all(np.array_equal(ours, stocks) for ours, stocks in pairs):
-        assert wrong.status == "mismatch", wrong
-        assert (wrong.first_divergence.subgraph, wrong.first_divergence.index) == place
-        assert wrong.blame.startswith("we are the odd one out"), wrong
+    if wrong and not by_node:  # a plain run passes a fault only if it left no trace in the outputs
+        pairs = zip(wrong.outputs.values(), wrong.references.values(), strict=True)
+        assert all(np.array_equal(ours, stocks, equal_nan=True) for ours, stocks in pairs)
+        wrong = compare(graph.model, graph.inputs, ops=[*USER_OPS, faulty], kernels=kernels)
+    assert wrong.status == "mismatch", wrong
+    assert (wrong.first_divergence.subgraph, wrong.first_divergence.index) == place
+    assert wrong.blame.startswith("we are the odd one out"), wrong

@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
+from support.command import nnrun
 from support.models import Case, chain, if_model, while_model
 from tflite_ext import ModelBuilder, Op, OpError, Quantization, check_op, compare, op, rewrite
 from tflite_ext.comparing.running import recording, stock
@@ -154,13 +155,13 @@ def test_random_ops_are_nobodys_fault_and_hide_no_fault(seed):
     assert compare(noisy(seed), X, ops=[op("Abs")(np.copy)], by_node=False).status == "mismatch"
 
 
-def detector(outputs):
+def detector(outputs, **chosen):
     builder = ModelBuilder()
     boxes, scores = (builder.input(name, [1, 12, 4]) for name in ("boxes", "scores"))
     anchors = builder.constant(np.c_[np.eye(12, 2) + 0.5, np.full((12, 2), 0.2)].astype("f4"))
     options = {"max_detections": 50, "max_classes_per_detection": 1, "num_classes": 3}
     options |= {"nms_score_threshold": 0.9, "nms_iou_threshold": 0.5}
-    options |= {f"{axis}_scale": 5.0 for axis in "yxhw"}
+    options |= {f"{axis}_scale": 5.0 for axis in "yxhw"} | chosen
     inputs = [boxes, builder.builtin("ABS", [scores]), anchors]
     results = [builder.tensor([]) for _ in range(4)]
     builder.custom("TFLite_Detection_PostProcess", inputs, results, options=options)
@@ -169,10 +170,18 @@ def detector(outputs):
     return builder.build()
 
 
-@pytest.mark.parametrize("outputs", ["bcsn", "bs"])
-def test_unwritten_rows_are_nobodys_fault(outputs):
-    assert compare(detector(outputs), samples=4)
-    assert compare(detector(outputs), ops=[op("Abs")(np.copy)]).status == "mismatch"
+@pytest.mark.parametrize(
+    ("outputs", "options"),
+    [
+        ("bcsn", {}),
+        ("bs", {}),
+        ("bcsn", {"max_classes_per_detection": 5}),
+        ("bcsn", {"max_classes_per_detection": 5, "max_detections": 4, "use_regular_nms": True}),
+    ],
+)
+def test_unwritten_rows_are_nobodys_fault(outputs, options):
+    assert compare(detector(outputs, **options), samples=4)
+    assert compare(detector(outputs, **options), ops=[op("Abs")(np.copy)]).status == "mismatch"
 
 
 def test_only_the_unwritten_rows_of_stored_detections_are_left_out():
@@ -247,3 +256,51 @@ def test_an_infinity_that_stock_clamps_raises_no_alarm(name, kernels):
 def test_the_node_on_which_stock_dies_is_named():
     case = Case("PRelu", np.ones([2] * 9, "f4"), np.ones([2, 1] * 4 + [2], "f4"))
     assert "in PRELU (node 0)" in compare(case.model(builtin=True), case.inputs).reason
+
+
+def test_a_node_in_a_loop_may_run_on_several_shapes():
+    main = ModelBuilder()
+    condition, body = main.subgraph(), main.subgraph()
+    count, _ = condition.input("i", [], np.int32), condition.input("x", [-1])
+    limit = condition.constant(3)
+    condition.output(condition.builtin("LESS", [count, limit], condition.tensor([], bool)))
+    count, x = body.input("i", [], np.int32), body.input("x", [-1])
+    body.output(body.builtin("ADD", [count, body.constant(1)]))
+    body.output(body.builtin("CONCATENATION", [x, body.custom("Third", [x])]))
+    results = [main.tensor([], np.int32), main.tensor([-1])]
+    options = {"cond_subgraph_index": condition.index, "body_subgraph_index": body.index}
+    main.builtin("WHILE", [main.constant(0), main.input("x", [4])], results, options=options)
+    main.output(results[1], "y")
+
+    def third(function):
+        def lower(node, graph):
+            return graph.builtin("MUL", [node.inputs[0], graph.constant(1 / 3)])
+
+        return op("Third", lower=lower, shape=lambda shape: shape)(function)
+
+    assert "moved" in compare(main.build(), 5 * X, ops=[third(lambda x: x / 3)]).reason
+    assert compare(main.build(), 5 * X, ops=[third(lambda x: x / 3)])
+    wrong = compare(main.build(), 5 * X, ops=[third(lambda x: x / (3 + (x.size == 8)))])
+    assert wrong.status == "mismatch" and wrong.repro.inputs["x"].shape == (8,)
+
+
+def test_a_branch_with_computed_weights_is_taken_in_one_sample_only():
+    main = ModelBuilder()
+    then, otherwise = main.subgraph(), main.subgraph()
+    alpha = then.builtin("DEQUANTIZE", [then.constant(np.float16(X))], then.tensor([4]), version=3)
+    then.output(then.custom("PRelu", [then.input("x", [4]), alpha]))
+    otherwise.output(otherwise.builtin("NEG", [otherwise.input("x", [4])]))
+    options = {"then_subgraph_index": 1, "else_subgraph_index": 2}
+    inputs = [main.input("choice", [1], bool), main.input("x", [4])]
+    main.output(main.builtin("IF", inputs, main.tensor([4]), options=options))
+    assert compare(main.build(), samples=[[np.array([taken]), X] for taken in (False, True)])
+
+
+def test_strict_checks_a_node_that_did_not_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.tflite").write_bytes(if_model("Neg", "ABS"))
+    (tmp_path / "wrong.py").write_text(
+        "import numpy, tflite_ext\nneg = tflite_ext.op('Neg')(numpy.abs)"
+    )
+    np.savez("x.npz", choice=[False], x=X)
+    nnrun("m.tflite", "--input", "x.npz", "--ops", "wrong.py", "--strict", status=1)

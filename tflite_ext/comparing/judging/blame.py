@@ -13,11 +13,16 @@ from tflite_ext.ops.base import ShippedOp, is_quantized
 from tflite_ext.ops.registry import is_shipped
 from tflite_ext.tensor import Array, Tensor
 
-KERNEL_NAMES = {"optimized": "optimised kernel", "reference": "reference", "default": "XNNPACK"}
+BUILTIN_KERNELS = {"optimized": "optimised kernel", "reference": "reference"}
+"""Stock's kernel sets that have no XNNPACK, with their names in a sentence."""
 STOCK_STEPS = 2  # of an 8-bit type, and the same share of a wider one's range
 
 Agree = Callable[[Sequence[Array], str], bool]
 """Whether these results agree with those of one of stock's kernel sets."""
+
+
+def kernel_name(kernels: str) -> str:
+    return BUILTIN_KERNELS.get(kernels, "XNNPACK")
 
 
 def is_stocks_rounding(port: Tensor, first: Array, second: Array) -> bool:
@@ -50,10 +55,10 @@ def blame(
     if "reference" not in answers:
         return known or "stock's other kernels cannot settle it: its reference does not run"
     if agree(ours, "reference"):
-        is_xnnpack = kernels == "default" and not (
+        is_xnnpack = kernels not in BUILTIN_KERNELS and not (
             "optimized" in answers and agree(theirs, "optimized")
         )
-        culprit = KERNEL_NAMES["default" if is_xnnpack else "optimized"]
+        culprit = kernel_name("default" if is_xnnpack else "optimized")
         return f"stock's {culprit} is wrong; we agree with stock's reference"
     if known:
         return f"stock's reference differs from us too, but {known}"

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tflite_ext.comparing.difference import is_identical
+from tflite_ext.comparing.judging.blame import BUILTIN_KERNELS
 from tflite_ext.comparing.judging.unsteady import Unsteady
 from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.errors import Error
@@ -48,7 +49,7 @@ def find_cause(sides: Sides, run: OurRun, theirs: Sequence[Array], unsteady: Uns
             )
         if same(sides.control(run, sides.setup.kernels), theirs):
             return Cause(True, ROUNDING)
-        if sides.setup.kernels == "default" and same(
+        if sides.setup.kernels not in BUILTIN_KERNELS and same(
             sides.control(run, "optimized"), sides.run_stock(run, "optimized")
         ):
             return Cause(True, f"{ROUNDING} or {XNNPACK}")

@@ -11,7 +11,13 @@ import numpy as np
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.comparing.difference import Difference, difference, is_identical, worst_of
 from tflite_ext.comparing.findings import NodeCheck, Repro
-from tflite_ext.comparing.judging.blame import KERNEL_NAMES, blame, is_stocks_rounding, unclamped
+from tflite_ext.comparing.judging.blame import (
+    BUILTIN_KERNELS,
+    blame,
+    is_stocks_rounding,
+    kernel_name,
+    unclamped,
+)
 from tflite_ext.comparing.running.alone import NodeAlone
 from tflite_ext.comparing.running.recording import Call, handle_type
 from tflite_ext.comparing.running.sides import OurRun, Sides
@@ -127,15 +133,15 @@ class NodeJudge:
         """Stock's kernel sets need not agree, and a node that equals one is as right as that is."""
         kernels = self._sides.setup.kernels
         answers = {kernels: theirs}
-        for other in (name for name in KERNEL_NAMES if name != kernels):
+        for other in (name for name in (*BUILTIN_KERNELS, "default") if name != kernels):
             with contextlib.suppress(StockFailure):
                 answers[other] = alone.on_stock(call.inputs, other)
                 found = self._measure(alone, call, call.outputs, answers[other], other)
                 results = zip(alone.entry.outputs, answers[other], theirs, strict=True)
                 if found.matches and all(is_stocks_rounding(*each) for each in results):
                     note = (
-                        f"it agrees with stock's {KERNEL_NAMES[other]}, "
-                        f"and stock's {KERNEL_NAMES[kernels]} rounds differently"
+                        f"it agrees with stock's {kernel_name(other)}, "
+                        f"and stock's {kernel_name(kernels)} rounds differently"
                     )
                     return Ruling(replace(check, isolated=found, note=note))
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tflite_ext.contract import Options
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import RANDOM_BUILTINS, reached_from
-from tflite_ext.model.model import StoredNode
 from tflite_ext.tensor import Array
 
 DETECTOR = "TFLite_Detection_PostProcess"
@@ -21,7 +21,7 @@ class Unsteady:
         self._positions = {port.index: n for n, port in enumerate(entry.outputs)}
         nodes = list(entry.model.nodes())
         randoms = [node for node in nodes if node.name in RANDOM_BUILTINS]
-        detectors = [node for node in nodes if _leaves_rows(node)]
+        detectors = [node for node in nodes if node.name == DETECTOR and node.operator.outputs[3:]]
         self._counted = [
             node
             for node in detectors
@@ -58,20 +58,17 @@ class Unsteady:
         for node in self._counted:
             *tables, counter = (self._positions.get(index) for index in node.operator.outputs)
             assert counter is not None
-            options, count = node.options(), outputs[counter]
-            each = max(options.get("max_classes_per_detection", 1), 1)
             for position in tables:
-                if position is None or results[position].ndim < 2 or count.size != 1:
-                    continue
-                table = results[position] = results[position].copy()
-                box, rank = np.divmod(np.arange(table.shape[1]), each)
-                table[:, (box >= count.item()) | (rank >= options.get("num_classes", each))] = 0
+                if position is not None and results[position].ndim > 1:
+                    table = results[position] = results[position].copy()
+                    table[:, _unwritten_rows(node.options(), table.shape[1], outputs[counter])] = 0
         return results
 
 
-def _leaves_rows(node: StoredNode) -> bool:
-    if node.name != DETECTOR or len(node.operator.outputs) != 4:
-        return False
-    options = node.options()
-    # The regular form fills its rows, but only those for one class of each detection.
-    return not options.get("use_regular_nms") or options.get("max_classes_per_detection", 1) > 1
+def _unwritten_rows(options: Options, rows: int, count: Array) -> Array:
+    """The fast form has a row for each class of each detection. The regular one pads with zeros."""
+    if options.get("use_regular_nms"):
+        return np.asarray(np.arange(rows) >= options.get("max_detections", rows))
+    each = max(options.get("max_classes_per_detection", 1), 1)
+    box, rank = np.divmod(np.arange(rows), each)
+    return np.asarray((box >= count.max(initial=0)) | (rank >= options.get("num_classes", each)))

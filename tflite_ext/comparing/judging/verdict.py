@@ -7,6 +7,7 @@ is left of the difference must be shown to come from their rounding, or from sto
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -217,4 +218,6 @@ def _movement(differences: Sequence[Difference]) -> str:
     if most.problem:
         return f"{name} moved to another shape{others}"
     distance = f" by up to {most.max_error:.3g}" if most.max_error else ""
+    if most.specials and most.excess == math.inf:
+        distance += ", or to or from NaN or infinity"
     return f"{most.unequal:,} of {most.count:,} values of {name} moved{distance}{others}"

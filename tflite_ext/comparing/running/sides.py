@@ -104,9 +104,11 @@ class Sides:
 
     def alone(self, record: NodeRecord, values: Values) -> NodeAlone:
         """One node cut out, at the shapes of these inputs."""
-        key = record.key, *(x.shape for x in values.values())
+        weights = self._weights[record.subgraph]
+        # Weights become constants of the model, and a node that did not run got random ones.
+        key = record.key, *((x.shape, i in weights and x.tobytes()) for i, x in values.items())
         if key not in self._alone:
-            stored, weights = self.entry.model.node(record.key), self._weights[record.subgraph]
+            stored = self.entry.model.node(record.key)
             self._alone[key] = NodeAlone(stored, record, values, weights, self.setup, self._stock)
         return self._alone[key]
 
