@@ -68,6 +68,14 @@ def unpack_text(buffer: bytes, shape: Sequence[int]) -> npt.NDArray[np.object_]:
     return _array([buffer[start:end] for start, end in pairwise(offsets)], shape)
 
 
+def text_or_bytes(data: bytes) -> str | bytes:
+    """`str` where the bytes are UTF-8, since TensorFlow has one type for text and binary data."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data
+
+
 def _bytes(item: object) -> bytes:
     if isinstance(item, str):
         return item.encode()

@@ -33,6 +33,9 @@ def require_stock_takes(type_name):
     try:
         invoke(Stock(model_content=to_float(type_name)), np.zeros(3, dtype))
     except ValueError as error:
+        if type_name == "int4":
+            with pytest.raises(ModelError, match=r"cannot take an input .* INT4"):
+                Runner(to_float(type_name)).run(np.zeros(3, dtype))
         pytest.skip(f"stock takes no {type_name} input: {error}")
 
 
@@ -88,7 +91,7 @@ def test_bfloat16(tmp_path):
     for given in (x, np.float32([1, -2, 3.14]), np.load(tmp_path / "x.npy")):
         assert runner.run(given)["y"].tolist() == [1, -2, 3.140625]
     with pytest.raises(InputError, match="must be bfloat16, but is <U1"):
-        runner.run(["a", "b", "c"])
+        runner.run(np.array(["a", "b", "c"]))
 
 
 def test_int4():

@@ -111,7 +111,10 @@ class Session:
         for port, array in zip(self.entry.inputs, inputs, strict=True):
             if array.size:
                 value = for_stock(array) if port.type_name == "string" else array
-                self._native.SetTensor(port.index, value, self.entry.subgraph)
+                try:
+                    self._native.SetTensor(port.index, value, self.entry.subgraph)
+                except ValueError as error:  # such as a type that only later releases take
+                    raise self._ours(error, ModelError, "cannot take an input of") from None
 
     def invoke(self) -> None:
         try:

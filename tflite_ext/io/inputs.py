@@ -75,7 +75,8 @@ def array_type(port: Tensor) -> DType | None:
     if port.type_name in NARROW_INTEGERS or port.type_name.startswith("float8"):
         return np.dtype(np.uint8 if port.type_name == "uint4" else np.int8)
     if port.type_name == "bfloat16" and importlib.util.find_spec("ml_dtypes"):
-        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)  # it comes with LiteRT
+        importlib.import_module("ml_dtypes")  # it comes with LiteRT, and teaches NumPy the name
+        return np.dtype(port.type_name)
     return None
 
 

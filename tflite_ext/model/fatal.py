@@ -42,7 +42,7 @@ def _scale_problem(operands: list[TensorDef], *, is_bounded: bool) -> str | None
     type_name = TYPE_NAMES[operands[-1].type]
     if type_name not in ("int8", "uint8", "int16"):
         return None
-    stored = [tensor.quantization and tensor.quantization.scale for tensor in operands]
+    stored = [tensor.quantization.scale if tensor.quantization else None for tensor in operands]
     a, b, result = scales = [float(s[0]) if s is not None and len(s) == 1 else 0.0 for s in stored]
     if not any(scales) and not any(s is not None and len(s) > 1 for s in stored):
         return None

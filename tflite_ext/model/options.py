@@ -13,6 +13,7 @@ from tflite_ext.contract import Options
 from tflite_ext.errors import OpError, UsageError
 from tflite_ext.limits import MAX_OPTION_DEPTH
 from tflite_ext.model.schema import TYPE_CODES
+from tflite_ext.text import text_or_bytes
 
 # What the flexbuffers module raises on bytes that are something else.
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, AssertionError, struct.error)
@@ -43,14 +44,6 @@ def encode_options(options: Options) -> bytes:
         return bytes(flexbuffers.Dumps(_plain(options)))
     except (*_MALFORMED, RuntimeError) as error:
         raise UsageError(f"cannot store these options in a flexbuffer: {error}") from error
-
-
-def text_or_bytes(data: bytes) -> str | bytes:
-    """TensorFlow has one type for text and for binary data."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data
 
 
 def _plain(value: Any) -> Any:
