@@ -112,7 +112,8 @@ def _attempt(work: Callable[[F], Result], flags: F) -> Result:
     except MemoryError:
         return _failure(RunError("out of memory"), Status.FAILED)
     except BaseException as error:
-        failure = _failure(RunError(f"unexpected {error!r}"), Status.FAILED)
+        kind = "unexpected" if isinstance(error, Exception) else "the job was ended by"
+        failure = _failure(RunError(f"{kind} {error!r}"), Status.FAILED)
         return Result(failure.document, failure.status, _origin(error, ours=True))
     return Result(result.document | {"notes": notes}, result.status)
 

@@ -23,8 +23,8 @@ FILE_MODULE_PREFIX = "tflite_ext_ops_"
 
 def loaded_ops(ops: Ops | None) -> list[OpSource]:
     """The same list, with each module or file replaced by the ops that it holds."""
-    holders = ModuleType | str | os.PathLike
-    if not isinstance(ops, holders | Iterable | None):
+    holders = (ModuleType, str, os.PathLike)
+    if not isinstance(ops, (*holders, Iterable)) and ops is not None:
         raise UsageError(f"ops is {ops!r}; it must be a list of ops, such as [my_op]")
     items: Any = [ops] if isinstance(ops, holders) else ops or ()
     return [op for item in items for op in (_held(item) if isinstance(item, holders) else [item])]

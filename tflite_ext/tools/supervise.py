@@ -14,6 +14,7 @@ import io
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -62,6 +63,7 @@ def supervise(
                 raise
             raise RunError(f"timed out after {timeout:g} s") from None
 
+    _flush_streams()  # else the children would hold a copy of what is waiting there
     try:
         with Child(keep, quiet=False, grace=KEEPER_GRACE_SECONDS) as keeper:
             return keeper.ask()
@@ -89,20 +91,25 @@ def _in_worker(job: Callable[[], T], deadline: float, *, quiet: bool) -> T:
 
 def _close_own_files() -> None:
     """Do what Python does as it exits, which a forked process never reaches."""
-    layers = (io.TextIOWrapper, io.IOBase, io.BufferedWriter | io.BufferedRandom, io.FileIO)
     objects = gc.get_objects()
     file_types = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase)}
 
-    def depth(file: io.IOBase) -> int:
-        """Text goes through a compressor, then a buffer. Each is closed before the next."""
-        if isinstance(file, layers[0]):
-            return 0
-        return max(n for n, layer in enumerate(layers) if isinstance(file, layer))
+    def depth(file: io.IOBase) -> tuple[bool, ...]:
+        """Text goes through a compressor, a buffer and a raw file, and is closed in that order."""
+        is_buffer = isinstance(file, io.BufferedWriter | io.BufferedRandom)
+        return isinstance(file, io.RawIOBase), is_buffer, not isinstance(file, io.TextIOBase)
 
     for file in sorted((item for item in objects if type(item) in file_types), key=depth):
         with contextlib.suppress(OSError, ValueError):
             if file.writable():
                 file.close()
+    _flush_streams()
+
+
+def _flush_streams() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
     ctypes.CDLL(None).fflush(None)
 
 

@@ -1,0 +1,108 @@
+"""A supervised job: its files are finished, its processes are ended, and its crash is placed."""
+
+import atexit
+import gzip
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tflite_ext
+from support.models import chain
+from tflite_ext import ModelBuilder, Quantization, RunError, find_crash, supervise
+
+KEPT_OPEN = []
+
+
+def test_results_and_errors_come_back():
+    assert supervise(os.getpid) != os.getpid()
+    with pytest.raises(tflite_ext.ModelError, match="the limit is 8 "):
+        supervise(lambda: tflite_ext.Runner(chain("Abs")), max_tensor_bytes=8)
+    tflite_ext.Runner(chain("Abs"))
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_jobs_files_are_finished_and_the_callers_are_left_alone(tmp_path, hangs):
+    def job():
+        atexit.register((tmp_path / "hook").write_text, "called")
+        KEPT_OPEN.extend([(tmp_path / "log").open("w"), gzip.open(tmp_path / "log.gz", "wt")])  # noqa: SIM115
+        for file in KEPT_OPEN:
+            file.write("text")
+        time.sleep(60 * hangs)
+
+    with (tmp_path / "callers").open("w") as own:
+        own.write("once")
+        if hangs:
+            with pytest.raises(RunError, match="timed out"):
+                supervise(job, timeout=1)
+        else:
+            supervise(job)
+    assert gzip.decompress((tmp_path / "log.gz").read_bytes()) == b"text"
+    texts = [(tmp_path / name).read_text() for name in ("log", "hook", "callers")]
+    assert texts == ["text", "called", "once"]
+
+
+@pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="needs Linux")
+@pytest.mark.parametrize("ending", [lambda: time.sleep(60), lambda: os._exit(0)])
+def test_a_jobs_processes_end_with_it_and_the_callers_do_not(tmp_path, ending):
+    def job():
+        """A child, and a daemon that has left the session and ignores SIGTERM."""
+        daemon = ["sh", "-c", "trap '' TERM; sleep 60 >/dev/null & echo $!"]
+        pids = subprocess.check_output(daemon, start_new_session=True, text=True)
+        KEPT_OPEN.append(subprocess.Popen(["sleep", "60"]))
+        (tmp_path / "pids").write_text(f"{pids} {KEPT_OPEN[-1].pid}")
+        ending()
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        with pytest.raises(RunError, match=r"timed out|exited"):
+            supervise(job, timeout=1.5)
+        assert bystander.poll() is None
+    for pid in (tmp_path / "pids").read_text().split():
+        assert not Path("/proc", pid).exists()
+
+
+def add_aborting_node(builder, x):
+    """Stock aborts in Prepare on a ratio of scales that its multiplier cannot hold."""
+    y = builder.tensor(x.shape, np.int8, Quantization(1e-9))
+    return builder.builtin("SQUARED_DIFFERENCE", [x, x], y, version=2)
+
+
+def quantised_input(builder):
+    return builder.input("x", [1, 4], np.int8, Quantization(0.5))
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 3), (2, 2), (5, 0)])
+def test_the_node_on_which_stock_aborts_is_found(before, after):
+    builder = ModelBuilder()
+    x = quantised_input(builder)
+    for index in range(before + 1 + after):
+        x = add_aborting_node(builder, x) if index == before else builder.custom("Neg", [x])
+    builder.output(x)
+    assert find_crash(builder.build()) == f"SQUARED_DIFFERENCE (node {before})"
+
+
+def test_a_node_inside_a_branch_is_found():
+    builder = ModelBuilder()
+    sound, fatal = builder.subgraph(), builder.subgraph()
+    sound.output(sound.custom("Neg", [quantised_input(sound)]))
+    fatal.output(add_aborting_node(fatal, fatal.custom("Neg", [quantised_input(fatal)])))
+    x = quantised_input(builder)
+    branches = {"then_subgraph_index": sound.index, "else_subgraph_index": fatal.index}
+    inputs = [builder.input("which", [1], bool), x]
+    y = builder.tensor(x.shape, x.dtype, x.quantization)
+    builder.output(builder.builtin("IF", inputs, y, options=branches))
+    assert find_crash(builder.build()) == "SQUARED_DIFFERENCE (node 1 of subgraph 2)"
+
+
+def test_a_crash_that_depends_on_the_data():
+    @tflite_ext.op("Fragile", shape=lambda x: x)
+    def fragile(x):
+        return x if x.min() >= 0 else os.abort()
+
+    model, ones = chain("Fragile", "Neg", "Fragile", "Abs", shape=[4]), np.ones(4, np.float32)
+    assert find_crash(model, 0 * ones, ops=[fragile]) is None
+    assert find_crash(model, -ones, ops=[fragile]) == "Fragile (node 0)"
+    assert find_crash(model, samples=[0 * ones, ones], ops=[fragile]) == "Fragile (node 2)"
