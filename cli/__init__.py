@@ -1,15 +1,21 @@
 """The nnrun command. It parses flags, calls the public API of `tflite_ext`, and prints."""
 
+import gc
 import signal
 import sys
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# Imports make many objects and no garbage, so collecting often only delays the start.
+YOUNG_OBJECTS = 200_000
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     # Ctrl-C waits until a job can answer it. In an import it would become some other error.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    gc.set_threshold(YOUNG_OBJECTS)
     from nnrun.commands import execute
 
-    sys.exit(execute(arguments))
+    status = execute(arguments)
+    gc.freeze()  # the process is about to end, so there is no need to search it for garbage
+    sys.exit(status)

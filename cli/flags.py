@@ -5,12 +5,11 @@ A flag with a `keyword` reaches the library under that name, so a new one is a s
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
@@ -21,9 +20,15 @@ Source = Path | dict[str, Path]
 """An input's file, alone or under the input's name."""
 
 
+class _Flag(NamedTuple):
+    spellings: tuple[str, ...]
+    keyword: str | None
+    settings: dict[str, Any]
+
+
 def flag(*spellings: str, keyword: str | None = None, **settings: Any) -> Any:
-    """A field that Click fills. A spelling with no dash is an argument."""
-    return dataclasses.field(metadata={"click": (spellings, settings), "keyword": keyword})
+    """A field that Click fills, with these settings. A spelling with no dash is an argument."""
+    return _Flag(spellings, keyword, settings)
 
 
 def choice(spelling: str, choices: str, help: str, default: str | None = None) -> Any:
@@ -32,33 +37,33 @@ def choice(spelling: str, choices: str, help: str, default: str | None = None) -
     return flag(spelling, keyword=keyword, type=kind, default=default, help=help)
 
 
-@dataclass_transform(kw_only_default=True)
 class Flags:
-    """The base of every group of flags."""
+    """The base of every group of flags. An instance holds the values of one command line."""
 
-    def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, kw_only=True, repr=False, eq=False)
+    def __init__(self, **values: Any) -> None:
+        vars(self).update(values)
+
+    @classmethod
+    def _declared(cls) -> dict[str, _Flag]:
+        """The command's own flags first, and then each group's, in the order inherited."""
+        members = (member for group in cls.__mro__ for member in vars(group).items())
+        return {name: value for name, value in members if isinstance(value, _Flag)}
 
     @classmethod
     def parameters(cls) -> list[click.Parameter]:
-        """The command's own flags first, and then each group's, in the order inherited."""
-        fields = cls.__dataclass_fields__  # type: ignore[attr-defined]
-        names = (name for group in cls.__mro__ for name in vars(group).get("__annotations__", ()))
-        declared = {name: fields[name].metadata["click"] for name in names}
         return [
             click.Option([*spellings, name], **settings)
             if spellings[0].startswith("-")
             else click.Argument(spellings, **settings)
-            for name, (spellings, settings) in declared.items()
+            for name, (spellings, _, settings) in cls._declared().items()
         ]
 
-    def keywords(self, *groups: type[Flags]) -> dict[str, Any]:
-        """What the library is given, from these groups or all. An absent flag keeps its default."""
+    def keywords(self, group: type[Flags] | None = None) -> dict[str, Any]:
+        """What the library is given, from one group or all. An absent flag keeps its default."""
         return {
-            field.metadata["keyword"]: value
-            for group in groups or [type(self)]
-            for field in dataclasses.fields(group)  # type: ignore[arg-type]
-            if field.metadata["keyword"] and (value := getattr(self, field.name)) is not None
+            declared.keyword: value
+            for name, declared in (group or self)._declared().items()
+            if declared.keyword and (value := getattr(self, name)) is not None
         }
 
 

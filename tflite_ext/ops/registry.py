@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,9 +70,15 @@ def _candidates(name: str) -> tuple[type[ShippedOp], ...]:
 
 @functools.cache
 def _sources() -> dict[str, bytes]:
-    root = Path(__file__).parent
-    paths = sorted(path for path in root.rglob("*.py") if path.name != "__init__.py")
-    return {".".join(p.relative_to(root).with_suffix("").parts): p.read_bytes() for p in paths}
+    """Each module's source by its name. Every run pays for this, and pathlib takes far longer."""
+    root = str(Path(__file__).parent)
+    sources = {}
+    for folder, folders, files in os.walk(root):
+        folders[:] = set(folders) - {"__pycache__"}
+        for path in (f"{folder}/{file}" for file in files if re.fullmatch(r"[^_].*\.py", file)):
+            with open(path, "rb", buffering=0) as source:  # noqa: PTH123
+                sources[path[len(root) + 1 : -len(".py")].replace("/", ".")] = source.read()
+    return dict(sorted(sources.items()))
 
 
 @functools.cache
