@@ -1,23 +1,27 @@
-"""Finding a user's ops in a module or a Python file. Loading one runs its code."""
+"""Finding a user's ops in a module, a Python file or an installed package. This runs their code."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from tflite_ext.errors import UsageError, printable
+from tflite_ext.errors import Notice, UsageError, printable
 from tflite_ext.files import StrPath
 from tflite_ext.ops.registry import is_shipped
-from tflite_ext.resolver import OpSource, is_op
+from tflite_ext.resolver import OpResolver, OpSource, is_op
 
 Ops: TypeAlias = Iterable[OpSource | ModuleType | StrPath] | ModuleType | StrPath
 """Ops, modules, names of modules and paths of Python files."""
 
+ENTRY_POINT_GROUP = "tflite_ext.ops"
 FILE_MODULE_PREFIX = "tflite_ext_ops_"
 
 
@@ -34,6 +38,41 @@ def ops_in(module: ModuleType) -> list[OpSource]:
     """The named ops among a module's public globals. Shipped ones that it imports do not count."""
     values = (value for name, value in vars(module).items() if not name.startswith("_"))
     return [value for value in values if is_op(value) and value.name and not is_shipped(value)]
+
+
+@functools.cache
+def installed_ops() -> tuple[OpSource, ...]:
+    """The ops that installed packages offer. All are loaded, so a model never chooses code."""
+    if not any(map(_may_offer_ops, sys.path)):
+        return ()
+    from importlib.metadata import entry_points
+
+    found = OpResolver()
+    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        try:
+            offer = entry.load()
+            if isinstance(offer, ModuleType):
+                offer = ops_in(offer)
+            sources: Any = [offer] if is_op(offer) else offer
+            for source in sources:
+                found.add(source)
+        except Exception as error:
+            warnings.warn(f"the ops of {entry.value} did not load: {error}", Notice, stacklevel=1)
+    return tuple(found)
+
+
+def _may_offer_ops(place: str) -> bool:
+    """A quick look first, since importlib.metadata takes longer to import than a model to load."""
+    try:
+        names = os.listdir(place or ".")  # noqa: PTH208 - most of them need no Path
+    except OSError as error:
+        return isinstance(error, NotADirectoryError)  # an archive
+    for name in names:
+        if name.lower().endswith("-info"):
+            with contextlib.suppress(OSError):
+                if ENTRY_POINT_GROUP.encode() in Path(place, name, "entry_points.txt").read_bytes():
+                    return True
+    return False
 
 
 def file_modules() -> list[ModuleType]:
