@@ -135,6 +135,10 @@ class Child(Generic[T]):
     def _start(self, arguments: tuple[Any, ...]) -> None:
         from multiprocessing.connection import Pipe
 
+        # In a program that has closed stderr, the connection must not get its number and its logs.
+        while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+            pass
+        os.close(spare)
         parent = os.getpid()
         self._connection, theirs = Pipe()
         # A signal must find the parent knowing its child, and the child with its own handlers.

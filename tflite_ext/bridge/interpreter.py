@@ -6,7 +6,6 @@ import functools
 import inspect
 import re
 import sys
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from tflite_ext.bridge.guard import Guard
@@ -17,7 +16,8 @@ from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.fatal import refusal
 from tflite_ext.model.load import load_file, load_model
 from tflite_ext.model.model import Model
-from tflite_ext.resolver import OpResolver, OpSource
+from tflite_ext.op_files import Ops
+from tflite_ext.resolver import OpResolver
 
 StockInterpreter = TypeVar("StockInterpreter")
 KERNEL_SET_KEYWORD = "experimental_op_resolver_type"
@@ -26,7 +26,7 @@ KERNEL_SET_KEYWORD = "experimental_op_resolver_type"
 def extend(
     interpreter: StockInterpreter,
     *,
-    ops: Iterable[OpSource] = (),
+    ops: Ops = (),
     resolver: OpResolver | None = None,
     builtins: str = "auto",
     backend: str = "cpu",
@@ -66,7 +66,7 @@ class Delegate:
 
 def delegate(
     *,
-    ops: Iterable[OpSource] = (),
+    ops: Ops = (),
     resolver: OpResolver | None = None,
     builtins: str = "auto",
     backend: str = "cpu",
@@ -94,7 +94,7 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
         def __init__(
             self,
             *args: Any,
-            ops: Iterable[OpSource] = (),
+            ops: Ops = (),
             resolver: OpResolver | None = None,
             builtins: str = "auto",
             backend: str = "cpu",

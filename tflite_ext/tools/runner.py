@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from tflite_ext.bridge.record import RanNode, ran_nodes
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.session import Session
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
@@ -36,7 +36,7 @@ class Runner:
         self._keywords = {"builtins": builtins, **keywords}
         self._entry, self._setup = self._job.entry, self._job.setup
         self._lock = threading.Lock()
-        self._session: Session | None = open_session(self._entry, self._setup)
+        self._session: Session | None = self._open()
         after_fork(self, Runner._forget_parent)
 
     @property
@@ -58,7 +58,7 @@ class Runner:
         """Arrays or files, by name or by position. Floats for a quantised input are quantised."""
         arrays = self._job.read(inputs)
         with self._lock:
-            self._session = self._session or open_session(self._entry, self._setup)
+            self._session = self._session or self._open()
             results = self._session.run(arrays)
         return named_outputs(self._entry, results, dequantize=dequantize)
 
@@ -66,7 +66,7 @@ class Runner:
         """Put the model's variables and each op's state back as they were after loading."""
         with self._lock:
             self._session = None  # freed first, so that two never hold memory at once
-            self._session = open_session(self._entry, self._setup)
+            self._session = self._open()
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # unlike pickle, it carries ops from __main__ or a notebook
@@ -77,6 +77,14 @@ class Runner:
         loaded = {"ops": (), "resolver": self._setup.settings.resolver, "member": None}
         return _unpickle, (self._entry.model.content, cloudpickle.dumps(self._keywords | loaded))
 
+    def _open(self) -> Session:
+        """Prepared at once, unless the real shapes are known only from the inputs."""
+        session, ports = Session(self._entry, self._setup), self._entry.inputs
+        keep_after_fork(session)
+        if not self._keywords.get("resize") and all(-1 not in p.shape_signature for p in ports):
+            session.allocate([port.shape for port in ports])
+        return session
+
     def _forget_parent(self) -> None:
         """A forked process has none of the interpreter's threads, so it loads the model anew."""
         self._session, self._lock = None, threading.Lock()
@@ -86,16 +94,6 @@ def _unpickle(content: bytes, keywords: bytes) -> Runner:
     import pickle
 
     return Runner(content, **pickle.loads(keywords))
-
-
-def open_session(entry: Entry, setup: Setup) -> Session:
-    """Prepared at once, unless the real shapes are known only from the inputs."""
-    session = Session(entry, setup)
-    keep_after_fork(session)
-    if not any(-1 in port.shape_signature for port in entry.inputs):
-        session.allocate([port.shape for port in entry.inputs])
-    session.require_ops()
-    return session
 
 
 def named_outputs(

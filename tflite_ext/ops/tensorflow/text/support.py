@@ -30,7 +30,7 @@ def require_room_for_text(length: int) -> None:
     if length > (limit := max_tensor_bytes()):
         raise OpError(
             f"its text would take {length:,} bytes or more; the limit is {limit:,} "
-            f"(raise it with --max-tensor-bytes or {TENSOR_BYTES_VARIABLE})"
+            f"(raise it with `max_tensor_bytes` or {TENSOR_BYTES_VARIABLE})"
         )
 
 
