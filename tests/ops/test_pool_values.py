@@ -67,8 +67,13 @@ def test_a_pool_over_channels(backend, op, reduce, layout):
         options = {"ksize": [1, 2, 1, 1], "strides": [1, 2, 1, 1], "data_format": layout}
     case = Case(op, x, options=options)
     assert_identical(case.run(backend=backend), expected)
-    if backend == "numpy":
-        assert tflite_ext.compare(case.model(), case.inputs).status == "match"
+
+
+@pytest.mark.parametrize(("layout", "window"), [("NHWC", [1, 1, 1, 2]), ("NCHW", [1, 2, 1, 1])])
+def test_a_pool_over_channels_has_a_twin(layout, window):
+    x = np.random.default_rng(0).normal(size=(2, 4, 3, 6)).astype(np.float32)
+    case = Case("MaxPool", x, options={"ksize": window, "strides": window, "data_format": layout})
+    assert tflite_ext.compare(case.model(), case.inputs).status == "match"
 
 
 @pytest.mark.parametrize(
@@ -89,7 +94,11 @@ def test_windows_over_channels_must_tile_them(channels, changes, message):
 def test_a_maximum_of_wide_integers_is_exact(backend, dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     x = np.array([high - 1, high - 2, low, low], dtype).reshape(1, 2, 2, 1)
-    y = Case("MaxPool", x, options={"filter": [1, 2]}).run(backend=backend)
+    builder = ModelBuilder()  # with a constant, since tflite-runtime cannot be fed uint16
+    builder.output(
+        builder.custom("MaxPool", [builder.constant(x)], options={"filter": [1, 2]}), "y"
+    )
+    y = Runner(builder.build(), backend=backend).run([])["y"]
     assert y.ravel().tolist() == [high - 1, low]
 
 
