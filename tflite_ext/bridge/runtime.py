@@ -84,6 +84,8 @@ def _imported(name: RuntimeName) -> Runtime:
             f"tflite-runtime needs NumPy 1, but NumPy {np.__version__} is installed; run "
             "`pip install 'numpy<2'`, or `pip install ai-edge-litert` for its successor"
         )
+    # Loading the 32-bit Arm wheel flushes subnormals, and NumPy warns if it first looks after that.
+    np.finfo(np.float32), np.finfo(np.float64)
     package = importlib.import_module(PACKAGES[name])
     module = importlib.import_module(f"{PACKAGES[name]}.interpreter")
     return Runtime(name, getattr(package, "__version__", "unknown"), module)

@@ -59,7 +59,7 @@ def flat_positions(indices: Array, shape: Shape) -> Array:
     sizes = shape[: indices.shape[-1]]
     require_indices(indices, sizes)
     strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
-    return np.asarray(indices.astype(np.int64) @ np.array(strides, np.int64)).ravel()
+    return np.asarray(indices.astype(np.intp) @ np.array(strides, np.intp)).ravel()
 
 
 def slices_shape(indices: Tensor, shape: Shape) -> Shape:
