@@ -133,7 +133,7 @@ def test_lines_fill_the_shape(tmp_path):
     assert lines_of(tmp_path, b"a\n\n\n", [2]) == [b"a", b""]
     for content, signature, dtype, message in [
         (b"a\nb\nc\n", [2], "string", r"has 3 line\(s\), but 'text' is string\[2\]"),
-        (b"", [-1], "string", "has 0 line"),
+        (b"", [-1], "string", "is empty"),
         (b"a\ncaf\xe9\n", [2], "string", "line 2 of .* is not UTF-8"),
         (b"1\n", [1], "float32", r"is text, but 'text' is float32\[1\]"),
     ]:

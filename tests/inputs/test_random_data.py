@@ -56,10 +56,13 @@ def test_lengths_and_indices_are_usable(model):
     assert all(y.size for seed in range(8) for y in runner.run(drawn(model, seed)).values())
 
 
-def test_tokens_reach_the_whole_table_through_a_cast_and_a_branch():
+def test_tokens_reach_the_whole_table_through_a_branch_and_a_keras_embedding():
     builder = ModelBuilder()
     branch = builder.subgraph()
     indices = branch.builtin("CAST", [branch.input("x", [200])], branch.tensor([200], np.int32))
+    is_negative = branch.builtin("LESS", [indices, branch.constant(0)], branch.tensor([200], bool))
+    wrapped = branch.builtin("ADD", [indices, branch.constant(10)])
+    indices = branch.builtin("SELECT", [is_negative, wrapped, indices], branch.tensor([200], "i4"))
     branch.output(branch.builtin("GATHER", [branch.constant(TABLE), indices]))
     inputs = [builder.constant(True), builder.input("tokens", [200])]
     options = {"then_subgraph_index": 1, "else_subgraph_index": 1}

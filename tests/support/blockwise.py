@@ -6,9 +6,11 @@ from tflite_ext import ModelBuilder
 from tflite_ext.model.schema import TYPE_NAMES, BlockScalesDef, QuantizationDef
 
 
-def blockwise_model(*custom):
+def blockwise_model(*custom, unused=0):
     """Custom nodes, then weights of 1 in blocks of 32 with the scales [[1, 2], [3, 4]]."""
     builder = ModelBuilder()
+    for _ in range(unused):
+        builder.tensor([1])
     x = builder.input("x", [1, 64])
     for name in custom:
         x = builder.custom(name, [x])

@@ -21,7 +21,8 @@ def read_text(path: Path, port: Tensor) -> Array:
     described = f"{port.name!r} is {port.type_name}{list(port.shape_signature)}"
     if port.type_name != "string":
         raise InputError(printable(f"{path} is text, but {described}; save numbers as .npy"))
-    lines = _lines(path)
+    if not (lines := _lines(path)):
+        raise InputError(printable(f"{path} is empty"))
     shape = [1 if size == -1 else size for size in port.shape_signature]
     step, is_dynamic = math.prod(shape), -1 in port.shape_signature
     while len(lines) > step and not lines[-1]:

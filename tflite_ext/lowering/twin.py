@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import numpy.typing as npt
@@ -11,9 +11,11 @@ import numpy.typing as npt
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.contract import Node, Op, Options
 from tflite_ext.errors import Error, NoTwinError, OpError
+from tflite_ext.lowering.tidying import renumbered
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, NodeKey
+from tflite_ext.model.parts import part_of
 from tflite_ext.ops import twins
 from tflite_ext.ops.registry import is_shipped
 from tflite_ext.resolver import instantiate, resolver_over
@@ -22,7 +24,10 @@ from tflite_ext.tensor import Quantization, Tensor
 
 @dataclass
 class Twin:
-    """`missing` has the reason for each node that stayed custom."""
+    """A model with builtins in place of the custom nodes of another, whose tensors it keeps.
+
+    `missing` has the reason for each node that stayed custom.
+    """
 
     model: Model
     lowered: list[NodeKey] = field(default_factory=list)
@@ -30,17 +35,20 @@ class Twin:
     approximate: set[NodeKey] = field(default_factory=set)
     fixed_shapes: set[NodeKey] = field(default_factory=set)
 
-    def inexact_tensors(self, original: Model, subgraph: int) -> set[int]:
-        """The tensors that an approximate node's rounding can reach."""
-        in_a_callee = any(number != subgraph for number, _ in self.approximate)
-        reached: set[int] = set()
-        for node in original.nodes(subgraph) if self.approximate else ():
-            is_source = node.key in self.approximate or (
-                in_a_callee and node.name in ("IF", "WHILE")
-            )
-            if is_source or reached.intersection(node.operator.inputs):
-                reached.update(node.operator.outputs)
-        return reached
+    def part(self, subgraphs: Sequence[int]) -> Twin:
+        """The twin of the part of the model that has only these subgraphs, in this order."""
+        numbers = {old: new for new, old in enumerate(subgraphs)}
+
+        def moved(keys: Iterable[NodeKey]) -> dict[NodeKey, NodeKey]:
+            return {(numbers[key[0]], key[1]): key for key in keys if key[0] in numbers}
+
+        return Twin(
+            part_of(self.model, subgraphs),
+            list(moved(self.lowered)),
+            {new: self.missing[old] for new, old in moved(self.missing).items()},
+            set(moved(self.approximate)),
+            set(moved(self.fixed_shapes)),
+        )
 
 
 def twin_of(model: Model, records: Iterable[NodeRecord]) -> Twin:
@@ -130,7 +138,7 @@ class _Lowering:
         self.has_fixed_shapes = True
 
     def lower(self, op: Op, node: Node) -> None:
-        start = len(self._graph.nodes)
+        start, first_tensor = len(self._graph.nodes), len(self._graph.tensors)
         try:
             returned = op.lower(node, self)
             results = [returned] if isinstance(returned, Tensor) else list(returned or ())
@@ -145,19 +153,17 @@ class _Lowering:
             raise OpError(f"{node}: {kind}{error}") from error
         renamed: dict[int, int] = {}
         for result, output in zip(results, node.outputs, strict=True):
-            if result.dtype != output.dtype:
-                raise OpError(f"{node}: lower gave {result.dtype} for a {output.dtype} output")
+            if result.type_name != output.type_name:
+                raise OpError(
+                    f"{node}: lower gave {result.type_name} for a {output.type_name} output"
+                )
             is_new = any(result.index in new.outputs for new in self._graph.nodes[start:])
             if not is_new or result.index in renamed:
                 result = twins.reshape(self, result, output.shape)
                 self.fix_shapes()
             renamed[result.index] = output.index
             self._graph.declare_shape(output.index, output.shape)
-        self._graph.nodes[start:] = [
-            replace(
-                new,
-                inputs=tuple(renamed.get(index, index) for index in new.inputs),
-                outputs=tuple(renamed.get(index, index) for index in new.outputs),
-            )
-            for new in self._graph.nodes[start:]
-        ]
+        self._graph.nodes[start:] = [renumbered(new, renamed) for new in self._graph.nodes[start:]]
+        # Quantisers need names that are unique in the whole model.
+        for number, stored in enumerate(self._graph.tensors[first_tensor:]):
+            stored.name = f"{node.name}_{node.subgraph}_{node.index}/{number}"

@@ -104,12 +104,25 @@ def _needs(node: StoredNode, of_outputs: list[Domain]) -> list[tuple[int, Domain
     for domain in () if op in READS_NO_VALUES else of_outputs:
         if op in MOVES_FIRST:
             needs.append((0, domain))
+        elif op in ("SELECT", "SELECTV2"):
+            needs += [(position, domain) for position in _chosen_from(node)]
         elif op in MOVES_ALL:
             needs += [(position, replace(domain, values=())) for position in positions]
         else:  # whatever is computed, the least values are the likeliest to stay in bounds
             least = Domain(domain.low, min(domain.low + 1, domain.high))
             needs += [(position, least) for position in integers if position not in own]
     return needs
+
+
+def _chosen_from(select: StoredNode) -> tuple[int, ...]:
+    """Keras wraps negative indices with where(x < 0, x + n, x), which leaves ours as they are."""
+    inputs = select.operator.inputs
+    for index in range(max(0, select.index - 3), select.index):
+        test = select.model.node((select.subgraph, index))
+        operands = test.operator.outputs + test.operator.inputs[:1]
+        if test.name == "LESS" and operands == inputs[::2]:
+            return (2,)
+    return 1, 2
 
 
 def _holds_integers(node: StoredNode, position: int) -> bool:

@@ -1,0 +1,80 @@
+"""A rewritten model in the form that converters write, which quantisers and other tools rely on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tflite_ext.model.builtin_options import stored_table, with_options
+from tflite_ext.model.editor import GraphEditor, ModelEditor
+from tflite_ext.model.load import load_model
+from tflite_ext.model.model import Model, StoredNode
+from tflite_ext.model.schema import NamedIndex, OperatorDef, TensorDef
+
+
+def tidied(model: Model) -> Model:
+    """The same model with no unused tensor, and an options table on each builtin that has one."""
+    editor = ModelEditor(model)
+    named: list[set[int]] = [set() for _ in editor.graphs]
+    for signature in editor.signatures:
+        named[signature.subgraph].update(n.index for n in (*signature.inputs, *signature.outputs))
+    moves = []
+    for number, graph in enumerate(editor.graphs):
+        graph.nodes = list(map(_with_its_table, model.nodes(number)))
+        moves.append(_drop_unused(graph, named[number]))
+    editor.signatures = [
+        replace(
+            signature,
+            inputs=_moved_names(signature.inputs, moves[signature.subgraph]),
+            outputs=_moved_names(signature.outputs, moves[signature.subgraph]),
+        )
+        for signature in editor.signatures
+    ]
+    return load_model(editor.write(), label=model.label)
+
+
+def _with_its_table(node: StoredNode) -> OperatorDef:
+    if node.is_custom or stored_table(node.name, node.operator):
+        return node.operator
+    return with_options(node.operator, node.name, node.builtin_options)
+
+
+def _drop_unused(graph: GraphEditor, named: set[int]) -> dict[int, int]:
+    """The last tensors fill the gaps, so that all others keep their indices. Returns the moves."""
+    used = {*named, *graph.inputs, *graph.outputs}
+    for node in graph.nodes:
+        used.update(node.inputs, node.outputs, node.intermediates)
+    for tensor in [graph.tensors[index] for index in used if index >= 0]:
+        if blocks := tensor.quantization and tensor.quantization.block_scales:
+            used.update((blocks.scales, blocks.zero_points))
+    count = sum(index >= 0 for index in used)
+    gaps = [index for index in range(count) if index not in used]
+    moves = dict(zip(sorted(index for index in used if index >= count), gaps, strict=True))
+    for old, new in moves.items():
+        graph.tensors[new] = graph.tensors[old]
+    graph.tensors = [_with_moved_scales(tensor, moves) for tensor in graph.tensors[:count]]
+    graph.nodes = [renumbered(node, moves) for node in graph.nodes]
+    graph.inputs = [moves.get(index, index) for index in graph.inputs]
+    graph.outputs = [moves.get(index, index) for index in graph.outputs]
+    return moves
+
+
+def renumbered(node: OperatorDef, moves: Mapping[int, int]) -> OperatorDef:
+    """The node with other tensors in place of some of its own."""
+    operands = node.inputs, node.outputs, node.intermediates
+    moved = tuple(tuple(moves.get(index, index) for index in indices) for indices in operands)
+    if moved == operands:
+        return node
+    return replace(node, inputs=moved[0], outputs=moved[1], intermediates=moved[2])
+
+
+def _with_moved_scales(tensor: TensorDef, moves: Mapping[int, int]) -> TensorDef:
+    if not (tensor.quantization and (blocks := tensor.quantization.block_scales)):
+        return tensor
+    scales, zero_points = (moves.get(index, index) for index in (blocks.scales, blocks.zero_points))
+    details = replace(blocks, scales=scales, zero_points=zero_points)
+    return replace(tensor, quantization=replace(tensor.quantization, details=details))
+
+
+def _moved_names(names: Sequence[NamedIndex], moves: Mapping[int, int]) -> list[NamedIndex]:
+    return [replace(name, index=moves.get(name.index, name.index)) for name in names]
