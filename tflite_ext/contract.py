@@ -25,6 +25,11 @@ class StockRun(Protocol):
     def __call__(self, *inputs: Array) -> Array | None:
         """The first output, given an array for each input that is not constant; None if refused."""
 
+    def on(
+        self, inputs: Sequence[Tensor], output: Quantization | None, *, has_options: bool
+    ) -> Array | None:
+        """The same with other data, shapes and scales; without its options, they are all zero."""
+
 
 class Node:
     """One use of an op in a model.

@@ -7,16 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import support.dice
+from support.builtin_nodes import DRAWS
+from support.dice import SPECIAL_FLOATS
 from tflite_ext import ops
 from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
+from tflite_ext.ops.builtins.base import holding
+from tflite_ext.ops.registry import shipped_builtin
 from tflite_ext.ops.table import Table, TablePlan, every_value
 from tflite_ext.ops.tensorflow.lists.set_item import Journal
 from tflite_ext.tensor import Quantization, Tensor
 
 QUANTIZED = ("int8", "uint8", "int16")
 RUNTIMES = ("tflite-runtime", "litert")
-SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-40, -1e-40, 6e-8, 65504, -3.4028235e38)
 CHANNELS = (1, 1, 2, 3, 4, 7, 8, 10, 16, 28, 32, 33, 64, 70)
 
 
@@ -58,53 +62,12 @@ def prepared(op, inputs, outputs, **keywords):
     return node
 
 
-class Dice:
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
-
-    def pick(self, *choices):
-        return choices[self.rng.integers(len(choices))]
-
-    def between(self, low, high):
-        return int(self.rng.integers(low, high + 1))
-
-    def quantization(self, dtype, channels=None, axis=0):
-        bounds = np.iinfo(dtype)
-        zero_points = self.rng.integers(bounds.min, bounds.max + 1, channels)
-        octaves = self.pick(1, 1, 1, 4, 30)
-        scales = 0.05 * 2 ** self.rng.uniform(-octaves, octaves, channels)
-        return Quantization(
-            self.pick(scales, scales, scales * 0 + self.pick(0.1, 0.11, 0.25, 1)),
-            self.pick(zero_points, zero_points, 0, bounds.min, bounds.max),
-            axis,
-        )
-
-    def values(self, shape, dtype, special=SPECIAL_FLOATS):
-        if np.dtype(dtype).kind == "f":
-            values = self.rng.normal(self.pick(0, -3), 2, shape)
-            is_special = self.rng.random(shape) < self.pick(0, 0, 0.002, 0.3)
-        else:
-            bounds = np.iinfo(dtype)
-            values = self.rng.integers(bounds.min, bounds.max, shape, dtype, endpoint=True)
-            special = np.array(self.pick([bounds.min], [bounds.max], [0, 1]), dtype)
-            is_special = self.rng.random(shape) < self.pick(0, 0.1, 0.95)
-        with np.errstate(over="ignore"):
-            return np.array(np.where(is_special, self.rng.choice(special, shape), values), dtype)
-
-    def tensor(self, shape, dtype="float32", quantization=None, special=SPECIAL_FLOATS):
-        return holding(self.values(shape, dtype, special), quantization)
-
+class Dice(support.dice.Dice):
     def case(self, op, inputs, outputs=None, tolerance=0.0, **keywords):
         outputs = outputs or [Tensor((), inputs[0].dtype)]
         node = prepared(op, inputs, outputs, runtime=self.pick(*RUNTIMES), **keywords)
         op().eval(node)
         return Case(node, self.pick(1, 1, 2, 3, 5), tolerance)
-
-
-def holding(values, quantization=None):
-    tensor = Tensor(values.shape, values.dtype, quantization)
-    tensor.data[...] = values
-    return tensor
 
 
 def abs_neg_cases(dice):
@@ -333,6 +296,18 @@ def set_item_cases(dice):
         yield Case(node, 1, 0)
 
 
+def builtin_cases(draw, dice):
+    for _ in range(150):
+        node = draw(dice).node()
+        op = shipped_builtin(node.name)()
+        try:
+            node.plan = op.prepare(node)
+        except OpError:
+            continue  # such a node stays with stock
+        op.eval(node)
+        yield Case(node, dice.pick(1, 1, 2, 3), 0)
+
+
 FAMILIES = {
     "set_item": set_item_cases,
     "abs_neg": abs_neg_cases,
@@ -343,6 +318,7 @@ FAMILIES = {
     "mediapipe": mediapipe_cases,
     "erf": erf_cases,
     "table": table_cases,
+    **{name: functools.partial(builtin_cases, draw) for name, draw in DRAWS.items()},
 }
 
 

@@ -45,11 +45,15 @@ def call(function, params, node):
     outputs = [np.empty(y.shape, y.dtype) for y in node.outputs]
     for output in outputs:
         output.reshape(-1).view(np.uint8)[:] = UNWRITTEN
+    return call_on(function, params, [x.data for x in node.inputs], outputs), outputs
+
+
+def call_on(function, params, inputs, outputs):
     pointers = [
         (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
-        for arrays in ([x.data for x in node.inputs], outputs)
+        for arrays in (inputs, outputs)
     ]
-    return function(*pointers, params and ctypes.byref(params)), outputs
+    return function(*pointers, params and ctypes.byref(params))
 
 
 def run_here(case, isa):
@@ -58,6 +62,16 @@ def run_here(case, isa):
     status, outputs = call(getattr(library.load(), recipe.symbol), params, case.node)
     assert status == 0, case
     return outputs
+
+
+def run_in_place(case, isa, place):
+    """The output, written into a copy of that input."""
+    inputs = [x.data.copy() for x in case.node.inputs]
+    output = inputs[place].view(case.node.outputs[0].dtype)
+    recipe = recipe_for(case, isa)
+    function = getattr(library.load(), recipe.symbol)
+    assert call_on(function, recipe.params and recipe.params.pack(), inputs, [output]) == 0
+    return output
 
 
 def replay(command, cases, isa):

@@ -2,7 +2,7 @@
 
 import pytest
 from kernel_cases import FAMILIES, cases
-from kernel_running import run_here
+from kernel_running import run_here, run_in_place
 
 from tflite_ext.backends.cpu import instruction_sets
 
@@ -14,3 +14,17 @@ each_isa = pytest.mark.parametrize("isa", instruction_sets.supported(), ids=lamb
 def test_kernels_give_the_numpy_results(family, isa):
     for case in cases(family):
         case.check(run_here(case, isa))
+
+
+@each_isa
+@pytest.mark.parametrize("family", ["table", "arithmetic", "extremes", "softmax"])
+def test_kernels_for_builtins_may_write_over_an_input(family, isa):
+    """Stock's memory plan lets them, since its own kernels can."""
+    runs = 0
+    for case in cases(family):
+        (y,) = case.node.outputs
+        for place, x in enumerate(case.node.inputs):
+            if (x.shape, x.dtype.itemsize) == (y.shape, y.dtype.itemsize):
+                case.check([run_in_place(case, isa, place)])
+                runs += 1
+    assert runs > 20

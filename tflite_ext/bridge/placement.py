@@ -101,14 +101,16 @@ def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Setti
 def place_leftover(source: OpSource, op: Op, node: Node) -> Placement:
     """For a node that waited for XNNPACK, and that XNNPACK left. This prepares the node."""
     assert isinstance(op, ShippedOp)
+    if not op.is_faster(node):
+        return Placement(None, "right, and fast enough", outlook="depends on shapes")
     shapes = [y.shape for y in node.outputs]
     try:
         node.plan = op.prepare(_readable(node))
     except OpError:
         return A_BUILTIN
-    if shapes == [y.shape for y in node.outputs] and op.is_faster(node):
-        return Placement(source, "XNNPACK leaves it, and our kernel is faster", op, node)
-    return Placement(None, "right, and fast enough", outlook="depends on shapes")
+    if shapes != [y.shape for y in node.outputs]:
+        return A_BUILTIN
+    return Placement(source, "XNNPACK leaves it, and our kernel is faster", op, node)
 
 
 def _reason_to_take(op: ShippedOp, node: Node, settings: Settings) -> str | None:

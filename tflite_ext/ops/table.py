@@ -46,3 +46,6 @@ class TablePlan:
 
     table: Table
     count: int
+
+    def apply(self, x: Array) -> Array:
+        return self.table.apply(x)

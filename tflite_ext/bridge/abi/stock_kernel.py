@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,11 +13,12 @@ import numpy as np
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.structs import TfLiteTensor, address_of, libc, new_int_array, read_ints
-from tflite_ext.tensor import Array
+from tflite_ext.tensor import Array, Quantization, Tensor
 
 MAX_SCRATCH_TENSORS = 16
 SLACK = 64
 """Bytes after each buffer, since some of stock's kernels read a whole vector past the end."""
+NO_OPTIONS = ctypes.create_string_buffer(256)
 ALLOCATED_BY_STOCK = (structs.DYNAMIC, structs.COMPUTED_IN_PREPARE)
 
 
@@ -37,6 +39,26 @@ class StockKernel:
 
     def __call__(self, *inputs: Array) -> Array | None:
         """The first output, given an array for each input that is not constant; None if refused."""
+        given = iter(inputs)
+        indices = read_ints(self._graph.structs_of(self._index)[0].inputs)
+        return self._first_output([next(given) if self._is_fed(i) else None for i in indices])
+
+    def on(
+        self, inputs: Sequence[Tensor], output: Quantization | None, *, has_options: bool
+    ) -> Array | None:
+        """The same with other data, shapes and scales; without its options, they are all zero."""
+        quantizations = [*(x.quantization for x in inputs), output]
+        return self._first_output([x.data for x in inputs], quantizations, has_options)
+
+    def _is_fed(self, index: int) -> bool:
+        return index >= 0 and self._graph.tensor_struct(index).allocation_type != structs.READ_ONLY
+
+    def _first_output(
+        self,
+        inputs: Sequence[Array | None],
+        quantizations: Sequence[Quantization | None] = (),
+        has_options: bool = True,
+    ) -> Array | None:
         real, _ = self._graph.structs_of(self._index)
         indices = [*read_ints(real.inputs), *read_ints(real.outputs)]
         first_output = len(read_ints(real.inputs))
@@ -47,15 +69,17 @@ class StockKernel:
             new_int_array(places[first_output:]),
             new_int_array([]),
             new_int_array([]),
-            builtin_data=real.builtin_data,
+            builtin_data=real.builtin_data if has_options else ctypes.addressof(NO_OPTIONS),
         )
         try:
-            given = list(reversed(inputs))
             buffers = [
-                self._copy(index, tensors, place, given if place < first_output else None)
-                for place, index in enumerate(indices)
+                self._copy(index, tensors, place, values)
+                for place, (index, values) in enumerate(itertools.zip_longest(indices, inputs))
                 if index >= 0
             ]
+            for tensor, quantization in zip(tensors, quantizations, strict=False):
+                if quantization:
+                    tensor.scale, tensor.zero_point = quantization.scale, quantization.zero_point
             with self._showing(tensors, len(indices)):
                 succeeded = self._run(node, tensors, buffers)
             return _values(tensors[first_output]) if succeeded else None
@@ -67,21 +91,19 @@ class StockKernel:
                 if tensor.allocation_type in ALLOCATED_BY_STOCK:
                     libc.free(tensor.data)
 
-    def _copy(
-        self, index: int, tensors: Any, place: int, given: list[Array] | None
-    ) -> Array | None:
-        """Copy a tensor of the model. An input that is not constant takes the next given array."""
+    def _copy(self, index: int, tensors: Any, place: int, given: Array | None) -> Array | None:
+        """Copy a tensor of the model, with the given values if there are any."""
         tensors[place] = self._graph.tensor_struct(index)
         tensor = tensors[place]
         shape, tensor.dims = read_ints(tensor.dims), None
         buffer = None
         if tensor.allocation_type != structs.READ_ONLY:
             tensor.allocation_type, tensor.data = structs.ARENA, None
-            if given is not None:
-                values = np.asarray(given.pop(), structs.DTYPES[tensor.type])
-                shape, tensor.bytes = values.shape, values.nbytes
-                buffer = _give_memory(tensor)
-                buffer[: values.nbytes] = values.reshape(-1).view(np.uint8)
+        if given is not None:
+            values = np.asarray(given, structs.DTYPES[tensor.type])
+            shape, tensor.bytes = values.shape, values.nbytes
+            buffer = _give_memory(tensor)
+            buffer[: values.nbytes] = values.reshape(-1).view(np.uint8)
         tensor.dims = new_int_array(shape)
         return buffer
 
@@ -105,9 +127,7 @@ class StockKernel:
             context.tensors, context.tensor_count = before[:2]
             context.add_tensors, context.report_error = before[2:]
 
-    def _run(
-        self, node: structs.TfLiteNode, tensors: Sequence[TfLiteTensor], buffers: list[Array | None]
-    ) -> bool:
+    def _run(self, node: structs.TfLiteNode, tensors: Any, buffers: list[Array | None]) -> bool:
         kernel, context = self._registration, self._graph.address
         arguments = context, ctypes.addressof(node)
         if kernel.init:

@@ -35,7 +35,9 @@ typedef void (*RunFunction)(const Run *run, const void *params);
 int map_elements(RunFunction function, void *const *inputs, void *const *outputs,
                  const Elementwise *params);
 
-/* Defines the kernel from a template `void function(Run, params, Type)`. */
-#define ELEMENTWISE_KERNEL(name, function, type)                                               \
-  static void run_##name(const Run *run, const void *params) { function(*run, params, type); } \
+/* Defines the kernel from a template `void function(Run, params, ...)`. */
+#define ELEMENTWISE_KERNEL(name, function, ...)                \
+  static void run_##name(const Run *run, const void *params) { \
+    function(*run, params, __VA_ARGS__);                       \
+  }                                                            \
   VECTOR_KERNEL(name) { return map_elements(run_##name, inputs, outputs, params); }

@@ -35,3 +35,24 @@ INLINE i32v rescale_magnitude(u32v magnitude, i32v is_negative, Multiplier by) {
 }
 
 INLINE u32v magnitude_of(i32v v) { return (u32v)negate_where(v >> 31, v); }
+
+/* The same for one multiplier and values that stay within 2^30, in half the instructions. */
+typedef struct {
+  i32v mantissa, half, nudged_below;
+  int left, right;
+} SignedMultiplier;
+
+INLINE SignedMultiplier signed_multiplier(const Rescale *by) {
+  int right = max(-by->exponent, 0);
+  return (SignedMultiplier){splat_32(by->mantissa), splat_32((INT64_C(1) << right) >> 1),
+                            splat_32(right ? 0 : INT32_MIN), max(by->exponent, 0), right};
+}
+
+INLINE i32v shifted_left(i32v v, int bits) { return (i32v)((u32v)v << bits); }
+
+/* The caller has shifted `v` left already. */
+INLINE i32v rescale(i32v v, SignedMultiplier by) {
+  i32v high = multiply_q31_signed(v, by.mantissa);
+  i32v nudge = high < by.nudged_below; /* ties go away from zero */
+  return (i32v)((u32v)high + (u32v)(by.half + nudge)) >> by.right;
+}

@@ -63,6 +63,11 @@ INLINE void store_integers(void *to, i32v v, Type type) {
   memcpy(to, &narrow, LANES_32 * size_of(type));
 }
 
+/* As many parts as fill one vector of the type, saturated. */
+INLINE Vector narrow_integers(const i32v *parts, Type type) {
+  return type == I16 ? (Vector)narrow_32(parts[0], parts[1]) : narrow_32_to_8(parts, type);
+}
+
 /* Passes NaN through and keeps -0, as stock does. */
 INLINE f32v clamp_f32(f32v v, f32v low, f32v high) { return min_f32(high, max_f32(low, v)); }
 
@@ -89,6 +94,13 @@ INLINE f32v clamp_f32(f32v v, f32v low, f32v high) { return min_f32(high, max_f3
   } while (0)
 
 OUTLINE void copy_short(void *to, const void *from, int64_t bytes) { memcpy(to, from, bytes); }
+
+/* Stores the first `count` lanes, or all if there are fewer. */
+INLINE void store_some_integers(void *to, i32v v, int64_t count, Type type) {
+  Vector spare;
+  store_integers(count >= LANES_32 ? to : &spare, v, type);
+  if (count < LANES_32) copy_short(to, &spare, count * size_of(type));
+}
 
 /* Where a whole vector can be read: at `from`, or in a copy if that is too near `end`. */
 INLINE const void *readable(const char *from, const char *end, Vector *spare) {

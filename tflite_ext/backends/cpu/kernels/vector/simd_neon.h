@@ -22,6 +22,7 @@ BINARY(min_i32, i32v, int32x4_t, vminq_s32)
 BINARY(min_u32, u32v, uint32x4_t, vminq_u32)
 BINARY(saturating_add_u8, u8v, uint8x16_t, vqaddq_u8)
 BINARY(saturating_sub_u8, u8v, uint8x16_t, vqsubq_u8)
+BINARY(multiply_q31_signed, i32v, int32x4_t, vqrdmulhq_s32)
 BINARY(multiply_q15, i16v, int16x8_t, vqrdmulhq_s16)
 
 INLINE u16v multiply_high_u16(u16v a, u16v b) {
@@ -53,6 +54,10 @@ INLINE Vector narrow_16(i16v a, i16v b, Type type) {
 }
 
 INLINE i16v narrow_32(i32v a, i32v b) { return vqmovn_high_s32(vqmovn_s32(a), b); }
+
+INLINE Vector narrow_32_to_8(const i32v parts[4], Type type) {
+  return narrow_16(narrow_32(parts[0], parts[1]), narrow_32(parts[2], parts[3]), type);
+}
 
 INLINE void split_bytes(u8v v, u16v halves[2]) {
   halves[0] = vmovl_u8(vget_low_u8(v));

@@ -123,6 +123,26 @@ OUTLINE void store_f16(void *to, f32v v) {
 
 #endif
 
+/* a * b / 2^31, ties upward. Every lane of `b` holds the same value, which is not negative. */
+INLINE i32v multiply_q31_signed(i32v a, i32v b) {
+#if VECTOR_BYTES > 16
+  i64v even = (i64v)X86(mul_epi32)((Integers)a, (Integers)b) + (1 << 30);
+  i64v odd = (i64v)X86(mul_epi32)((Integers)((u64v)a >> 32), (Integers)b) + (1 << 30);
+  Integers low = (Integers)((u64v)even >> 31), high = (Integers)(odd + odd);
+#if VECTOR_BYTES == 64
+  return (i32v)_mm512_mask_blend_epi32(0xaaaa, low, high);
+#else
+  return (i32v)_mm256_blend_epi32(low, high, 0xaa);
+#endif
+#else /* SSE2 multiplies only unsigned values, so 2^31 is added to `a`, and `b` comes off again. \
+       */
+  u64v raised = (u64v)(a ^ INT32_MIN);
+  u64v even = multiply_low_halves(raised, (u64v)b) + (1 << 30);
+  u64v odd = multiply_low_halves(raised >> 32, (u64v)b) + (1 << 30);
+  return (i32v)((u32v)((even >> 31) | (odd >> 31 << 32)) - (u32v)b);
+#endif
+}
+
 /* The pack instructions work on each 16 bytes apart, which interleaves their two operands. */
 INLINE Integers in_order(Integers packed) {
 #if VECTOR_BYTES == 64
@@ -154,6 +174,20 @@ INLINE Vector narrow_16(i16v a, i16v b, Type type) {
 
 INLINE i16v narrow_32(i32v a, i32v b) {
   return (i16v)in_order(X86(packs_epi32)((Integers)a, (Integers)b));
+}
+
+INLINE Vector narrow_32_to_8(const i32v parts[4], Type type) {
+  i16v a = (i16v)X86(packs_epi32)((Integers)parts[0], (Integers)parts[1]);
+  i16v b = (i16v)X86(packs_epi32)((Integers)parts[2], (Integers)parts[3]);
+  Integers packed = (Integers)join_bytes(a, b, type);
+#if VECTOR_BYTES == 64
+  i32v order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  return (Vector)_mm512_permutexvar_epi32((Integers)order, packed);
+#elif VECTOR_BYTES == 32
+  return (Vector)_mm256_permutevar8x32_epi32(packed, (Integers)(i32v){0, 4, 1, 5, 2, 6, 3, 7});
+#else
+  return (Vector)packed;
+#endif
 }
 
 /* Every second lane of `a` and then of `b`, for lanes of `size` bytes. */

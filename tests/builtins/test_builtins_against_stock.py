@@ -1,0 +1,137 @@
+"""Each op in ops/builtins/, in NumPy and in C, against the host's own kernel."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tflite_ext
+from support import builtin_nodes as nodes
+from support.dice import Dice
+from support.models import RUNTIME, Stock, assert_identical, invoke, ran
+from tflite_ext import Quantization
+from tflite_ext.ops.builtins.base import holding
+from tflite_ext.tensor import Tensor
+
+pytestmark = pytest.mark.usefixtures("native")
+seeds = st.integers(0, 2**32)
+few = settings(max_examples=settings().max_examples // 25)
+some = settings(max_examples=settings().max_examples * 3 // 5)
+HAS_NEON = RUNTIME.name != "tflite-runtime"  # the others translate NEON to SSE
+
+
+def interpreter(cls, node, kernels="optimized", **keywords):
+    kind = RUNTIME.kernel_set(kernels)
+    return cls(model_content=node.model(), experimental_op_resolver_type=kind, **keywords)
+
+
+def is_ours(node, kernels="optimized"):
+    """Check the node's results, and say whether we ran it; None if stock refuses it."""
+    try:
+        expected = invoke(interpreter(Stock, node, kernels), *node.fed)
+    except (RuntimeError, ValueError):
+        return None
+    taken = set()
+    for backend, builtins in (("numpy", "all"), ("cpu", "all"), ("cpu", "auto")):
+        ours = interpreter(
+            tflite_ext.Interpreter, node, kernels, backend=backend, builtins=builtins
+        )
+        assert_identical(invoke(ours, *node.fed), expected)
+        assert ran(ours) in ([], [(node.name, backend)])
+        if builtins == "all":
+            taken.add(bool(ran(ours)))
+    (is_taken,) = taken
+    return is_taken
+
+
+@pytest.mark.parametrize("name", nodes.TABLES)
+@few
+@given(seeds)
+def test_a_table_gives_every_value_that_stock_gives(name, seed):
+    for dtype in nodes.QUANTIZED:
+        assert is_ours(nodes.table(Dice(seed), name, dtype)) in (True, None)
+
+
+@pytest.mark.parametrize("name", ["HARD_SWISH", "RELU6", "LOGISTIC", "GELU", "RSQRT"])
+@pytest.mark.parametrize("kernels", ["optimized", "reference"])
+def test_a_table_follows_the_kernel_set(name, kernels):
+    assert is_ours(nodes.table(Dice(1), name, "int8"), kernels)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+def test_a_value_that_stock_refuses_stays_an_error(backend):
+    x = holding(np.full(100, 9, np.int8), Quantization(0.1, 5))
+    node = nodes.BuiltinNode("RSQRT", [x], Tensor([100], "int8", Quantization(0.05, -128)))
+    ours = interpreter(tflite_ext.Interpreter, node, backend=backend, builtins="all")
+    auto = interpreter(tflite_ext.Interpreter, node)
+    assert_identical(invoke(ours, x.data), invoke(auto, x.data))
+    assert ran(auto) == [("RSQRT", "cpu")]
+    x.data[77] = 4
+    with pytest.raises(tflite_ext.Error, match="holds 4; stored values must be at least 5"):
+        invoke(ours, x.data)
+    with pytest.raises(RuntimeError, match="Rsqrt is only defined for positive values"):
+        invoke(auto, x.data)
+
+
+def can_be_exact(node):
+    is_byte = node.output.dtype.itemsize == 1
+    if node.name == "MUL":
+        a, b, y = (tensor.quantization.scale for tensor in (*node.inputs, node.output))
+        return a * b / y < (0.49 if is_byte else 1)
+    broadcasts = any(x.size != node.output.size for x in node.inputs)
+    return not (node.name == "ADD" and HAS_NEON and (is_byte or not broadcasts))
+
+
+@some
+@given(seeds)
+def test_arithmetic_with_broadcasting(seed):
+    node = nodes.arithmetic(Dice(seed))
+    assert is_ours(node) == can_be_exact(node)
+
+
+@pytest.mark.parametrize("name", ["ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "MAXIMUM", "MINIMUM"])
+@few
+@given(seeds)
+def test_every_pair_of_bytes(name, seed):
+    for dtype in ("int8", "uint8")[: 1 + (name != "SQUARED_DIFFERENCE")]:
+        node = nodes.every_pair(Dice(seed), name, dtype)
+        assert is_ours(node) == can_be_exact(node)
+
+
+@pytest.mark.parametrize("family", ["extremes", "softmax", "tile", "mirror_pad", "resize"])
+@some
+@given(seeds)
+def test_what_stock_runs_we_take(family, seed):
+    assert is_ours(nodes.DRAWS[family](Dice(seed))) in (True, None)
+
+
+@some
+@given(seeds)
+def test_mean(seed):
+    node = nodes.mean(Dice(seed))
+    x, axes = node.inputs
+    is_spatial = node.options["keep_dims"] and x.ndim == 4 and sorted(axes.data) == [1, 2]
+    has_vectors = HAS_NEON and is_spatial and x.dtype == np.int8
+    may_overflow = x.dtype == np.int16 and x.size // node.output.size >= 2**15
+    assert is_ours(node) == (not has_vectors and not may_overflow)
+
+
+@some
+@given(seeds)
+def test_to_and_from_floats(seed):
+    assert is_ours(nodes.conversion(Dice(seed))) or HAS_NEON
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(seeds)
+def test_requantizing(seed):
+    node = nodes.requantization(Dice(seed))
+    has_vectors = HAS_NEON and node.inputs[0].dtype.itemsize == node.output.dtype.itemsize == 1
+    assert is_ours(node) is not False or has_vectors
+
+
+@pytest.mark.parametrize("family", nodes.DRAWS)
+def test_the_reference_kernels_keep_their_own_results(family):
+    dice = Dice(0)
+    outcomes = [is_ours(nodes.DRAWS[family](dice), "reference") for _ in range(12)]
+    assert set(outcomes) != {None}

@@ -1,0 +1,31 @@
+"""The recipe for QUANTIZE and DEQUANTIZE, to and from float32."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tflite_ext.backends.cpu.elementwise import Elementwise
+from tflite_ext.backends.cpu.params import Params
+from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.ops.broadcast import Broadcast
+from tflite_ext.ops.builtins.quantize import AffinePlan
+
+FLOAT = np.dtype(np.float32)
+AFFINE_COST = 6  # the work of one element, in bytes copied
+
+
+class Affine(Params):
+    loops: Elementwise
+    scale: float
+    zero_point: int
+
+
+def affine_recipe(plan: AffinePlan, target: Target) -> Recipe:
+    source, result = (FLOAT, plan.dtype) if plan.kind == "quantize" else (plan.dtype, FLOAT)
+    params = Affine(
+        loops=Elementwise.of(target, Broadcast.flat(plan.count), source, AFFINE_COST, (), result),
+        scale=plan.quantization.scale,
+        zero_point=plan.quantization.zero_point,
+    )
+    kernel = f"{plan.kind}_{plan.dtype.name}"
+    return target.recipe("vector/quantize.h", kernel, params, params.loops.threads)

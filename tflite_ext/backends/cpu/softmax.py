@@ -1,0 +1,49 @@
+"""The recipe for SOFTMAX."""
+
+from __future__ import annotations
+
+from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
+from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
+from tflite_ext.ops.builtins.softmax import SoftmaxPlan
+from tflite_ext.tensor import Array
+
+BLOCK_VALUES = 1024  # their two floats each stay in the first cache
+ROWS_TOGETHER = 4
+SOFTMAX_COST = 20  # the work of one element, in bytes copied
+FLOAT_BYTES = 4
+
+
+class Softmax(Params):
+    threads: int
+    rows: int
+    depth: int
+    exponentials: Array
+    output_scale: float
+    nudge: float
+    output_zero_point: int
+    block: int
+    pitch: int
+    scratch: Scratch
+
+
+def softmax_recipe(plan: SoftmaxPlan, target: Target) -> Recipe:
+    rows, depth, weights = plan.rows, plan.depth, plan.weights
+    if not rows * depth:
+        return NOTHING
+    threads = min(rows, target.threads_for(rows * depth * SOFTMAX_COST))
+    block = min(rows, round_up(max(1, BLOCK_VALUES // depth), ROWS_TOGETHER))
+    pitch = round_up(block * depth, CACHE_LINE) + CACHE_LINE
+    params = Softmax(
+        threads=threads,
+        rows=rows,
+        depth=depth,
+        exponentials=weights.exponentials,
+        output_scale=weights.output_scale,
+        nudge=weights.nudge,
+        output_zero_point=weights.output_zero_point,
+        block=block,
+        pitch=pitch,
+        scratch=Scratch(threads * 2 * pitch * FLOAT_BYTES),
+    )
+    kernel = f"softmax_{weights.dtype.name}_to_{weights.output_dtype.name}"
+    return target.recipe("vector/softmax.h", kernel, params, threads)

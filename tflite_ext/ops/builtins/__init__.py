@@ -1,0 +1,1 @@
+"""Ops that stand in for stock's slow builtin kernels, bit for bit."""

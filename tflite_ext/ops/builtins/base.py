@@ -1,0 +1,115 @@
+"""What the stand-ins for builtins share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from tflite_ext.contract import Node, Options
+from tflite_ext.errors import OpError
+from tflite_ext.ops.base import ShippedOp
+from tflite_ext.tensor import Array, Quantization, Shape, Tensor
+
+Fixed = TypeVar("Fixed")
+Sample: TypeAlias = tuple[Sequence[Tensor], Quantization | None]
+"""Inputs that hold their data, and the output's quantisation."""
+
+_confirmed: dict[Hashable, bool] = {}
+
+
+class BuiltinOp(ShippedOp, Generic[Fixed]):
+    """An op that gives exactly the results of one builtin, and is named after it.
+
+    Where it cannot promise that, Prepare raises an `OpError`, and the node stays with stock.
+    A subclass splits its Prepare in two, so that a resize redoes only geometry.
+    """
+
+    min_values: ClassVar[int] = 32
+    """With fewer, stock takes too little time to repay our Prepare."""
+    samples_need_options: ClassVar[bool] = True
+    _fixed: Fixed | None = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.builtin = cls.name or None
+
+    def fix(self, node: Node) -> Fixed:
+        """Check the node, and work out all that no shape changes."""
+        raise NotImplementedError
+
+    def plan(self, node: Node, fixed: Fixed) -> Any:
+        """Resize the output, and return a plan whose `apply` takes the inputs' data."""
+        raise NotImplementedError
+
+    def prepare(self, node: Node) -> Any:
+        if self._fixed is None:
+            self._fixed = self.fix(node)
+        return self.plan(node, self._fixed)
+
+    def eval(self, node: Node) -> None:
+        y = node.outputs[0]
+        y.data[...] = node.plan.apply(*(x.data for x in node.inputs)).reshape(y.shape)
+
+    def is_faster(self, node: Node) -> bool:
+        """This reads only shapes, so it can be asked before Prepare."""
+        return any(t and t.size >= self.min_values for t in (*node.inputs, *node.outputs))
+
+    def confirm(self, node: Node, samples: Callable[[], Iterable[Sample]], *form: Hashable) -> None:
+        """Refuse the node unless the host's kernel agrees with us on samples that are rich in ties.
+
+        Builds of stock round differently: with NEON or without, reference or optimised. Each
+        kernel is asked once in a process for each type, set of options and `form`.
+        """
+        if node.run_stock is None:
+            return
+        types = [tensor.type_name for tensor in (*node.inputs, *node.outputs)]
+        options = node.options if self.samples_need_options else {}
+        key = (self.name, node.run_stock.identity, *types, *options.values(), *form)
+        if key not in _confirmed:
+            _confirmed[key] = all(self._agrees(node, options, *sample) for sample in samples())
+        if not _confirmed[key]:
+            raise OpError("this build of stock's kernel rounds in a way of its own")
+
+    def _agrees(
+        self, node: Node, options: Options, inputs: Sequence[Tensor], result: Quantization | None
+    ) -> bool:
+        assert node.run_stock
+        y = Tensor((), node.outputs[0].dtype, result)
+        sample, op = Node(node.name, inputs, [y], options, host=node.host), type(self)()
+        sample.plan = op.prepare(sample)
+        op.eval(sample)
+        theirs = node.run_stock.on(inputs, result, has_options=self.samples_need_options)
+        return theirs is not None and theirs.tobytes() == y.data.tobytes()
+
+
+def input_and_output(node: Node) -> tuple[Tensor, Tensor]:
+    """For an op whose two types may differ."""
+    if len(node.inputs) != 1 or len(node.outputs) != 1 or node.inputs[0] is None:
+        raise OpError("it needs one input and one output")
+    return node.inputs[0], node.outputs[0]
+
+
+def constant(values: Array) -> Tensor:
+    return Tensor(values.shape, values.dtype, constant=values)
+
+
+def holding(values: Array, quantization: Quantization | None = None) -> Tensor:
+    tensor = Tensor(values.shape, values.dtype, quantization)
+    tensor.data[...] = values
+    return tensor
+
+
+@functools.cache
+def scattered(shape: Shape, dtype: str, seed: int = 0) -> Array:
+    """Values from all over an integer type, without the time that importing np.random takes."""
+    counter = np.arange(1 + seed, 1 + seed + np.prod(shape), dtype=np.uint64)
+    return np.asarray(counter**2 * np.uint64(0x9E3779B97F4A7C15) >> 40).astype(dtype).reshape(shape)
+
+
+def constant_integers(tensor: Tensor, role: str) -> Array:
+    if not tensor.is_constant or tensor.type_name not in ("int32", "int64"):
+        raise OpError(f"{role} must be constant integers")
+    return tensor.data.astype(np.int64)

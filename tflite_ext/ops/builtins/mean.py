@@ -1,0 +1,119 @@
+"""Quantised MEAN."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from tflite_ext.contract import Node
+from tflite_ext.errors import OpError
+from tflite_ext.ops.base import QUANTIZABLE, quantization_of
+from tflite_ext.ops.builtins.base import (
+    BuiltinOp,
+    Sample,
+    constant,
+    constant_integers,
+    holding,
+    scattered,
+)
+from tflite_ext.ops.fixed_point import KEPT, Multiplier
+from tflite_ext.tensor import Array, DType, Quantization, saturate
+
+
+@dataclass(frozen=True)
+class MeanPlan:
+    """The mean of [outer, reduced, inner] along its middle axis."""
+
+    kernels: ClassVar = {"cpu": "mean.mean_recipe"}
+
+    dtype: DType
+    shape: tuple[int, int, int]
+    sum_zero_point: int
+    multiplier: Multiplier
+    bias: int
+
+    def apply(self, x: Array, axes: Array) -> Array:
+        sums = x.reshape(self.shape).sum(1, np.int64)
+        return saturate(self.multiplier.apply(sums - self.sum_zero_point) + self.bias, self.dtype)
+
+
+class Mean(BuiltinOp[tuple[Quantization, Quantization, list[int]]]):
+    """The mean over constant axes that are neighbours."""
+
+    name = "MEAN"
+    quantized_types = QUANTIZABLE
+    plan_type = MeanPlan
+
+    def fix(self, node: Node) -> tuple[Quantization, Quantization, list[int]]:
+        x, axes, y = self.operands(node, inputs=2)
+        source, target = quantization_of(x, "input"), quantization_of(y, "output")
+        if x.dtype == np.int16 and (source.zero_point or target.zero_point):
+            raise OpError("int16 zero points must be 0")
+        return source, target, constant_integers(axes, "the axes").ravel().tolist()
+
+    def plan(self, node: Node, fixed: tuple[Quantization, Quantization, list[int]]) -> MeanPlan:
+        (x, _), (source, target, given), keeps = node.inputs, fixed, node.options["keep_dims"]
+        axes = sorted({axis + x.ndim * (axis < 0) for axis in given})
+        if not axes or axes != list(range(max(axes[0], 0), min(axes[-1] + 1, x.ndim))):
+            raise OpError(f"the axes are {given}; they must be neighbours in {list(x.shape)}")
+        before, after = x.shape[: axes[0]], x.shape[axes[-1] + 1 :]
+        count = math.prod(x.shape[axes[0] : axes[-1] + 1])
+        if not count:
+            raise OpError(f"the input {list(x.shape)} has no values along axes {axes}")
+        node.outputs[0].resize((*before, *[1] * (len(axes) * keeps), *after))
+
+        is_spatial = keeps and x.ndim == 4 and x.dtype.itemsize == 1 and axes == [1, 2]
+        if is_spatial and sorted(given) != axes:
+            raise OpError("releases differ on height and width that are given in another way")
+        self.confirm(node, lambda: _samples(x.type_name, x.ndim, given), x.ndim, *given)
+        rescaling = _spatial_rescaling if is_spatial else _rescaling
+        sum_zero_point, multiplier, bias = rescaling(source, target, count)
+        largest = count << (15 if x.dtype == np.int16 else 8) << max(multiplier.exponent.item(), 0)
+        if max(largest, abs(bias)) >= 2**30:
+            raise OpError("the sum can overflow 32 bits")
+        shape = math.prod(before), count, math.prod(after)
+        return MeanPlan(x.dtype, shape, sum_zero_point, multiplier, bias)
+
+
+@functools.lru_cache(KEPT)
+def _rescaling(
+    source: Quantization, target: Quantization, count: int
+) -> tuple[int, Multiplier, int]:
+    """Stock divides the multiplier by the count, in integers."""
+    whole = Multiplier.from_ratio(source.scale / target.scale)
+    mantissa, exponent = whole.mantissa.item(), whole.exponent.item()
+    shift = min(count.bit_length() - 1, 32, 31 + exponent)
+    divided = Multiplier(np.array((mantissa << shift) // count), np.array(exponent - shift))
+    return source.zero_point * count, divided, target.zero_point
+
+
+@functools.lru_cache(KEPT)
+def _spatial_rescaling(
+    source: Quantization, target: Quantization, count: int
+) -> tuple[int, Multiplier, int]:
+    """Over height and width, stock works in float32 and rounds the zero point by itself."""
+    zero, scale, output_scale, cells, half = np.array(
+        [source.zero_point, source.scale, target.scale, count, 0.5], np.float32
+    )
+    with np.errstate(all="ignore"):
+        offset, ratio = zero * scale / output_scale, scale / (cells * output_scale)
+    rounded = int(np.clip(offset + np.copysign(half, offset), -(2**31), 2**31))
+    return 0, Multiplier.from_ratio(float(ratio)), target.zero_point - rounded
+
+
+def _samples(dtype: str, rank: int, axes: list[int]) -> Iterator[Sample]:
+    """Two values in each mean, and 51 means in a row for stock's vectors and their remainder."""
+    reduced = sorted({axis % rank for axis in axes})
+    kept = [axis for axis in range(rank) if axis not in reduced]
+    shape = tuple(
+        2 if axis == reduced[0] else 51 if [axis] == kept[-1:] else 1 for axis in range(rank)
+    )
+    zero = 0 if dtype == "int16" else 3
+    for scale, output_scale in ((1.0, 2.0), (0.11, 0.3)):
+        x = holding(scattered(shape, dtype), Quantization(scale, zero))
+        yield (x, constant(np.array(axes, np.int32))), Quantization(output_scale, zero)

@@ -1,0 +1,116 @@
+"""QUANTIZE and DEQUANTIZE."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from tflite_ext.contract import Node
+from tflite_ext.errors import OpError
+from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
+from tflite_ext.ops.builtins.base import (
+    BuiltinOp,
+    Sample,
+    holding,
+    input_and_output,
+    scattered,
+)
+from tflite_ext.ops.builtins.tables import stock_table
+from tflite_ext.ops.fixed_point import Multiplier
+from tflite_ext.ops.table import Table, TablePlan, every_value
+from tflite_ext.tensor import Array, DType, Quantization, round_half_away, saturate
+
+
+@dataclass(frozen=True)
+class AffinePlan:
+    """From float32 to the quantised `dtype`, or back."""
+
+    kernels: ClassVar = {"cpu": "quantize.affine_recipe"}
+
+    kind: Literal["quantize", "dequantize"]
+    dtype: DType
+    quantization: Quantization
+    count: int
+
+    def apply(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            if self.kind == "dequantize":
+                return self.quantization.dequantize(x)
+            steps = round_half_away(x.astype(np.float64) / self.quantization.scale)
+        # As on x86, what int32 cannot hold becomes its smallest value, and the sum wraps.
+        steps = np.where(np.abs(steps) < 2**31, steps, -(2**31)).astype(np.int64)
+        return saturate((steps + self.quantization.zero_point).astype(np.int32), self.dtype)
+
+
+class Quantize(BuiltinOp[Quantization | Table]):
+    """From float32 or another quantisation, with one scale."""
+
+    name = "QUANTIZE"
+    types = ("float32",)
+    quantized_types = QUANTIZABLE
+    plan_type = AffinePlan
+
+    def fix(self, node: Node) -> Quantization | Table:
+        x, y = input_and_output(node)
+        require_dtype(x, "input", "float32", *QUANTIZABLE)
+        require_dtype(y, "output", *QUANTIZABLE)
+        target = quantization_of(y, "output")
+        if x.dtype != np.float32:
+            return _requantizing_table(node, target)
+        self.confirm(node, _float_samples)
+        return target
+
+    def plan(self, node: Node, fixed: Quantization | Table) -> AffinePlan | TablePlan:
+        (x,), (y,) = node.inputs, node.outputs
+        y.resize(x.shape)
+        if isinstance(fixed, Table):
+            return TablePlan(fixed, x.size)
+        return AffinePlan("quantize", y.dtype, fixed, x.size)
+
+
+class Dequantize(BuiltinOp[Quantization]):
+    """To float32, from one scale."""
+
+    name = "DEQUANTIZE"
+    quantized_types = QUANTIZABLE
+    plan_type = AffinePlan
+    min_values = 1024
+
+    def fix(self, node: Node) -> Quantization:
+        x, y = input_and_output(node)
+        require_dtype(x, "input", *QUANTIZABLE)
+        require_dtype(y, "output", "float32")
+        if x.is_constant:
+            raise OpError("stock dequantises a constant only once")
+        source = quantization_of(x, "input")
+        self.confirm(node, lambda: _integer_samples(x.type_name))
+        return source
+
+    def plan(self, node: Node, fixed: Quantization) -> AffinePlan:
+        x = node.inputs[0]
+        node.outputs[0].resize(x.shape)
+        return AffinePlan("dequantize", x.dtype, fixed, x.size)
+
+
+def _requantizing_table(node: Node, target: Quantization) -> Table:
+    """Some builds round whole vectors of bytes in one way, and those left over in another."""
+    x, table = node.inputs[0], stock_table(node)
+    if x.dtype.itemsize == table.results.itemsize == 1:
+        centred = every_value(x.dtype).astype(np.int64) - x.quantization.zero_point
+        steps = Multiplier.from_ratio(x.quantization.scale / target.scale).apply(centred)
+        if (table.results != saturate(steps + target.zero_point, table.results.dtype)).any():
+            raise OpError("stock's result depends on where in the tensor a value lies")
+    return table
+
+
+def _float_samples() -> Iterator[Sample]:
+    values = np.concatenate([[np.nan, np.inf, -np.inf, 3e9], np.arange(-30, 31) * 0.05])
+    for scale in (0.5, 0.1):
+        yield [holding(values.astype(np.float32))], Quantization(scale, 0)
+
+
+def _integer_samples(dtype: str) -> Iterator[Sample]:
+    yield [holding(scattered((67,), dtype), Quantization(0.0123, 7 * (dtype != "int16")))], None

@@ -1,0 +1,102 @@
+"""SOFTMAX of bytes."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from tflite_ext.contract import Node
+from tflite_ext.errors import OpError
+from tflite_ext.ops.base import quantization_of, require_dtype
+from tflite_ext.ops.builtins.base import (
+    BuiltinOp,
+    Sample,
+    holding,
+    input_and_output,
+    scattered,
+)
+from tflite_ext.ops.fixed_point import KEPT
+from tflite_ext.tensor import Array, DType, Quantization, Tensor, saturate
+
+BELOW_HALF = 0.5 - 2**-25  # added to a float32 that is then truncated, it rounds exactly
+
+
+class Weights(NamedTuple):
+    """What stock's float32 arithmetic needs besides the shape."""
+
+    dtype: DType
+    exponentials: Array
+    """For 255 steps below a row's maximum, then 254, up to 0."""
+    output_dtype: DType
+    output_scale: float
+    output_zero_point: int
+    nudge: float
+
+
+@dataclass(frozen=True)
+class SoftmaxPlan:
+    """A softmax along each of `rows` rows."""
+
+    kernels: ClassVar = {"cpu": "softmax.softmax_recipe"}
+
+    weights: Weights
+    rows: int
+    depth: int
+
+    def apply(self, x: Array) -> Array:
+        weights, x = self.weights, x.reshape(self.rows, self.depth).astype(np.int64)
+        terms = weights.exponentials[255 + x - x.max(1, keepdims=True, initial=-128)]
+        sums = terms.cumsum(1)[:, -1:]  # in order, unlike `sum`
+        steps = terms * (np.float32(1) / (sums * np.float32(weights.output_scale)))
+        rounded = (steps + np.float32(weights.nudge)).astype(np.int64)
+        return saturate(rounded + weights.output_zero_point, weights.output_dtype)
+
+
+class Softmax(BuiltinOp[Weights]):
+    """The softmax along the last axis, into the input's type or int16."""
+
+    name = "SOFTMAX"
+    quantized_types = ("int8", "uint8")
+    plan_type = SoftmaxPlan
+    min_values = 256
+
+    def fix(self, node: Node) -> Weights:
+        x, y = input_and_output(node)
+        require_dtype(x, "input", *self.quantized_types)
+        require_dtype(y, "output", x.type_name, "int16")
+        source, target = quantization_of(x, "input"), quantization_of(y, "output")
+        step = float(np.float32(source.scale) * np.float32(node.options["beta"]))
+        if not (0 <= step < 2**100 and 2**-24 <= target.scale <= 1):
+            raise OpError("beta or the output's scale is out of range")
+        if y.dtype == np.int8 and (target.zero_point != -128 or abs(256 * target.scale - 1) > 9e-4):
+            raise OpError("an int8 output must have scale 1/256 and zero point -128")
+        self.confirm(node, lambda: _samples(x, target, node.options["beta"]))
+        # For uint8, stock ignores the zero point and rounds less carefully.
+        zero, nudge = (0, 0.5) if y.dtype == np.uint8 else (target.zero_point, BELOW_HALF)
+        return Weights(x.dtype, _exponentials(step), y.dtype, target.scale, zero, nudge)
+
+    def plan(self, node: Node, fixed: Weights) -> SoftmaxPlan:
+        x = node.inputs[0]
+        if not x.shape:
+            raise OpError("the input is a scalar; it needs an axis")
+        node.outputs[0].resize(x.shape)
+        return SoftmaxPlan(fixed, math.prod(x.shape[:-1]), x.shape[-1])
+
+
+@functools.lru_cache(KEPT)
+def _exponentials(step: float) -> Array:
+    """From the C library, as stock's are; NumPy's last bit can differ."""
+    expf = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(("expf", ctypes.pythonapi))
+    return np.array([expf(-step * below) for below in range(255, -1, -1)], np.float32)
+
+
+def _samples(x: Tensor, target: Quantization, beta: float) -> Iterator[Sample]:
+    """Enough rows that stock's fixed-point kernels, which are seldom a step away, show it."""
+    scale = 0.0213 / beta if 1e-6 < beta < 1e6 else 1.0
+    yield [holding(scattered((2000, 5), x.type_name), Quantization(scale, 0))], target

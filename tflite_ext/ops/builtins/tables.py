@@ -1,0 +1,132 @@
+"""Builtins that map each 8-bit or 16-bit value by itself, as tables that stock's kernel fills."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tflite_ext.contract import Node
+from tflite_ext.errors import OpError
+from tflite_ext.ops.base import QUANTIZABLE, quantization_of
+from tflite_ext.ops.builtins.base import BuiltinOp
+from tflite_ext.ops.table import Table, TablePlan, every_value
+
+
+def stock_table(node: Node) -> Table:
+    """What the node's own stock kernel makes of every value that it accepts."""
+    x = node.inputs[0]
+    zero = quantization_of(x, "input").zero_point
+    if node.run_stock is None:
+        raise OpError("its table comes from stock's kernel, so it needs an interpreter")
+    values = every_value(x.dtype)
+    if (results := node.run_stock(values)) is not None:
+        return Table(x.dtype, results)
+    # Roots and logarithms refuse what is below zero, or zero as well.
+    smallest, largest = int(values.min()), int(values.max())
+    for lowest in range(max(zero, smallest + 1), min(zero + 1, largest) + 1):
+        if (results := node.run_stock(np.maximum(values, x.dtype.type(lowest)))) is not None:
+            if node.run_stock(np.array([lowest - 1], x.dtype)) is None:
+                return Table(x.dtype, results, lowest)
+            break
+    raise OpError(f"stock's kernel refuses {x!r}")
+
+
+class TableOp(BuiltinOp[Table]):
+    """A builtin whose every result we look up."""
+
+    quantized_types = QUANTIZABLE
+    plan_type = TablePlan
+
+    def fix(self, node: Node) -> Table:
+        self.operands(node, inputs=1)
+        return stock_table(node)
+
+    def plan(self, node: Node, fixed: Table) -> TablePlan:
+        x = node.inputs[0]
+        node.outputs[0].resize(x.shape)
+        return TablePlan(fixed, x.size)
+
+
+class HardSwish(TableOp):
+    """x * relu6(x + 3) / 6."""
+
+    name = "HARD_SWISH"
+
+
+class Relu(TableOp):
+    """max(x, 0), rescaled."""
+
+    name = "RELU"
+
+
+class Relu6(TableOp):
+    """x clamped to [0, 6], rescaled."""
+
+    name = "RELU6"
+
+
+class ReluN1To1(TableOp):
+    """x clamped to [-1, 1], rescaled."""
+
+    name = "RELU_N1_TO_1"
+
+
+class Relu0To1(TableOp):
+    """x clamped to [0, 1], rescaled."""
+
+    name = "RELU_0_TO_1"
+
+
+class LeakyRelu(TableOp):
+    """x where x >= 0, else x * alpha."""
+
+    name = "LEAKY_RELU"
+
+
+class Logistic(TableOp):
+    """1 / (1 + exp(-x))."""
+
+    name = "LOGISTIC"
+
+
+class Tanh(TableOp):
+    """The hyperbolic tangent."""
+
+    name = "TANH"
+
+
+class Gelu(TableOp):
+    """x times the normal distribution function of x."""
+
+    name = "GELU"
+
+
+class Elu(TableOp):
+    """x where x >= 0, else exp(x) - 1."""
+
+    name = "ELU"
+
+
+class Exp(TableOp):
+    """The exponential."""
+
+    name = "EXP"
+
+
+class Log(TableOp):
+    """The natural logarithm."""
+
+    name = "LOG"
+
+
+class Sqrt(TableOp):
+    """The square root."""
+
+    name = "SQRT"
+
+
+class Rsqrt(TableOp):
+    """1 / sqrt(x)."""
+
+    name = "RSQRT"
+
+    min_values = 8
