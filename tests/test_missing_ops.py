@@ -9,9 +9,9 @@ from tflite_ext import MissingOpsError, ModelBuilder, Runner
 from tflite_ext.op_files import ops_in
 
 
-def refusal(model):
+def refusal(model, **keywords):
     with pytest.raises(MissingOpsError) as caught:
-        Runner(model)
+        Runner(model, **keywords)
     return caught.value
 
 
@@ -74,6 +74,11 @@ def test_stocks_own_custom_ops_keep_working():
     assert refusal(builder.build()).names == ("Absent",)
 
 
+def bare_refusal(model):
+    """With no shipped ops, so that any op of TensorFlow's can stand for one that we lack."""
+    return refusal(model, resolver=tflite_ext.OpResolver())
+
+
 def one_node(name, inputs, output="float32", options=None):
     """An input is a type's name, or the values of a constant."""
     builder = ModelBuilder()
@@ -95,35 +100,40 @@ def filled(error, body):
 
 @pytest.mark.parametrize("name", ["Igamma", "FlexIgamma"])
 def test_a_stub_has_tensorflows_names_and_shows_small_constants(name):
-    error = refusal(one_node(name, [np.float32([0.1, 2]), "float32"]))
+    error = bare_refusal(one_node(name, [np.float32([0.1, 2]), "float32"]))
     assert "def igamma(a, x):\n    # a: float32[2] = [0.1, 2.0]\n" in stub(error)
-    assert "float32[99], constant" in stub(refusal(one_node(name, [np.ones(99, "f4"), "float32"])))
+    assert "float32[99], constant" in stub(
+        bare_refusal(one_node(name, [np.ones(99, "f4"), "float32"]))
+    )
 
 
 def test_a_list_input_is_numbered_and_names_that_do_not_fit_are_not_used():
     assert "(concat_dim, shape_0, shape_1):" in stub(
-        refusal(one_node("FlexConcatOffset", ["f4"] * 3))
+        bare_refusal(one_node("FlexConcatOffset", ["f4"] * 3))
     )
-    assert "def igamma(x):" in stub(refusal(one_node("Igamma", ["float32"])))
+    assert "def igamma(x):" in stub(bare_refusal(one_node("Igamma", ["float32"])))
 
 
 def test_a_stub_for_text_runs_once_it_is_filled_in():
     model = one_node("FlexStringStrip", ["string"], "string")
-    assert "# input: string[1], as an array of bytes" in stub(refusal(model))
-    ops = filled(refusal(model), "return [item.strip() for item in input]")
+    assert "# input: string[1], as an array of bytes" in stub(bare_refusal(model))
+    ops = filled(bare_refusal(model), "return [item.strip() for item in input]")
     assert Runner(model, ops=ops).run({"x0": [" a ", ""]})["y"].tolist() == [b"a", b""]
-    assert "= [b'\\x1b\\n']" in stub(refusal(one_node("A", [[b"\x1b\n"]])))
+    assert "= [b'\\x1b\\n']" in stub(bare_refusal(one_node("A", [[b"\x1b\n"]])))
 
 
 def test_the_fallback_is_offered_only_for_what_it_would_run():
     offer = 'add `fallback="tensorflow"`'
-    assert offer in (message := str(refusal(chain("FlexLgamma")))) and "This model runs" in message
     assert (
-        offer in (message := str(refusal(chain("FlexLgamma", "Mine"))))
+        offer in (message := str(bare_refusal(chain("FlexLgamma"))))
+        and "This model runs" in message
+    )
+    assert (
+        offer in (message := str(bare_refusal(chain("FlexLgamma", "Mine"))))
         and "FlexLgamma can" in message
     )
     for model in (chain("Mine"), chain("FlexWriteFile"), one_node("FlexLgamma", ["variant"])):
-        assert "fallback" not in str(refusal(model))
+        assert "fallback" not in str(bare_refusal(model))
 
 
 @pytest.mark.parametrize(
@@ -138,12 +148,12 @@ def test_the_fallback_is_offered_only_for_what_it_would_run():
     ],
 )
 def test_no_stub_or_fallback_is_offered_where_neither_could_work(model, remedy):
-    message = " ".join(str(refusal(model())).split())
+    message = " ".join(str(bare_refusal(model())).split())
     assert remedy in message and "def " not in message and "fallback" not in message
 
 
 def test_a_users_own_op_may_be_called_merge():
-    assert "def merge(" in stub(refusal(chain("Merge")))
+    assert "def merge(" in stub(bare_refusal(chain("Merge")))
 
 
 def test_stocks_variables_cannot_be_read_by_a_stub():
@@ -151,7 +161,7 @@ def test_stocks_variables_cannot_be_read_by_a_stub():
     variable = builder.tensor([], "resource")
     builder.builtin("VAR_HANDLE", [], variable, options={"container": "", "shared_name": "v"})
     builder.output(builder.custom("FlexResourceGather", [variable], builder.tensor([1])))
-    message = str(refusal(builder.build()))
+    message = str(bare_refusal(builder.build()))
     assert "only builtins" in " ".join(message.split()) and "def " not in message
 
 
