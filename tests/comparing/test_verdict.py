@@ -304,3 +304,12 @@ def test_strict_checks_a_node_that_did_not_run(tmp_path, monkeypatch):
     )
     np.savez("x.npz", choice=[False], x=X)
     nnrun("m.tflite", "--input", "x.npz", "--ops", "wrong.py", "--strict", status=1)
+
+
+def test_among_many_values_none_loses_its_tolerance_by_chance():
+    def lower(node, graph):
+        return graph.builtin("MUL", [node.inputs[0], graph.constant(3.0)])
+
+    x = RANDOM.normal(size=100_000).astype(np.float32)
+    eight_steps_off = op("Thrice", lower=lower)(lambda x: x * np.float32(3.000003))
+    assert compare(chain("Thrice", shape=x.shape), x, ops=[eight_steps_off], by_node=False)

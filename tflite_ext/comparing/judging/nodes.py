@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from tflite_ext.comparing.judging.blame import (
 )
 from tflite_ext.comparing.running.alone import NodeAlone
 from tflite_ext.comparing.running.recording import Call, handle_type
+from tflite_ext.comparing.running.shaking import Spread
 from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.comparing.running.stock import StockFailure
 from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
@@ -29,6 +30,7 @@ from tflite_ext.ops.base import ShippedOp, is_quantized
 from tflite_ext.tensor import Array, Tensor
 
 INDEX_BUILTINS = ("ARG_MAX", "ARG_MIN", "TOPK_V2", "UNIQUE", "WHERE")
+FEWEST_DRAWS, HOPELESS_EXCESS = 4, 100  # further draws do not make up for so large an error
 
 
 @dataclass(frozen=True)
@@ -159,45 +161,41 @@ class NodeJudge:
         theirs: Sequence[Array],
         reference: str,
     ) -> Difference:
-        ports = alone.entry.outputs
+        """The difference, with as many draws of the node's own tolerance as it needs."""
+        op = self._record.op
+        spreads: Iterable[Spread] = [[0.0] * len(theirs)]
         if reference != "numpy":
             theirs = list(map(unclamped, theirs, ours))
-        rounding: Sequence[Array | float] = [0.0] * len(ports)
-        if not all(map(is_identical, ours, theirs)):
-            rounding = self._rounding(alone, call, theirs, reference)
-        return worst_of(
-            difference(
-                port.name,
-                a,
-                b,
-                self._tolerances.given(name, a.dtype) or EXACT,
-                port.quantization,
-                allowed,
+        is_exact = reference == "numpy" and isinstance(op, ShippedOp) and op.is_exact
+        if not is_exact and not all(map(is_identical, ours, theirs)):
+            spreads = alone.spreads(call.inputs, reference)
+        for draws, spread in enumerate(spreads, 1):
+            found = worst_of(
+                difference(
+                    port.name,
+                    a,
+                    b,
+                    self._tolerances.given(name, a.dtype) or EXACT,
+                    port.quantization,
+                    1.0 if reference != "numpy" and _has_a_step(alone, port) else _own(port, b, s),
+                )
+                for port, name, a, b, s in zip(
+                    alone.entry.outputs, self._names, ours, theirs, spread, strict=True
+                )
             )
-            for port, name, a, b, allowed in zip(
-                ports, self._names, ours, theirs, rounding, strict=True
-            )
-        )
+            if found.matches or (draws >= FEWEST_DRAWS and found.excess > HOPELESS_EXCESS):
+                break
+        return found
 
-    def _rounding(
-        self, alone: NodeAlone, call: Call, theirs: Sequence[Array], reference: str
-    ) -> list[Array | float]:
-        """The node's own tolerance, for each value of each output."""
-        ports, op = alone.entry.outputs, self._record.op
-        spreads: Sequence[Array | float] = [0.0] * len(ports)
-        if not (reference == "numpy" and isinstance(op, ShippedOp) and op.is_exact):
-            spreads = alone.spread(call.inputs, reference)
-        allowed: list[Array | float] = []
-        for port, spread, values in zip(ports, spreads, theirs, strict=True):
-            own = spread if np.shape(spread) == values.shape else 0.0
-            if reference != "numpy" and _has_a_step(alone, port):
-                allowed.append(1.0)
-            elif port.dtype.kind in "fc":
-                tiny = smallest_normal(port.dtype)
-                allowed.append(np.maximum(own, tiny * (np.abs(values).astype(float) < 2 * tiny)))
-            else:
-                allowed.append(own if is_quantized(port) else 0.0)
-        return allowed
+
+def _own(output: Tensor, reference: Array, spread: Array | float) -> Array | float:
+    """The tolerance of each value. An index or a boolean has none, however close the call was."""
+    if np.shape(spread) != reference.shape:
+        spread = 0.0
+    if output.dtype.kind not in "fc":
+        return spread if is_quantized(output) else 0.0
+    tiny = smallest_normal(output.dtype)
+    return np.asarray(np.maximum(spread, tiny * (np.abs(reference).astype(float) < 2 * tiny)))
 
 
 def _has_a_step(alone: NodeAlone, output: Tensor) -> bool:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.running.recording import Values
-from tflite_ext.comparing.running.shaking import Shaken
+from tflite_ext.comparing.running.shaking import Shaken, Spread
 from tflite_ext.comparing.running.stock import NoTwin, StockProcess
 from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.extract import one_node_model
@@ -64,7 +64,7 @@ class NodeAlone:
     def on_our_backend(self, values: Values) -> list[Array]:
         return Session(self.entry, self._our_setup).run(self.inputs(values))
 
-    def spread(self, values: Values, reference: str) -> Sequence[Array | float]:
+    def spreads(self, values: Values, reference: str) -> Iterator[Spread]:
         """How far rounding can move each result of "numpy", or of one of stock's kernel sets."""
         if reference not in self._shaken:
             setup = self._numpy.setup
@@ -73,7 +73,7 @@ class NodeAlone:
                 setup = replace(setup, settings=settings, kernels=reference, threads=None)
             entry = self.entry if reference == "numpy" else self._twin_entry
             self._shaken[reference] = Shaken(entry, setup)
-        return self._shaken[reference].spread(self.inputs(values))
+        return self._shaken[reference].spreads(self.inputs(values))
 
     @functools.cached_property
     def _numpy(self) -> Session:

@@ -7,9 +7,8 @@ copies values gets none, and a sum gets one from the magnitudes that went into i
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -43,8 +42,11 @@ INEXACT_NEAR_ZERO = ("LOGISTIC", "GELU", "ELU", "SIN", "COS", "LOG", "LOG_SOFTMA
 """Stock's approximations of these have an absolute error, however small the result is."""
 
 # In units of the type's epsilon.
-PER_STEP, PER_HALF_STEP, PER_TERM, PER_QUANTIZE, NEAR_ZERO = 64, 3, 1 / 4, 2, 4
-DRAWS = 4  # each is used with both signs, so that a value at the edge of a clamp leaves it
+PER_STEP, PER_HALF_STEP, PER_TERM, PER_QUANTIZE, NEAR_ZERO = 64, 3, 1 / 4, 2, 8
+DRAWS = 12  # in a few, the moves of some value of a large tensor would cancel by chance
+
+Spread = Sequence[Array | float]
+"""For each output, a distance for each value. For integers it counts steps."""
 
 
 class Shaken:
@@ -60,17 +62,18 @@ class Shaken:
         self._session = shaken and Session(shaken, replace(setup, settings=settings))
         self._outputs = len(entry.outputs)
 
-    def spread(self, inputs: Sequence[Array]) -> list[Array | float]:
-        """For each output, how far each value moves. Integers count steps."""
-        spreads: list[Array | float] = [0.0] * self._outputs
+    def spreads(self, inputs: Sequence[Array]) -> Iterator[Spread]:
+        """How far each value has moved so far, after each draw. There is at least one."""
+        spread: list[Array | float] = [0.0] * self._outputs
         calm = self._run(inputs, 0, 0)
-        for draw, sign in itertools.product(range(DRAWS), (1, -1)):
-            for n, (a, b) in enumerate(zip(self._run(inputs, draw, sign), calm, strict=False)):
-                if a.shape == b.shape and a.dtype.kind in "iufc":
-                    with np.errstate(all="ignore"):
-                        moved = np.abs(a.astype(np.result_type(a, float)) - b)
-                    spreads[n] = np.maximum(spreads[n], np.where(np.isfinite(moved), moved, 0))
-        return spreads
+        for draw in range(DRAWS if calm else 1):
+            for sign in (1, -1):  # so that a value at the edge of a clamp leaves it
+                for n, (a, b) in enumerate(zip(self._run(inputs, draw, sign), calm, strict=False)):
+                    if a.shape == b.shape and a.dtype.kind in "iufc":
+                        with np.errstate(all="ignore"):
+                            moved = np.abs(a.astype(np.result_type(a, float)) - b)
+                        spread[n] = np.maximum(spread[n], np.where(np.isfinite(moved), moved, 0))
+            yield list(spread)
 
     def _run(self, inputs: Sequence[Array], draw: int, sign: int) -> list[Array]:
         """No results where nothing rounds, or where the moved values are refused."""
