@@ -18,10 +18,12 @@ from nnrun.text import Document, field, node_place, table
 from nnrun.verdict import show_run, show_verdict, special_values, verdict_of
 from tflite_ext import compare as compare_model
 
-AGAINST = {"numpy": "NumPy eval", None: "not compared"}
+AGAINST = {"numpy": "NumPy eval", "tensorflow": "TensorFlow", None: "not compared"}
 REPRO_FILES = ("model.tflite", "inputs.npz")
 # The flags that a repro needs to fail in the same way, with the values that go without saying.
 REPRO_FLAGS = {
+    "against": None,
+    "fallback": None,
     "runtime": None,
     "backend": "cpu",
     "device": None,
@@ -32,6 +34,12 @@ REPRO_FLAGS = {
 
 
 class CompareFlags(VerdictFlags):
+    against: str | None = flag(
+        "--against",
+        keyword="against",
+        metavar="tensorflow",
+        help="Check our custom nodes against TensorFlow's kernels, not stock's.",
+    )
     samples: int | None = flag(
         "--samples",
         keyword="samples",

@@ -25,7 +25,7 @@ class NodeCheck:
 
     `accumulated` is the error at its output when both sides run the whole model. `isolated` is the
     error when both get the same inputs, measured against `reference`: "stock", "numpy" (the op's
-    own eval) or None.
+    own eval), "tensorflow" or None.
     """
 
     index: int

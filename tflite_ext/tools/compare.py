@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Unpack
 
+from tflite_ext.bridge.fallback.policy import require_tensorflow
 from tflite_ext.bridge.record import RanNode, ran_nodes
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.findings import BEST_TO_WORST
@@ -34,6 +35,7 @@ def compare(
     model: ModelSource,
     inputs: Inputs | None = None,
     *,
+    against: str | None = None,
     atol: Bound = None,
     rtol: Bound = None,
     expect: Expected | None = None,
@@ -51,22 +53,31 @@ def compare(
     `inputs` are `Runner.run`'s, or a folder with a file for each sample. With none, `samples` is a
     number of seeded random inputs, or an iterable of inputs. `progress(done, total)` is called
     after each. `atol` and `rtol` are numbers for the float outputs, or mappings by output name.
-    `expect` has stored outputs to use in place of stock's. `run_only` reports on one run and
-    compares nothing. `dequantize` gives the report's outputs as floats. The other keywords are
-    `Runner`'s.
+    `expect` has stored outputs to use in place of stock's, and `against="tensorflow"` checks our
+    custom nodes against TensorFlow's kernels instead. `run_only` reports on one run and compares
+    nothing. `dequantize` gives the report's outputs as floats. The other keywords are `Runner`'s.
     """
     job = Job(model, builtins, **keywords)
     tolerances = Tolerances.of(atol, rtol)
     entry, setup = job.entry, job.setup
     if run_only and (expect is not None or samples != 1):
         raise UsageError("`run_only` takes neither `expect` nor `samples`")
+    if against is not None:
+        if run_only or expect is not None:
+            raise UsageError("`against` takes neither `expect` nor `run_only`")
+        require_tensorflow("against", against)
     is_random = inputs is None and not isinstance(samples, Iterable)
     with suspecting_random_data() if is_random else contextlib.nullcontext():
         if run_only:
             report = run_alone(entry, setup, job.one_sample(inputs, seed))
         else:
             stream = _counted(*job.samples(inputs, samples, seed), progress)
-            report = compare_samples(entry, setup, stream, tolerances, expect, by_node=by_node)
+            if against:
+                from tflite_ext.comparing.judging.tensorflow import TensorFlowJudge
+
+                report = worst_sample(TensorFlowJudge(entry, setup, tolerances).verdict, stream)
+            else:
+                report = compare_samples(entry, setup, stream, tolerances, expect, by_node=by_node)
     if dequantize:
         for arrays in filter(None, (report.outputs, report.references)):
             arrays |= named_outputs(entry, list(arrays.values()), dequantize=True)
@@ -99,23 +110,34 @@ def compare_samples(
     *,
     by_node: bool,
 ) -> Report:
-    """The report of the worst sample. Only that one is kept, so memory stays flat."""
+    """The report of the sample that is furthest from stock, or from the expected outputs."""
     expected = None if expect is None else functools.partial(expected_outputs, entry, expect)
+    with StockProcess() as stock:
+        judge = Judge(Sides(entry, setup, stock), tolerances, by_node=by_node)
+        samples = samples if expected is None else _only_one(samples)
+        return worst_sample(lambda inputs: judge.verdict(inputs, expected), samples)
+
+
+def _only_one(samples: Iterable[Sample]) -> Iterator[Sample]:
+    for count, sample in enumerate(samples):
+        if count:
+            raise UsageError("expected outputs belong to one sample, but there are several")
+        yield sample
+
+
+def worst_sample(verdict: Callable[[Sequence[Array]], Report], samples: Iterable[Sample]) -> Report:
+    """Only the worst report is kept, so memory stays flat."""
     worst: Report | None = None
     count = mismatched = 0
     unchecked: dict[RanNode, None] = {}
-    with StockProcess() as stock:
-        judge = Judge(Sides(entry, setup, stock), tolerances, by_node=by_node)
-        for name, inputs in samples:
-            if count and expected is not None:
-                raise UsageError("expected outputs belong to one sample, but there are several")
-            report = judge.verdict(inputs, expected)
-            report.sample = name
-            count += 1
-            unchecked |= dict.fromkeys(report.unchecked)
-            mismatched += report.status == "mismatch"
-            if worst is None or _severity(report) > _severity(worst):
-                worst = report
+    for name, inputs in samples:
+        report = verdict(inputs)
+        report.sample = name
+        count += 1
+        unchecked |= dict.fromkeys(report.unchecked)
+        mismatched += report.status == "mismatch"
+        if worst is None or _severity(report) > _severity(worst):
+            worst = report
     if worst is None:
         raise UsageError("there are no samples to compare")
     worst.samples, worst.mismatched_samples = count, mismatched

@@ -139,7 +139,7 @@ def _node_def(node: Node) -> Any:
     for attribute in definition.attr:  # allow_custom_ops drops empty lists
         is_required_list = "list" in attribute.type and not attribute.HasField("default_value")
         if is_required_list and attribute.name not in node.options:
-            node_def.attr[attribute.name].list.SetInParent()
+            _store(node_def.attr[attribute.name], attribute.type, [])
     _store_types(node_def, definition.input_arg, node.inputs, node.options)
     _store_types(node_def, definition.output_arg, node.outputs, node.options)
     return node_def
