@@ -2,12 +2,12 @@
 
 >>> import numpy as np
 >>> import tflite_ext
->>> @tflite_ext.op("Sinh")
-... def sinh(x):
-...     return np.sinh(x)
+>>> @tflite_ext.op("Mish")
+... def mish(x):
+...     return x * np.tanh(np.log1p(np.exp(x)))
 >>> builder = tflite_ext.ModelBuilder()
->>> builder.output(builder.custom("Sinh", [builder.input("x", [2])]), "y")
->>> tflite_ext.Runner(builder.build(), ops=[sinh]).run({"x": np.zeros(2, np.float32)})
+>>> builder.output(builder.custom("Mish", [builder.input("x", [2])]), "y")
+>>> tflite_ext.Runner(builder.build(), ops=[mish]).run({"x": np.zeros(2, np.float32)})
 {'y': array([0., 0.], dtype=float32)}
 """
 

@@ -41,7 +41,7 @@ def op(
     gets or returns the Python object that the tensor carries.
     """
     if not isinstance(name, str):
-        raise UsageError('@op needs the name that models use, as in @op("Sinh")')
+        raise UsageError('@op needs the name that models use, as in @op("Mish")')
     return lambda function: FunctionOp(name, function, versions, shape, lower)
 
 
