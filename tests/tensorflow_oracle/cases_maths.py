@@ -18,7 +18,7 @@ def inexact_unary(draw):
     )
 
 
-@cases("Floor Ceil Round Rint Invert LogicalNot IsNan IsInf IsFinite")
+@cases("Abs Neg Floor Ceil Round Rint Invert LogicalNot IsNan IsInf IsFinite")
 def exact_unary(draw):
     x = draw.array(draw.shape())
     if x.dtype.kind == "f" and draw.flag():
@@ -250,3 +250,10 @@ def band(draw):
 def cross(draw):
     shape = [*draw.shape(0, 2), 3]
     return Case(ROUNDING, a=draw.array(shape), b=draw.array(shape))
+
+
+@cases("LowerBound", "UpperBound")
+def search(draw):
+    rows = draw.size()
+    table, values = np.sort(draw.array([rows, draw.size(8)])), draw.array([rows, draw.size()])
+    return Case(sorted_inputs=table, values=values, out_type=draw.choice("int32", "int64"))

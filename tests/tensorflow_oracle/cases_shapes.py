@@ -260,3 +260,24 @@ def where(draw):
 def invert_permutation(draw):
     order = draw.random.permutation(draw.size(6)) + draw.flag(0.1)
     return Case(x=draw.index(order, draw.type()))
+
+
+@cases("StridedSliceGrad", "TensorStridedSliceUpdate")
+def into_a_slice(draw):
+    shape, step = draw.shape(2, 4), draw.choice(1, 2, -1)
+    part = list(np.empty(shape)[::step, None, ..., 1:].shape)
+    part[0] += draw.flag(0.1) and all(part)
+    bounds = {"begin": [0, 0, 0, 1], "end": [0] * 4, "strides": [step, 1, 1, 1]}
+    given = {key: draw.index(values, "int32") for key, values in bounds.items()}
+    given |= {"begin_mask": 1, "end_mask": 9, "new_axis_mask": 2, "ellipsis_mask": 4}
+    if draw.op == "StridedSliceGrad":
+        return Case(shape=draw.index(shape, "int32"), dy=draw.array(part), **given)
+    return Case(input=draw.array(shape), value=draw.array(draw.broadcasting_to(part)), **given)
+
+
+@cases("DynamicStitch")
+def stitch(draw):
+    inner, rows = draw.shape(0, 2), draw.integer(1, 5)
+    indices = [draw.index(draw.random.permutation(rows), "int32")]
+    indices += [draw.array(draw.shape(0, 2, 2), "int32", 0, rows - 1)] * draw.integer(0, 2)
+    return Case(indices=indices, data=[draw.array([*x.shape, *inner]) for x in indices])

@@ -1,7 +1,6 @@
 """Every shipped TensorFlow op against `tf.raw_ops`, on seeded shapes, types and attributes."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -22,4 +21,4 @@ def test_op(family, op):
     if folder := os.environ.get("TFLITE_EXT_RECORDINGS"):  # for the other runtime to replay
         save_cases(Path(folder) / f"{op}.json.gz", recorded)
     for case in recorded:
-        replace(case, op=op).check()
+        case.check()

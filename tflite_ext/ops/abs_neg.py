@@ -32,11 +32,15 @@ class AbsNegPlan:
         return self.rescale.stored(function(self.rescale.centred(x)), self.dtype)
 
 
+class ComplexNegPlan(AbsNegPlan):
+    kernels: ClassVar = {}
+
+
 class AbsNegOp(ShippedOp):
     """What Abs and Neg share."""
 
     kind: ClassVar[Literal["abs", "neg"]]
-    types = (
+    types: ClassVar[tuple[str, ...]] = (
         *("float16", "float32", "float64"),
         *("int8", "int16", "int32", "int64", "uint8", "uint32"),
     )
@@ -45,19 +49,20 @@ class AbsNegOp(ShippedOp):
 
     def prepare(self, node: Node) -> AbsNegPlan:
         x, y = self.operands(node, inputs=1)
-        if x.dtype.kind != "f" and not is_quantized(x) and _needs_rescaling(x, y):
+        if x.dtype.kind not in "fc" and not is_quantized(x) and _needs_rescaling(x, y):
             raise OpError(f"input is {x!r} and output is {y!r}; {x.dtype} cannot be rescaled")
         y.resize(x.shape)
         rescale = Rescale.between(x, y, node.host) if is_quantized(x) else None
-        return AbsNegPlan(self.kind, x.dtype, x.size, rescale)
+        plan_type = ComplexNegPlan if x.dtype.kind == "c" else AbsNegPlan
+        return plan_type(self.kind, x.dtype, x.size, rescale)
 
     def eval(self, node: Node) -> None:
         node.outputs[0].data[...] = node.plan.apply(node.inputs[0].data)
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x,), (y,) = node.inputs, node.outputs
-        if x.dtype == np.float64:
-            raise NoTwinError("stock has no float64 kernel for it")
+        if x.dtype == np.float64 or x.dtype.kind == "c":
+            raise NoTwinError(f"stock has no {x.dtype} kernel for it")
         if x.dtype.kind == "f" or is_quantized(x):
             is_exact = node.plan.rescale is None or node.plan.rescale.ratio == 1
             real = twins.to_float(graph, x, is_exact=is_exact)
@@ -106,6 +111,7 @@ class Neg(AbsNegOp):
     name = "Neg"
     builtin = "NEG"
     kind = "neg"
+    types = (*AbsNegOp.types, "complex64", "complex128")
 
     def stock_fault(self, node: Node) -> str | None:
         x = node.inputs[0]

@@ -1,4 +1,4 @@
-"""The recipe for Erf."""
+"""The recipe for Erf and Erfc."""
 
 from __future__ import annotations
 
@@ -16,4 +16,4 @@ def erf_recipe(plan: ErfPlan, target: Target) -> Recipe | None:
     if plan.dtype != np.float32:
         return None
     loops = Elementwise.of(target, Broadcast.flat(plan.count), plan.dtype, ERF_COST)
-    return target.recipe("erf.c", "erf", loops, loops.threads)
+    return target.recipe("erf.c", plan.function, loops, loops.threads)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import SupportsInt
 
 import numpy as np
 
@@ -64,7 +65,9 @@ def require_indices(indices: Array, limit: int | Sequence[int], role: str = "ind
         raise OpError(f"{role} holds {bad}; it must be at least 0 and below {bound}")
 
 
-def require_room(shape: Sequence[int], item_size: int, role: str = "its working array") -> None:
+def require_room(
+    shape: Sequence[SupportsInt], item_size: int, role: str = "its working array"
+) -> None:
     """Call this before making an array that can be much larger than the op's own tensors."""
     if problem := shape_problem([int(size) for size in shape], item_size):
         raise OpError(f"{role} {problem}")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import Parameter
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from tflite_ext.contract import Options
@@ -35,12 +36,16 @@ class Slot:
 
 
 class Signature:
-    """Positional parameters are inputs, and keyword-only ones are attributes."""
+    """Positional parameters are inputs, and keyword-only ones and `others` are attributes."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], others: Mapping[str, Any]) -> None:
         signature = inspect.signature(function, eval_str=True)
-        parameters = signature.parameters.values()
+        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         keywords = {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
+        keywords |= {
+            name: Parameter(name, Parameter.KEYWORD_ONLY, default=value, annotation=type(value))
+            for name, value in others.items()
+        }
         self.inputs = [Slot.of(p.name, p.annotation) for p in parameters if p.name not in keywords]
         self.supplied = [name for name in keywords if name in SUPPLIED]
         self.attributes = {name: p for name, p in keywords.items() if name not in SUPPLIED}
@@ -141,6 +146,6 @@ def _kind(annotation: Any) -> str:
     return "a list" if get_origin(annotation) else _KINDS.get(annotation, "any value")
 
 
-def _help(parameter: inspect.Parameter) -> str:
+def _help(parameter: Parameter) -> str:
     default = "required" if parameter.default is parameter.empty else None
     return f"{_kind(parameter.annotation)} ({default or f'default {parameter.default!r}'})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -95,3 +95,23 @@ def bucketize(input: Array, *, boundaries: Sequence[float] = ()) -> Int32:
     require(list(boundaries) == sorted(boundaries), "boundaries must be in rising order")
     values = input if input.dtype.kind == "f" else input.astype(np.float32)
     return np.asarray(np.searchsorted(np.array(boundaries, np.float32), values, "right"))
+
+
+def _search_shape(sorted_inputs: Tensor, values: Tensor) -> Shape:
+    require_rank(sorted_inputs, "sorted_inputs", 2, 2)
+    require_rank(values, "values", 2, 2)
+    require(sorted_inputs.shape[0] == values.shape[0], "the inputs differ in their number of rows")
+    return values.shape
+
+
+def search_op(name: str, side: Literal["left", "right"]) -> type[TensorFlowOp]:
+    def search(sorted_inputs: Array, values: Array) -> Index:
+        rows = zip(sorted_inputs, values, strict=True)
+        return np.array([row.searchsorted(x, side) for row, x in rows]).reshape(values.shape)
+
+    summary = f"Where each value fits in its sorted row, to the {side} of any equal ones."
+    return tf_op(name, REALS, _search_shape, summary=summary)(search)
+
+
+lower_bound = search_op("LowerBound", "left")
+upper_bound = search_op("UpperBound", "right")

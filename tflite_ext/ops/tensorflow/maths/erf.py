@@ -1,3 +1,5 @@
+"""The error function and its complement, which C's library has and NumPy lacks."""
+
 from __future__ import annotations
 
 import math
@@ -17,6 +19,7 @@ class ErfPlan:
 
     dtype: DType
     count: int
+    function: str = "erf"
 
 
 class Erf(ShippedOp):
@@ -25,13 +28,21 @@ class Erf(ShippedOp):
     name = "Erf"
     types = ("float16", "float32", "float64")
     plan_type = ErfPlan
+    function = "erf"
 
     def prepare(self, node: Node) -> ErfPlan:
         x, y = self.operands(node, inputs=1)
         y.resize(x.shape)
-        return ErfPlan(x.dtype, x.size)
+        return ErfPlan(x.dtype, x.size, self.function)
 
     def eval(self, node: Node) -> None:
         (x,), (y,) = node.inputs, node.outputs
-        values = np.fromiter(map(math.erf, x.data.flat), np.float64, x.size)
+        values = np.fromiter(map(getattr(math, self.function), x.data.flat), np.float64, x.size)
         y.data[...] = values.reshape(x.shape)
+
+
+class Erfc(Erf):
+    """1 - erf(x), accurate where that is near 0. The exact GELU is written with it."""
+
+    name = "Erfc"
+    function = "erfc"

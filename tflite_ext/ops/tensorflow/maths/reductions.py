@@ -31,36 +31,36 @@ def reduction_op(
 ) -> type[TensorFlowOp]:
     def reduce(input: Array, reduction_indices: Index, *, keep_dims: bool = False) -> Array:
         axes = _reduced_axes(reduction_indices, input.ndim)
-        result = function(widened(input), axes, keepdims=keep_dims)
-        return np.asarray(result).astype(input.dtype, copy=False)
+        result = np.asarray(function(widened(input), axes)).astype(input.dtype, copy=False)
+        return np.expand_dims(result, axes) if keep_dims else result
 
     return tf_op(name, types, _reduced_shape, summary=summary)(reduce)
 
 
-def type_bounds(dtype: DType) -> tuple[Any, Any]:
+def _bounds(dtype: DType) -> tuple[Any, Any]:
     if dtype.kind == "f":
         return -np.inf, np.inf
     return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
-def _largest(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-    return x.max(axes, keepdims=keepdims, initial=type_bounds(x.dtype)[0])
+def _largest(x: Array, axes: tuple[int, ...]) -> Any:
+    return x.max(axes, initial=_bounds(x.dtype)[0])
 
 
-def _smallest(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-    return x.min(axes, keepdims=keepdims, initial=type_bounds(x.dtype)[1])
+def _smallest(x: Array, axes: tuple[int, ...]) -> Any:
+    return x.min(axes, initial=_bounds(x.dtype)[1])
 
 
-def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-    total = np.asarray(x.sum(axes, keepdims=keepdims))
+def _mean(x: Array, axes: tuple[int, ...]) -> Any:
+    total = np.asarray(x.sum(axes))
     count = total.dtype.type(math.prod(x.shape[axis] for axis in axes))
     if x.dtype.kind == "c" and not count:
         return total
     return (total - np.fmod(total, count)) // count if x.dtype.kind in "iu" else total / count
 
 
-def _norm(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-    return np.sqrt((x * np.conj(x)).sum(axes, keepdims=keepdims))
+def _norm(x: Array, axes: tuple[int, ...]) -> Any:
+    return np.sqrt((x * np.conj(x)).sum(axes))
 
 
 sum_ = reduction_op("Sum", np.sum, "The sum along some axes.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,11 +39,6 @@ def predicate_op(name: str, function: Callable[[Array], Any], summary: str) -> t
     return tf_op(name, FLOATS, summary=summary)(apply)
 
 
-def _from_libm(function: Callable[[float], float], x: Array) -> Array:
-    """For the functions that C's library has and NumPy lacks."""
-    return np.fromiter(map(function, memoryview(x.ravel())), x.dtype, x.size).reshape(x.shape)
-
-
 def _sign(x: Array) -> Array:
     return np.where(x == 0, 0, x / np.abs(x)) if x.dtype.kind == "c" else np.sign(x)
 
@@ -78,7 +72,6 @@ sqrt = unary_op("Sqrt", np.sqrt, "The square root.")
 rsqrt = unary_op("Rsqrt", lambda x: 1 / np.sqrt(x), "1 over the square root.")
 square = unary_op("Square", np.square, "x times x.", NUMBERS)
 reciprocal = unary_op("Reciprocal", np.reciprocal, "1 over x.")
-erfc = unary_op("Erfc", lambda x: _from_libm(math.erfc, x), "1 - erf(x), accurate near 0.", FLOATS)
 
 sign = unary_op("Sign", _sign, "x over its magnitude, or 0.", INEXACT + SIGNED)
 floor = unary_op("Floor", np.floor, "The nearest whole number at or below x.", FLOATS)

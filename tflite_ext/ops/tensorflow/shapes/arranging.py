@@ -84,7 +84,7 @@ def reverse(tensor: Array, axis: Index) -> Array:
     require_rank(axis, "axis", 1, 1)
     axes = [axis_of(each, tensor.ndim) for each in axis.tolist()]
     require(len(set(axes)) == len(axes), f"axis is {axes}, which names an axis twice")
-    return np.flip(tensor, axes)
+    return np.flip(tensor, tuple(axes))
 
 
 def _roll_shape(input: Tensor, shift: Tensor, axis: Tensor) -> Shape:
@@ -133,7 +133,7 @@ def _padded_shape(input: Tensor, paddings: Tensor, *constant_values: Tensor) -> 
 def _padded(x: Array, paddings: Array, value: Array) -> Array:
     spans = list(zip(x.shape, paddings.tolist(), strict=True))
     result = np.full([size + sum(pair) for size, pair in spans], value, x.dtype)
-    result[(*(slice(before, before + size) for size, (before, _) in spans), ...)] = x
+    result[tuple(slice(before, before + size) for size, (before, _) in spans) or ...] = x
     return result
 
 

@@ -8,10 +8,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from tflite_ext.contract import Node
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
-from tflite_ext.ops.tensorflow.checks import require, require_rank, vector
+from tflite_ext.ops.tensorflow.checks import require, require_indices, require_rank, vector
 from tflite_ext.ops.tensorflow.shapes.picking import flat_positions, slices_shape
-from tflite_ext.ops.tensorflow.types import NUMBERS, NUMERIC, REALS, VALUES, Integer
+from tflite_ext.ops.tensorflow.types import NUMBERS, NUMERIC, REALS, VALUES, Int32, Integer, zero_of
 from tflite_ext.tensor import Array, Shape, Tensor
 
 Write: TypeAlias = Callable[[Array, Array, Array], None]
@@ -80,3 +81,21 @@ add = scatter_op("TensorScatterAdd", np.add.at, NUMERIC, "updates added")
 sub = scatter_op("TensorScatterSub", np.subtract.at, NUMBERS, "updates subtracted")
 max_ = scatter_op("TensorScatterMax", np.maximum.at, REALS, "the larger of it and an update")
 min_ = scatter_op("TensorScatterMin", np.minimum.at, REALS, "the smaller of it and an update")
+
+
+def _stitched_shape(indices: list[Tensor], data: list[Tensor]) -> Shape:
+    inner = data[0].shape[indices[0].ndim :]
+    for places, values in zip(indices, data, strict=True):
+        problem = f"data has shape {list(values.shape)}; it must be {[*places.shape, *inner]}"
+        require(values.shape == places.shape + inner, problem)
+    return (1 + max(int(places.data.max(initial=-1)) for places in indices), *inner)
+
+
+@tf_op("DynamicStitch", VALUES, _stitched_shape)
+def dynamic_stitch(indices: list[Int32], data: list[Array], *, node: Node) -> Array:
+    """One tensor, with each row of the data at its index. Later rows win."""
+    merged = np.full(node.outputs[0].shape, zero_of(data[0].dtype))
+    for places, values in zip(indices, data, strict=True):
+        require_indices(places, len(merged))
+        merged[places.ravel()] = values.reshape(places.size, *merged.shape[1:])
+    return merged

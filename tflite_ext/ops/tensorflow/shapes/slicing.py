@@ -9,9 +9,11 @@ import numpy as np
 from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
 from tflite_ext.ops.tensorflow.base import tf_op
-from tflite_ext.ops.tensorflow.checks import require, vector
-from tflite_ext.ops.tensorflow.types import VALUES, Index, Integer
+from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, vector
+from tflite_ext.ops.tensorflow.types import NUMERIC, VALUES, Index, Integer
 from tflite_ext.tensor import Array, Shape, Tensor
+
+MASKS = {f"{name}_mask": 0 for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")}
 
 
 def _slice_shape(input: Tensor, begin: Tensor, size: Tensor) -> Shape:
@@ -26,21 +28,21 @@ def _slice_shape(input: Tensor, begin: Tensor, size: Tensor) -> Shape:
 @tf_op("Slice", VALUES, _slice_shape)
 def slice_(input: Array, begin: Index, size: Index, *, node: Node) -> Array:
     """The box of `size` that starts at `begin`. A size of -1 reaches to the end."""
-    box = []
+    box: list[Any] = []
     for whole, start, part in zip(input.shape, begin.tolist(), node.outputs[0].shape, strict=True):
         require(0 <= start <= whole - part, f"{part} from {start} do not fit a size of {whole}")
         box.append(slice(start, start + part))
-    return input[(*box, ...)]
+    return input[tuple(box) or ...]
 
 
-def _strided(x: Array, begin: Array, end: Array, strides: Array, masks: dict[str, int]) -> Array:
+def _strided(x: Array, begin: Array, end: Array, strides: Array, **masks: int) -> Array:
     """The view that NumPy's own notation gives for TensorFlow's masks."""
     problem = "begin, end and strides must be vectors of one length"
     require(begin.ndim == 1 and begin.shape == end.shape == strides.shape, problem)
     entries: list[Any] = []
     bounds = zip(begin.tolist(), end.tolist(), strides.tolist(), strict=True)
     for position, (start, stop, step) in enumerate(bounds):
-        is_set = {name: mask >> position & 1 for name, mask in masks.items()}
+        is_set = {name.removesuffix("_mask"): mask >> position & 1 for name, mask in masks.items()}
         if is_set["ellipsis"] or is_set["new_axis"]:
             entries.append(... if is_set["ellipsis"] else None)
         elif is_set["shrink_axis"]:
@@ -56,31 +58,40 @@ def _strided(x: Array, begin: Array, end: Array, strides: Array, masks: dict[str
         raise OpError(f"the slice does not fit shape {list(x.shape)}: {error}") from None
 
 
-def _masks(node: Node) -> dict[str, int]:
-    names = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-    return {name: node.options.get(f"{name}_mask", 0) for name in names}
+def _strided_shape(input: Tensor, *bounds: Tensor, **masks: int) -> Shape:
+    begin, end, strides = (x.data for x in bounds)
+    return _strided(np.broadcast_to(False, input.shape), begin, end, strides, **masks).shape
 
 
-def _strided_shape(
-    input: Tensor, begin: Tensor, end: Tensor, strides: Tensor, *, node: Node
-) -> Shape:
-    outline = np.broadcast_to(False, input.shape)
-    return _strided(outline, begin.data, end.data, strides.data, _masks(node)).shape
-
-
-@tf_op("StridedSlice", VALUES, _strided_shape)
+@tf_op("StridedSlice", VALUES, _strided_shape, attributes=MASKS)
 def strided_slice(
-    input: Array,
-    begin: Integer,
-    end: Integer,
-    strides: Integer,
-    *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-    node: Node,
+    input: Array, begin: Integer, end: Integer, strides: Integer, **masks: int
 ) -> Array:
     """What Python writes as input[begin:end:stride, index, None, ...]."""
-    return _strided(input, begin, end, strides, _masks(node))
+    return _strided(input, begin, end, strides, **masks)
+
+
+@tf_op("TensorStridedSliceUpdate", VALUES, attributes=MASKS)
+def strided_slice_update(
+    input: Array, begin: Integer, end: Integer, strides: Integer, value: Array, **masks: int
+) -> Array:
+    """The input, with `value` broadcast over what StridedSlice would pick."""
+    result = input.copy()
+    part = _strided(result, begin, end, strides, **masks)
+    if part.size:
+        problem = f"value has shape {list(value.shape)}, but the slice has {list(part.shape)}"
+        require(broadcast_shape(value.shape, part.shape) == part.shape, problem)
+        part[...] = value
+    return result
+
+
+@tf_op("StridedSliceGrad", NUMERIC, lambda shape, *_: vector(shape, "shape"), attributes=MASKS)
+def strided_slice_grad(
+    shape: Index, begin: Index, end: Index, strides: Index, dy: Array, **masks: int
+) -> Array:
+    """Zeros of `shape`, with `dy` in the places that StridedSlice would pick."""
+    result = np.zeros(shape.tolist(), dy.dtype)
+    part = _strided(result, begin, end, strides, **masks)
+    require(dy.shape == part.shape, f"dy has shape {list(dy.shape)}, not {list(part.shape)}")
+    part[...] = dy
+    return result
