@@ -73,7 +73,7 @@ class Dice(support.dice.Dice):
 def abs_neg_cases(dice):
     shapes = [(), (0, 3), (1,), (63,), (64,), (65,), (3, 43), (2, 5, 103)]
     for op, shape in itertools.product((ops.Abs, ops.Neg), shapes):
-        for dtype in sorted(set(op.types) - {"float64"}):
+        for dtype in sorted(set(ops.Abs.types) - {"float64"}):
             yield dice.case(op, [dice.tensor(shape, dtype)])
     for op, dtype, trial in itertools.product((ops.Abs, ops.Neg), QUANTIZED, range(40)):
         source, target = dice.quantization(dtype), dice.quantization(dtype)
@@ -268,6 +268,7 @@ def mediapipe_cases(dice):
 def erf_cases(dice):
     for shape in [(), (0,), (5,), (64,), (3, 1000)]:
         yield dice.case(ops.Erf, [dice.tensor(shape)], tolerance=2e-7)
+        yield dice.case(ops.Erfc, [dice.tensor(shape)], tolerance=2e-7)
 
 
 def table_cases(dice):
