@@ -41,6 +41,7 @@ def write_op(name, *, on_load="pass", in_eval="pass"):
     return name
 
 
+@pytest.mark.slow
 def test_whatever_an_op_calls():
     cases = [
         (3, "ended by SystemExit(0)", {"in_eval": "sys.exit(0)"}),
@@ -95,6 +96,7 @@ def fill(descriptor):
         (fill(1), [MODEL], 3),
     ],
 )
+@pytest.mark.slow
 def test_whichever_stream_is_closed(spoil, arguments, status):
     nnrun(*arguments, status=status, preexec_fn=spoil)
     if "-o" in arguments:

@@ -99,6 +99,7 @@ def test_ops_come_from_files_and_modules():
         Runner(model, ops=[zipfile])
 
 
+@pytest.mark.slow
 def test_a_pickled_runner_carries_its_file_of_ops_and_its_keywords():
     Path("gone.py").write_text(OPS)
     runner = Runner(chain("Twice", shape=X.shape), ops=["gone.py"], resize=True)
