@@ -81,7 +81,7 @@ class Offers:
         # When it undoes the delegates, stock takes every float16 input for a trace of its GPU
         # delegate, and rewires it. We are offered the graph again just after that.
         for node in self._float16_readers[address]:
-            structs.int_array(node.graph.structs_of(node.index)[0].inputs)[:] = list(node.inputs)
+            structs.write_ints(node.graph.structs_of(node.index)[0].inputs, node.inputs)
 
     def _read(self, address: int) -> None:
         if not self.graphs:

@@ -21,6 +21,8 @@ from tflite_ext.tensor import Array, Quantization, Shape, Tensor
 from tflite_ext.text import unpack_text
 
 TENSOR_SIZE = ctypes.sizeof(TfLiteTensor)
+POINTER_SIZE = ctypes.sizeof(c_void_p)
+_TwoPointers = c_void_p * 2
 
 
 class LiveGraph:
@@ -66,13 +68,10 @@ class LiveGraph:
 
     def structs_of(self, index: int) -> tuple[TfLiteNode, TfLiteRegistration]:
         """Valid until a delegate is applied, which can move them."""
-        node, registration = c_void_p(), c_void_p()
-        self._get_node(self.address, index, byref(node), byref(registration))
-        assert node.value and registration.value
-        return (
-            TfLiteNode.from_address(node.value),
-            TfLiteRegistration.from_address(registration.value),
-        )
+        found = _TwoPointers()
+        first = ctypes.addressof(found)
+        self._get_node(self.address, index, first, first + POINTER_SIZE)
+        return TfLiteNode.from_address(found[0]), TfLiteRegistration.from_address(found[1])
 
     def tensor_struct(self, index: int) -> TfLiteTensor:
         """Valid until some op's Prepare adds a tensor."""
@@ -136,5 +135,10 @@ def _quantization(struct: TfLiteTensor) -> Quantization | None:
     if struct.quantization_type != structs.AFFINE or not struct.quantization:
         return None
     affine = structs.TfLiteAffineQuantization.from_address(struct.quantization)
-    zero_points = np.array(read_ints(affine.zero_points) or 0)
-    return Quantization.stored(structs.read_floats(affine.scales), zero_points, affine.axis)
+    return _stored(read_ints(affine.scales), read_ints(affine.zero_points), affine.axis)
+
+
+@functools.lru_cache(256)
+def _stored(scale_bits: Shape, zero_points: Shape, axis: int) -> Quantization | None:
+    scales = np.array(scale_bits, np.int32).view(np.float32)
+    return Quantization.stored(scales, np.array(zero_points or 0), axis)

@@ -193,7 +193,8 @@ def _are_readable(*addresses: int | None) -> bool:
     """The system answers a write from a bad address with an error, where a read would crash."""
     reader, writer = os.pipe()
     try:
-        return all(os.write(writer, ctypes.c_char.from_address(at or 0)) for at in addresses)
+        places = [ctypes.c_char.from_address(address or 0) for address in addresses]
+        return os.writev(writer, places) == len(places)
     except OSError:
         return False
     finally:

@@ -146,22 +146,24 @@ class Binding(ctypes.Structure):
     )
 
 
-def int_array(address: int) -> ctypes.Array[c_int]:
-    """The items of a TfLiteIntArray, in place."""
-    return (c_int * c_int.from_address(address).value).from_address(address + 4)
+_IntArray = c_int * 2**28
+"""A TfLiteIntArray of any length: its size, then its items. Making a type for each is slow."""
 
 
 def read_ints(address: int | None) -> tuple[int, ...]:
-    return tuple(int_array(address)[:]) if address else ()
+    if not address:
+        return ()
+    array = _IntArray.from_address(address)
+    return tuple(array[1 : array[0] + 1])
+
+
+def write_ints(address: int, values: Sequence[int]) -> None:
+    _IntArray.from_address(address)[: len(values) + 1] = [len(values), *values]
 
 
 def read_pointer(struct: ctypes.Structure, field: str) -> int:
     """A text field's address, where ctypes would give the text."""
     return c_void_p.from_buffer(struct, getattr(type(struct), field).offset).value or 0
-
-
-def read_floats(address: int | None) -> np.typing.NDArray[np.float32]:
-    return np.array(read_ints(address), np.int32).view(np.float32)
 
 
 libc = ctypes.CDLL(None)
@@ -175,7 +177,7 @@ def new_int_array(values: Sequence[int]) -> int:
     address: int | None = libc.malloc(4 * (len(values) + 1))
     if not address:
         raise MemoryError
-    (c_int * (len(values) + 1)).from_address(address)[:] = [len(values), *values]
+    write_ints(address, values)
     return address
 
 
