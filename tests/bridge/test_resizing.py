@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tflite_ext
+from support.control_flow import loop
 from support.models import RUNTIME, Stock, assert_identical, invoke, ran
 from tflite_ext import ModelBuilder, OpError, Quantization, Runner
 
@@ -40,21 +41,12 @@ def branching(builder, choice, x, through):
 
 def looping(builder, choice, x, through, step=None):
     """Two steps, which double x unless another is given."""
-    condition, body = builder.subgraph(), builder.subgraph()
-    for part in (condition, body):
-        state = [
-            part.input("i", [], np.int32),
-            part.input("c", [1], bool),
-            part.input("x", [-1, 4]),
-        ]
-        if part is condition:
-            part.output(part.builtin("LESS", [state[0], part.constant(2)], part.tensor([], bool)))
-    body.output(body.builtin("ADD", [state[0], body.constant(1)]))
-    body.output(body.builtin("LOGICAL_OR", [state[1], state[1]]))
-    body.output(step(body, *state[1:], through) if step else doubled(body, state[2], through))
-    results = [builder.tensor([], np.int32), builder.tensor([1], bool), builder.tensor([-1, 4])]
-    options = {"cond_subgraph_index": condition.index, "body_subgraph_index": body.index}
-    return builder.builtin("WHILE", [builder.constant(0), choice, x], results, options=options)[2]
+
+    def write_body(body, _, choice, x):
+        y = step(body, choice, x, through) if step else doubled(body, x, through)
+        return body.builtin("LOGICAL_OR", [choice, choice]), y
+
+    return loop(builder, [choice, x], 2, write_body)[1]
 
 
 def nested(builder, choice, x, through):

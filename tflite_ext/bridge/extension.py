@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,7 @@ from tflite_ext.errors import OpError, UsageError
 from tflite_ext.hosts import Profile
 from tflite_ext.model.model import NodeKey
 
-Claims = list[tuple[LiveNode, Placement]]
+Claims = Sequence[tuple[LiveNode, Placement]]
 
 
 class Extension:
@@ -61,16 +61,17 @@ class Extension:
         if not self.offers.graphs:
             self.offers.apply()
             take_back_from_flex(self.offers, self.xnnpack, settings)
-        self.leftovers.replace(())
+        self.leftovers.clear()
         self._watched.clear()
         free = [live for live in self._free_nodes() if live.is_custom or not custom_only]
         placed = [(live, self._place(live)) for live in free]
-        self.leftovers.replace(
-            live
+        waiting = [
+            (live, placement)
             for live, placement in placed
-            if placement.outlook == "waits for XNNPACK" and live.key not in self.taken.drivers
-        )
-        self._take(placed, xnnpack_is_next=not custom_only)
+            if placement.is_for_a_stand_in and live.key not in self.taken.drivers
+        ]
+        claims = [claim for claim in placed if not claim[1].is_for_a_stand_in]
+        self._take(claims, waiting, xnnpack_is_next=not custom_only)
 
     def before_resize(self) -> None:
         """An XNNPACK for fixed shapes misses a resize in a subgraph that WHILE or IF has run."""
@@ -105,7 +106,7 @@ class Extension:
         ):
             raise self._naming_the_node()
         for graph in graphs:
-            self.leftovers.settle(graph, self.settings.resolver)
+            self.leftovers.settle(graph, self.settings)
 
     def drivers(self) -> list[Driver]:
         """Of the nodes that we took, and of those that we stand in for, in the model's order."""
@@ -186,10 +187,11 @@ class Extension:
             del self._watched[live.graph.number][live]
         return claims
 
-    def _take(self, placed: Claims, *, xnnpack_is_next: bool = True) -> None:
+    def _take(self, placed: Claims, waiting: Claims = (), *, xnnpack_is_next: bool = True) -> None:
         claims = [claim for claim in placed if self.taken.would_change(*claim)]
+        needed = [live for live, placement in (*claims, *waiting) if placement.source]
         plan = functools.cache(lambda graph: set(graph.plan()))
-        must_lift = any(live.index not in plan(live.graph) for live, _ in claims)
+        must_lift = any(live.index not in plan(live.graph) for live in needed)
         self.xnnpack.notice()
         if must_lift and not self.xnnpack.can_be_lifted:
             raise UsageError(
@@ -201,6 +203,7 @@ class Extension:
         for live, placement in claims:
             self.taken.take(live, placement)
             self._placements[live.key] = placement
+        self.leftovers.wait_for(waiting)
         self.taken.show_names(xnnpack_is_next=xnnpack_is_next)
         if must_lift:
             self.xnnpack.lift()

@@ -2,6 +2,7 @@
 
 Such a node keeps its builtin code and stock's Prepare, so XNNPACK picks exactly as it would
 without us, and stock refuses what it always refused. Only the Eval is ours.
+With `builtins="all"` the node is first hidden from XNNPACK, and so is always left.
 """
 
 from __future__ import annotations
@@ -17,10 +18,11 @@ from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.driver import Driver
 from tflite_ext.bridge.placement import A_BUILTIN, IN_XNNPACK, Placement, place_leftover
 from tflite_ext.bridge.prepared import Prepared
+from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.shared import Shared
 from tflite_ext.contract import Node
 from tflite_ext.model.model import NodeKey
-from tflite_ext.resolver import OpResolver, instantiate
+from tflite_ext.resolver import instantiate
 
 
 class StandIn(Driver):
@@ -82,40 +84,44 @@ class Leftovers:
         self._waiting: dict[int, dict[int, LiveNode]] = {}
         self._placed_for: dict[NodeKey, object] = {}
 
-    def replace(self, nodes: Iterable[LiveNode]) -> None:
-        """Give every node back to stock, and wait for these."""
+    def clear(self) -> None:
+        """Give every node back to stock."""
         for stand_in in self.stand_ins.values():
             stand_in.uninstall()
             stand_in.close()
         self.stand_ins, self.placements, self._waiting, self._placed_for = {}, {}, {}, {}
-        for live in nodes:
-            self._waiting.setdefault(live.graph.number, {})[live.index] = live
-            self.placements[live.key] = IN_XNNPACK
 
-    def settle(self, graph: LiveGraph, resolver: OpResolver) -> None:
+    def wait_for(self, placed: Iterable[tuple[LiveNode, Placement]]) -> None:
+        for live, placement in placed:
+            self._waiting.setdefault(live.graph.number, {})[live.index] = live
+            self.placements[live.key] = placement if placement.source else IN_XNNPACK
+            if placement.outlook == "hidden from XNNPACK":
+                live.hide()
+
+    def settle(self, graph: LiveGraph, settings: Settings) -> None:
         """After an allocation, place each waiting node that is left and whose shapes are new."""
         if waiting := self._waiting.get(graph.number):
             for live in filter(None, map(waiting.get, graph.plan())):
                 if (layout := live.input_layout()) != self._placed_for.get(live.key):
-                    self.placements[live.key] = self._place(live, layout, resolver)
+                    self.placements[live.key] = self._place(live, layout, settings)
                     self._placed_for[live.key] = layout
 
-    def _place(self, live: LiveNode, layout: Hashable, resolver: OpResolver) -> Placement:
-        stand_in, source = self.stand_ins.get(live.key), resolver.find_builtin(live.name)
+    def _place(self, live: LiveNode, layout: Hashable, settings: Settings) -> Placement:
+        stand_in, source = self.stand_ins.get(live.key), settings.resolver.find_builtin(live.name)
         has_plain_outputs = _has_plain_outputs(live)
         if stand_in and has_plain_outputs and stand_in.serves_again(layout):
             return Placement(source, stand_in.reason)
         placement = A_BUILTIN
         if source and has_plain_outputs and (stand_in or not live.unreadable()):
-            op = stand_in.op if stand_in and stand_in.op else instantiate(source)
-            placement = place_leftover(source, op, live.described(source.name))
+            op = (stand_in or self.placements[live.key]).op or instantiate(source)
+            placement = place_leftover(source, op, live.described(source.name), settings)
         if placement.source and not stand_in:
             stand_in = self.stand_ins[live.key] = StandIn(live, placement, self._shared, bool)
             stand_in.install()
         if stand_in:
             stand_in.serve(layout, placement.node)
             return placement if stand_in.prepared or not placement.source else A_BUILTIN
-        if placement.outlook == "final":
+        if placement.outlook == "final" and settings.builtins == "auto":
             del self._waiting[live.graph.number][live.index]
         return placement
 

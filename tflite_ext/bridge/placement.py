@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.fallback import policy
@@ -18,6 +18,11 @@ from tflite_ext.errors import OpError
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.registry import is_shipped, takes_only_leftovers
 from tflite_ext.resolver import OpSource, instantiate, is_added
+
+Outlook: TypeAlias = Literal[
+    "final", "depends on shapes", "waits for XNNPACK", "hidden from XNNPACK", "missing"
+]
+ALL = 'builtins is "all"'
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,12 @@ class Placement:
     """The instance that was prepared in order to decide. It keeps what it has worked out."""
     node: Node | None = None
     """The node with the plan that came of it, which need not be made again."""
-    outlook: Literal["final", "depends on shapes", "waits for XNNPACK", "missing"] = "final"
+    outlook: Outlook = "final"
+
+    @property
+    def is_for_a_stand_in(self) -> bool:
+        """Whether `place_leftover` has the last word, after each allocation."""
+        return self.outlook in ("waits for XNNPACK", "hidden from XNNPACK")
 
     @property
     def runs_on(self) -> str:
@@ -41,6 +51,7 @@ class Placement:
 
 A_BUILTIN = Placement(None, "a builtin")
 WAITS_FOR_XNNPACK = Placement(None, "a builtin", outlook="waits for XNNPACK")
+RIGHT_FOR_NOW = Placement(None, "right, and fast enough", outlook="depends on shapes")
 IN_XNNPACK = Placement(None, "XNNPACK runs it")
 
 
@@ -84,7 +95,7 @@ def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Setti
     if is_leftover and settings.builtins == "auto":
         return WAITS_FOR_XNNPACK if _takes_for_speed(settings) else A_BUILTIN
     if settings.builtins == "all" and not is_leftover:
-        return Placement(source, 'builtins is "all"')
+        return Placement(source, ALL)
     op = instantiate(source)
     assert isinstance(op, ShippedOp)
     try:
@@ -93,16 +104,20 @@ def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Setti
         if is_leftover:
             return A_BUILTIN
         return Placement(source, f"stock would not name the fault: {error}", op)
-    if reason := 'builtins is "all"' if is_leftover else _reason_to_take(op, node, settings):
+    if is_leftover:
+        # Standing in, where we can, keeps stock's kernel for the shapes that the op refuses.
+        outlook: Outlook = "hidden from XNNPACK" if _has_native_kernels(settings) else "final"
+        return Placement(source, ALL, op, node, outlook)
+    if reason := _reason_to_take(op, node, settings):
         return Placement(source, reason, op, node)
-    return Placement(None, "right, and fast enough", outlook="depends on shapes")
+    return RIGHT_FOR_NOW
 
 
-def place_leftover(source: OpSource, op: Op, node: Node) -> Placement:
-    """For a node that waited for XNNPACK, and that XNNPACK left. This prepares the node."""
+def place_leftover(source: OpSource, op: Op, node: Node, settings: Settings) -> Placement:
+    """For a node that XNNPACK left, or that was hidden from it. This prepares the node."""
     assert isinstance(op, ShippedOp)
-    if not op.is_faster(node):
-        return Placement(None, "right, and fast enough", outlook="depends on shapes")
+    if settings.builtins == "auto" and not op.is_faster(node):
+        return RIGHT_FOR_NOW
     shapes = [y.shape for y in node.outputs]
     try:
         node.plan = op.prepare(_readable(node))
@@ -110,7 +125,8 @@ def place_leftover(source: OpSource, op: Op, node: Node) -> Placement:
         return A_BUILTIN
     if shapes != [y.shape for y in node.outputs]:
         return A_BUILTIN
-    return Placement(source, "XNNPACK leaves it, and our kernel is faster", op, node)
+    reason = ALL if settings.builtins == "all" else "XNNPACK leaves it, and our kernel is faster"
+    return Placement(source, reason, op, node)
 
 
 def _reason_to_take(op: ShippedOp, node: Node, settings: Settings) -> str | None:
@@ -129,4 +145,8 @@ def _readable(node: Node) -> Node:
 
 
 def _takes_for_speed(settings: Settings) -> bool:
-    return settings.builtins == "auto" and settings.backend != "numpy" and bool(library.load())
+    return settings.builtins == "auto" and _has_native_kernels(settings)
+
+
+def _has_native_kernels(settings: Settings) -> bool:
+    return settings.backend != "numpy" and library.load() is not None

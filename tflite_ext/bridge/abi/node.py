@@ -69,6 +69,12 @@ class LiveNode:
             return None
         return StockKernel(self.graph, self.index, self._registration)
 
+    def hide(self) -> None:
+        """Let a builtin pass for a custom node, so that no delegate takes it. Its kernel stays."""
+        self._shown_name = self.name.encode()  # the registration holds only its address
+        registration = self.graph.structs_of(self.index)[1]
+        registration.builtin_code, registration.custom_name = CUSTOM, self._shown_name
+
     def name_for(self, op_name: str | None) -> str:
         """What the op of that name, and reports on it, call this node: Abs or ABS for ABS."""
         return self.name if self.is_custom or op_name == self.name else self._op_name
