@@ -36,7 +36,9 @@ def swish_between_sums():
     builder = ModelBuilder()
     x = builder.input("x", [-1, 64], np.int8, BYTES)
     for name in ("ADD", "HARD_SWISH", "ADD"):
-        x = builder.builtin(name, [x, x] if name == "ADD" else [x])
+        x = builder.builtin(
+            name, [x, builder.constant(np.int8([7]), BYTES)] if name == "ADD" else [x]
+        )
     builder.output(x)
     return builder.build()
 
@@ -101,7 +103,7 @@ def test_stock_runs_the_shapes_that_our_op_refuses(builtins):
         builder.builtin("ADD", [x, other], version=3, options={"pot_scale_int16": False})
     )
     ours, theirs = drop_in(builder.build(), "default", builtins=builtins), stock(builder.build())
-    for rows in (8, 1, 8):
+    for rows in (1, 8, 1, 8):
         x = values(rows, 64, dtype=np.int16)
         assert_identical(invoke(ours, x), invoke(theirs, x))
     assert runs(ours)[0] >= 2
@@ -110,13 +112,15 @@ def test_stock_runs_the_shapes_that_our_op_refuses(builtins):
 def test_stock_runs_the_shapes_that_show_only_during_a_run():
     builder = ModelBuilder()
     x, size = builder.input("x", [256], np.int8, BYTES), builder.input("size", [1], np.int32)
-    head = builder.builtin("SLICE", [x, builder.constant([0]), size], version=2)
+    head = builder.builtin(
+        "SLICE", [x, builder.constant([0]), size], builder.tensor([-1], np.int8, BYTES), version=2
+    )
     builder.output(builder.builtin("HARD_SWISH", [head]))
-    ours, theirs = drop_in(builder.build(), "default"), stock(builder.build())
-    for size in (256, 100, 256, 3):
+    ours, theirs = drop_in(builder.build(), "default", builtins="all"), stock(builder.build())
+    for size in (1, 100, 1, 3):
         inputs = values(256), np.int32([size])
         assert_identical(invoke(ours, *inputs), invoke(theirs, *inputs))
-    assert runs(ours) == {1: 2}
+    assert runs(ours) == {1: 2}  # at the size that the model declares
 
 
 def test_inside_a_loop():

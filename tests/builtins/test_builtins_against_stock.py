@@ -67,9 +67,11 @@ def test_a_value_that_stock_refuses_stays_an_error(backend):
     assert_identical(invoke(ours, x.data), invoke(auto, x.data))
     assert ran(auto) == [("RSQRT", "cpu")]
     x.data[77] = 4
-    with pytest.raises(tflite_ext.Error, match="holds 4; stored values must be at least 5"):
+    stocks = "Rsqrt is only defined for positive values"
+    message = "holds 4; stored values must be at least 5" if backend == "numpy" else stocks
+    with pytest.raises(RuntimeError, match=message):
         invoke(ours, x.data)
-    with pytest.raises(RuntimeError, match="Rsqrt is only defined for positive values"):
+    with pytest.raises(RuntimeError, match=stocks):
         invoke(auto, x.data)
 
 

@@ -121,7 +121,7 @@ class Leftovers:
         if stand_in:
             stand_in.serve(layout, placement.node)
             return placement if stand_in.prepared or not placement.source else A_BUILTIN
-        if placement.outlook == "final" and settings.builtins == "auto":
+        if placement.outlook == "final":
             del self._waiting[live.graph.number][live.index]
         return placement
 

@@ -52,6 +52,7 @@ class Placement:
 A_BUILTIN = Placement(None, "a builtin")
 WAITS_FOR_XNNPACK = Placement(None, "a builtin", outlook="waits for XNNPACK")
 RIGHT_FOR_NOW = Placement(None, "right, and fast enough", outlook="depends on shapes")
+NOT_AT_THESE_SHAPES = Placement(None, "a builtin", outlook="depends on shapes")
 IN_XNNPACK = Placement(None, "XNNPACK runs it")
 
 
@@ -122,7 +123,7 @@ def place_leftover(source: OpSource, op: Op, node: Node, settings: Settings) -> 
     try:
         node.plan = op.prepare(_readable(node))
     except OpError:
-        return A_BUILTIN
+        return NOT_AT_THESE_SHAPES if getattr(op, "is_fixed", False) else A_BUILTIN
     if shapes != [y.shape for y in node.outputs]:
         return A_BUILTIN
     reason = ALL if settings.builtins == "all" else "XNNPACK leaves it, and our kernel is faster"

@@ -44,6 +44,11 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
         """Resize the output, and return a plan whose `apply` takes the inputs' data."""
         raise NotImplementedError
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether `fix` has accepted the node, so that any refusal is about its shapes."""
+        return self._fixed is not None
+
     def prepare(self, node: Node) -> Any:
         if self._fixed is None:
             self._fixed = self.fix(node)
