@@ -32,12 +32,12 @@ def parts(interpreter):
     return [(node["inputs"].tolist(), node["outputs"].tolist()) for node in nodes]
 
 
-def swish_between_sums():
+def swish_between_products():
     builder = ModelBuilder()
     x = builder.input("x", [-1, 64], np.int8, BYTES)
-    for name in ("ADD", "HARD_SWISH", "ADD"):
+    for name in ("MUL", "HARD_SWISH", "MUL"):
         x = builder.builtin(
-            name, [x, builder.constant(np.int8([7]), BYTES)] if name == "ADD" else [x]
+            name, [x, builder.constant(np.int8([7]), BYTES)] if name == "MUL" else [x]
         )
     builder.output(x)
     return builder.build()
@@ -56,7 +56,7 @@ def extended_late(model, kernels, **keywords):
 @pytest.mark.parametrize("way_in", [drop_in, extended_late])
 @pytest.mark.parametrize("kernels", ["default", "optimized", "reference"])
 def test_auto_takes_exactly_what_xnnpack_leaves(way_in, kernels):
-    model = swish_between_sums()
+    model = swish_between_products()
     ours, theirs = way_in(model, kernels), stock(model, kernels)
     for count, rows in enumerate((1, 7, 300, 7, 1), start=1):
         assert_identical(invoke(ours, values(rows, 64)), invoke(theirs, values(rows, 64)))
@@ -66,7 +66,7 @@ def test_auto_takes_exactly_what_xnnpack_leaves(way_in, kernels):
 
 @pytest.mark.parametrize("way_in", [drop_in, extended_late])
 def test_all_takes_them_from_xnnpack_too(way_in, host_backend):
-    model, x = swish_between_sums(), values(5, 64)
+    model, x = swish_between_products(), values(5, 64)
     ours = way_in(model, "default", builtins="all", backend=host_backend)
     assert_identical(invoke(ours, x), invoke(stock(model, "optimized"), x))
     assert (runs(ours), parts(ours)) == ({0: 1, 1: 1, 2: 1}, [])
@@ -74,7 +74,7 @@ def test_all_takes_them_from_xnnpack_too(way_in, host_backend):
 
 @pytest.mark.parametrize("keywords", [{"builtins": "none"}, {"backend": "numpy"}], ids=str)
 def test_nothing_is_taken_where_nothing_is_gained(keywords):
-    ours = drop_in(swish_between_sums(), "optimized", **keywords)
+    ours = drop_in(swish_between_products(), "optimized", **keywords)
     invoke(ours, values(5, 64))
     assert runs(ours) == {}
 
@@ -136,7 +136,7 @@ def test_inside_a_loop():
 
 
 def test_an_extension_without_them_gives_them_back():
-    model, x = swish_between_sums(), values(5, 64)
+    model, x = swish_between_products(), values(5, 64)
     ours = drop_in(model, "optimized")
     expected = invoke(ours, x)
     tflite_ext.extend(ours, builtins="none")
