@@ -313,3 +313,9 @@ def test_among_many_values_none_loses_its_tolerance_by_chance():
     x = RANDOM.normal(size=100_000).astype(np.float32)
     eight_steps_off = op("Thrice", lower=lower)(lambda x: x * np.float32(3.000003))
     assert compare(chain("Thrice", shape=x.shape), x, ops=[eight_steps_off], by_node=False)
+
+
+def test_builtins_that_xnnpack_rounds_differently_raise_no_alarm(corpus, native):
+    report = compare(corpus / "architectures/mobilenet_v3_int8.tflite", by_node=False)
+    assert report and "MUL" in {node.op for node in report.nodes}
+    assert all(check.isolated.unequal == 0 for check in report.node_checks)

@@ -2,6 +2,7 @@
 
 Outputs that are identical to stock's match. Otherwise each of our nodes is judged alone, and what
 is left of the difference must be shown to come from their rounding, or from stock itself.
+Most runs end at the first step, so the later ones are imported when they are reached.
 """
 
 from __future__ import annotations
@@ -14,9 +15,6 @@ from dataclasses import replace
 from tflite_ext.bridge.record import ran_nodes
 from tflite_ext.comparing.difference import Difference, is_identical
 from tflite_ext.comparing.findings import NodeCheck
-from tflite_ext.comparing.judging.accumulated import node_table
-from tflite_ext.comparing.judging.causes import find_cause
-from tflite_ext.comparing.judging.nodes import judge_nodes
 from tflite_ext.comparing.judging.outputs import against_stock, against_stored
 from tflite_ext.comparing.judging.unsteady import DETECTOR, Unsteady
 from tflite_ext.comparing.report import Report
@@ -112,6 +110,8 @@ class Judge:
         return measure(self._entry.outputs, ours, theirs, self._tolerances)
 
     def _judge_nodes(self, report: Report, run: OurRun) -> None:
+        from tflite_ext.comparing.judging.nodes import judge_nodes
+
         records = run.nodes if self._by_node else run.ran
         rulings = judge_nodes(self._sides, run, records, self._tolerances)
         checks = report.node_checks = [ruling.check for ruling in rulings]
@@ -125,6 +125,8 @@ class Judge:
 
     def _account_for_the_rest(self, report: Report, run: OurRun) -> None:
         """The outputs differ from stock's, though none of our nodes does."""
+        from tflite_ext.comparing.judging.causes import find_cause
+
         ran = {record.key for record in run.ran}
         for check in report.node_checks:
             if (check.subgraph, check.index) in ran and check.reference != "stock":
@@ -177,6 +179,8 @@ class Judge:
         return "stock differs from the expected outputs too"
 
     def _add_table(self, report: Report, run: OurRun, *, is_against_stock: bool) -> None:
+        from tflite_ext.comparing.judging.accumulated import node_table
+
         table = node_table(
             self._sides,
             run,

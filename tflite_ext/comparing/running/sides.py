@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from tflite_ext.bridge.driver import Around
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.comparing.running.alone import NodeAlone
-from tflite_ext.comparing.running.crash import crashing_node
 from tflite_ext.comparing.running.recording import Recording, Values, substituting
 from tflite_ext.comparing.running.stock import NoTwin, StockDied, StockFailure, StockProcess
 from tflite_ext.contract import Node
@@ -19,6 +18,9 @@ from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import computed_tensors, constant_results, exposing
 from tflite_ext.model.flow import is_repeatable, reached_subgraphs
 from tflite_ext.tensor import Array
+
+if TYPE_CHECKING:  # imported late, since a run whose outputs agree cuts out no node
+    from tflite_ext.comparing.running.alone import NodeAlone
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,16 @@ class Sides:
         try:
             return self._on_stock(entry, run, kernels)
         except StockDied as death:
+            from tflite_ext.comparing.running.crash import crashing_node
+
             node = crashing_node(entry, self.setup.stock(kernels), run.inputs)
             whose = "the twin's " if self.twin.lowered else ""
             raise StockDied(f"{death} in {whose}{node}") if node else death from None
 
     def alone(self, record: NodeRecord, values: Values) -> NodeAlone:
         """One node cut out, at the shapes of these inputs."""
+        from tflite_ext.comparing.running.alone import NodeAlone
+
         weights = self._weights[record.subgraph]
         # Weights become constants of the model, and a node that did not run got random ones.
         key = record.key, *((x.shape, i in weights and x.tobytes()) for i, x in values.items())
