@@ -32,6 +32,7 @@ from tflite_ext.tensor import Quantization, Tensor
 
 if TYPE_CHECKING:
     from tflite_ext import ops
+    from tflite_ext.bridge.extending import extending
     from tflite_ext.bridge.interpreter import delegate, extend
     from tflite_ext.model.builder import ModelBuilder
     from tflite_ext.tools.bench import bench
@@ -52,6 +53,7 @@ __version__ = "0.1.0"
 _LATE = {
     "delegate": "bridge.interpreter",
     "extend": "bridge.interpreter",
+    "extending": "bridge.extending",
     "ModelBuilder": "model.builder",
     "Runner": "tools.runner",
     "compare": "tools.compare",
@@ -89,6 +91,7 @@ __all__ = [
     "compare",
     "delegate",
     "extend",
+    "extending",
     "find_crash",
     "inspect",
     "op",

@@ -64,6 +64,14 @@ class Delegate:
         return guard.extension.offers.address
 
 
+def delegates_around(
+    theirs: list[Any], settings: Settings, model: Model | None = None
+) -> list[Any]:
+    """The user's delegates find our custom nodes resolved, and choose first among the builtins."""
+    first = [Delegate(settings, model, custom_only=True)] if theirs else []
+    return [*first, *theirs, Delegate(settings, model)]
+
+
 def delegate(
     *,
     ops: Ops = (),
@@ -128,10 +136,8 @@ def _construct(
         if KERNEL_SET_KEYWORD in arguments:
             raise UsageError(f"give either kernels or {KERNEL_SET_KEYWORD}")
         arguments[KERNEL_SET_KEYWORD] = runtime.kernel_set("optimized" if adds_xnnpack else kernels)
-    # The user's delegates find our custom nodes resolved, and have first choice of the builtins.
     theirs = list(arguments.get("experimental_delegates") or ())
-    first = [Delegate(settings, model, custom_only=True)] if theirs else []
-    arguments["experimental_delegates"] = [*first, *theirs, Delegate(settings, model)]
+    arguments["experimental_delegates"] = delegates_around(theirs, settings, model)
     try:
         stock_init(model_content=model.content, **arguments)
     except ValueError as error:
