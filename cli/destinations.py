@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from nnrun.flags import RunFlags
+from nnrun.flags import ModelFlags
 from tflite_ext import UsageError
 
 
 def check_destinations(
-    flags: RunFlags, *paths: Path | None, also_read: Iterable[Path | None] = ()
+    flags: ModelFlags, *paths: Path | None, also_read: Iterable[Path | None] = ()
 ) -> None:
     written = list(filter(None, paths))
     read = [flags.model, *map(Path, flags.ops), *flags.input_paths, *filter(None, also_read)]

@@ -131,6 +131,10 @@ class ModelFlags(CommonFlags):
         help="The largest tensor to allocate. Default: 1 GiB.",
     )
 
+    @property
+    def input_paths(self) -> list[Path]:
+        return []
+
 
 class RunFlags(ModelFlags):
     """What every command that runs a model takes."""

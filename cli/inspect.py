@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from nnrun.flags import ModelFlags, PlacementFlags
+from pathlib import Path
+
+from nnrun.destinations import check_destinations
+from nnrun.flags import FILE, ModelFlags, PlacementFlags, flag
 from nnrun.job import Result, command
 from nnrun.text import Document, counted, field, node_place, table
 from tflite_ext import Quantization
@@ -10,10 +13,13 @@ from tflite_ext import inspect as inspect_model
 
 
 class InspectFlags(PlacementFlags, ModelFlags):
-    pass
+    nodes: bool = flag("--nodes", keyword="nodes", is_flag=True, help="List every node.")
+    dot: Path | None = flag(
+        "--dot", keyword="dot", type=FILE, metavar="FILE", help="Write the graph for Graphviz."
+    )
 
 
-def _show(facts: Document, _: InspectFlags) -> None:
+def _show(facts: Document, flags: InspectFlags) -> None:
     graphs = facts["subgraphs"]
     sizes = (
         counted(facts["bytes"], "byte"),
@@ -50,10 +56,22 @@ def _show(facts: Document, _: InspectFlags) -> None:
             alike.setdefault((node["op"], text), []).append(node_place(node))
     for (op, text), places in alike.items():
         field("options", f"{op}, node {', '.join(places)}", text)
+    if flags.nodes:
+        table(["node>", "op", "runs on", "reads", "writes"], map(_node_row, facts["nodes"]))
+    if flags.dot:
+        field("graph", flags.dot)
+
+
+def _node_row(node: Document) -> list[str]:
+    read = [f"t{x['index']}" for x in node["inputs"] if x and not x["constant"]]
+    written = [f"t{y['index']} {_port(y)}" for y in node["outputs"]]
+    runner = node["delegate"] or node["runs_on"]
+    return [node_place(node), node["op"], runner, " ".join(read), "; ".join(written)]
 
 
 def _port(port: Document) -> str:
-    text = f"{port['name']}: {port['dtype']}{port['shape_signature']}"
+    alias = f" ({port['signature_name']})" if port.get("signature_name") else ""
+    text = f"{port['name']}{alias}: {port['dtype']}{port['shape_signature']}"
     if stored := port["quantization"]:
         scales = [float(scale) for scale in stored["scales"]]
         text += f", {Quantization(scales, stored['zero_points'], stored['axis'])}"
@@ -67,7 +85,9 @@ def inspect(flags: InspectFlags) -> Result:
     It works on models that cannot run.
 
     \b
-    Example:
+    Examples:
       nnrun inspect model.tflite --ops my_ops.py
+      nnrun inspect model.tflite --nodes --dot model.dot
     """
+    check_destinations(flags, flags.dot)
     return Result(inspect_model(**flags.keywords()))

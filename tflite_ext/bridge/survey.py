@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import replace
+from typing import NamedTuple
 
 from tflite_ext.bridge.guard import Guard
 from tflite_ext.bridge.interpreter import interpreter_class
-from tflite_ext.bridge.placement import Placement, place_builtin, place_custom
+from tflite_ext.bridge.placement import IN_XNNPACK, Placement, place_builtin, place_custom
 from tflite_ext.bridge.runtime import Runtime
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error, ModelError, UsageError
@@ -17,16 +18,28 @@ from tflite_ext.model.model import Model, NodeKey, StoredNode
 from tflite_ext.processes import call_in_child
 from tflite_ext.resolver import OpResolver
 
-Answers = dict[NodeKey, tuple[str, str]]
+
+class Answer(NamedTuple):
+    """`runs_on` is "tflite_ext", "stock" or "nobody". `delegate` is "XNNPACK" for its nodes."""
+
+    runs_on: str
+    reason: str
+    delegate: str | None = None
+
+
+Answers = dict[NodeKey, Answer]
 
 
 def survey(model: Model, settings: Settings, runtime: Runtime) -> Answers:
-    """For each node, "tflite_ext", "stock" or "nobody", and the reason.
+    """Who runs each node, and why.
 
     The answers are those of a real interpreter, in a child process since stock can abort. Nodes
     that no interpreter shows us, as in a model that is too new, go through the same rules singly.
     """
-    if settings.backend == "opencl":  # it changes no placement, and may have no device here
+    if settings.backend not in (
+        "cpu",
+        "numpy",
+    ):  # it changes no placement, and may have no device here
         settings = replace(settings, backend="cpu", device=None)
     answers: Answers = {}
     with contextlib.suppress(Error):
@@ -38,17 +51,25 @@ def survey(model: Model, settings: Settings, runtime: Runtime) -> Answers:
     return answers
 
 
-def _answer(placement: Placement) -> tuple[str, str]:
-    return placement.runs_on, placement.reason
+def _answer(placement: Placement) -> Answer:
+    return Answer(placement.runs_on, placement.reason)
 
 
 def _of_an_interpreter(model: Model, settings: Settings, runtime: Runtime) -> Answers:
     interpreter = interpreter_class(runtime)(model_content=model, **vars(settings))
     guard = Guard.of(interpreter)
-    for subgraph in {0, *(signature.subgraph for signature in model.root.signatures)}:
+    others = {(signature.subgraph,) for signature in model.root.signatures if signature.subgraph}
+    for subgraph in [(), *others]:  # tflite-runtime applies XNNPACK only where none is named
         with contextlib.suppress(RuntimeError, ValueError, MemoryError):
-            guard.AllocateTensors(subgraph)
-    return {key: _answer(placement) for key, placement in guard.extension.placements().items()}
+            guard.AllocateTensors(*subgraph)
+    extension = guard.extension
+    answers = {key: _answer(placement) for key, placement in extension.placements().items()}
+    for number, graph in extension.offers.graphs.items():
+        for index in (index for part in extension.xnnpack.parts(graph) for index in part.nodes):
+            known = answers[number, index]
+            reason = known.reason if known.runs_on == "stock" else IN_XNNPACK.reason
+            answers[number, index] = Answer("stock", reason, "XNNPACK")
+    return answers
 
 
 def _placed_singly(node: StoredNode, settings: Settings, runtime: Runtime) -> Placement:

@@ -47,6 +47,17 @@ class Entry:
             _ports(model, subgraph, outputs, "output"),
         )
 
+    def signature_name(self, port: Tensor, role: str) -> str | None:
+        """What a signature calls one of the "inputs" or "outputs", where that is another name."""
+        names = (
+            entry.name
+            for signature in self.model.root.signatures
+            if signature.subgraph == self.subgraph
+            for entry in getattr(signature, role)
+            if entry.index == port.index and entry.name != port.name
+        )
+        return next(names, None)
+
     def find(self, name: str, ports: Sequence[Tensor]) -> int | None:
         """The position among `ports` that goes by this name, here or in a signature."""
         names = [port.name for port in ports]

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from typing import Any
 
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.survey import survey
+from tflite_ext.bridge.survey import Answer, survey
 from tflite_ext.comparing.report import jsonable
 from tflite_ext.errors import OpError
+from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.model.model import StoredNode
 from tflite_ext.op_files import Ops
 from tflite_ext.ops.mediapipe.options import STRUCT_FIELDS, unpack
+from tflite_ext.ops.pool.base import Pool
+from tflite_ext.ops.pool.options import PoolOptions
+from tflite_ext.ops.registry import shipped_builtin, shipped_op
 from tflite_ext.resolver import OpResolver
 from tflite_ext.tensor import Tensor
+from tflite_ext.tools.dot import dot_text
 
 
 def inspect(
@@ -29,15 +35,20 @@ def inspect(
     fallback: str | None = None,
     runtime: str | None = None,
     member: str | None = None,
+    nodes: bool = False,
+    dot: StrPath | None = None,
 ) -> dict[str, Any]:
-    """Describe a model, even one that cannot run. The result is ready for JSON."""
+    """Describe a model, even one that cannot run. The result is ready for JSON.
+
+    `nodes` lists every node too, and `dot` is a file that gets the graph, for Graphviz.
+    """
     settings = Settings.of(ops, resolver, builtins, backend, fallback=fallback)
     host = find_runtime(runtime)
     loaded = load_model(model, member)
     root = loaded.root
     answers = survey(loaded, settings, host)
     kinds = Counter(
-        (node.name, node.code.version, node.is_custom, *answers[node.key])
+        (node.name, node.code.version, node.is_custom, *answers[node.key][:2])
         for node in loaded.nodes()
     )
     facts = {
@@ -59,25 +70,71 @@ def inspect(
             dict(zip(("op", "version", "custom", "runs_on", "reason"), kind, strict=True), count=n)
             for kind, n in kinds.most_common()
         ],
-        "custom_nodes": [_custom_node(node) for node in loaded.nodes() if node.is_custom],
+        "custom_nodes": [_with_options(node) for node in loaded.nodes() if node.is_custom],
     }
+    if nodes or dot:
+        listed = jsonable([_node(node, answers[node.key]) for node in loaded.nodes()])
+        if dot:
+            with write_atomically(dot) as file:
+                file.write(dot_text(loaded, listed).encode())
+        if nodes:
+            facts["nodes"] = listed
     return dict(jsonable(facts))
 
 
 def _ports(entry: Entry) -> dict[str, Any]:
-    def described(port: Tensor) -> dict[str, Any]:
-        return {
-            "name": port.name,
-            "shape": port.shape,
-            "shape_signature": port.shape_signature,
-            "dtype": port.type_name,
-            "quantization": port.quantization,
-        }
-
-    return {"inputs": [*map(described, entry.inputs)], "outputs": [*map(described, entry.outputs)]}
+    return {
+        role: [
+            _tensor(port) | {"signature_name": entry.signature_name(port, role)} for port in ports
+        ]
+        for role, ports in (("inputs", entry.inputs), ("outputs", entry.outputs))
+    }
 
 
-def _custom_node(node: StoredNode) -> dict[str, Any]:
+def _tensor(tensor: Tensor) -> dict[str, Any]:
+    return {
+        "name": tensor.name,
+        "shape": tensor.shape,
+        "shape_signature": tensor.shape_signature,
+        "dtype": tensor.type_name,
+        "quantization": tensor.quantization,
+    }
+
+
+def _node(node: StoredNode, answer: Answer) -> dict[str, Any]:
+    def tensor(index: int) -> dict[str, Any] | None:
+        if index < 0:
+            return None
+        is_constant = node.model.is_constant(node.graph.tensors[index])
+        described = _tensor(node.model.tensor(node.subgraph, index))
+        return {"index": index, **described, "constant": is_constant}
+
+    facts = _with_options(node)
+    if pads := _pool_pads(node):
+        facts["options"] = {**facts["options"], "pads": pads}
+    outputs = node.operator.outputs
+    return facts | {
+        "name": node.graph.tensors[outputs[0]].name if outputs else "",
+        "inputs": [*map(tensor, node.operator.inputs)],
+        "outputs": [*map(tensor, outputs)],
+        **answer._asdict(),
+    }
+
+
+def _pool_pads(node: StoredNode) -> list[int] | None:
+    """What a pool's padding comes to at the declared shape: top, bottom, left and right."""
+    op = (
+        shipped_op(node.name.removeprefix("Flex")) if node.is_custom else shipped_builtin(node.name)
+    )
+    if op and issubclass(op, Pool) and node.operator.inputs:
+        shape = node.graph.tensors[node.operator.inputs[0]].shape
+        with contextlib.suppress(OpError):  # a run says what is wrong with it
+            axes = PoolOptions.parse(node.options()).axes(shape)
+            return [pad for axis in axes for pad in (axis.before, axis.after)]
+    return None
+
+
+def _with_options(node: StoredNode) -> dict[str, Any]:
     facts: dict[str, Any] = {"index": node.index, "subgraph": node.subgraph, "op": node.name}
     try:
         if node.name in STRUCT_FIELDS:
