@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import click
 
 from nnrun.flags import ExecutionFlags, flag
@@ -16,6 +18,8 @@ FIGURES = {
     "startup_ms": ("start-up, ms", 1),
     "peak_memory_bytes": ("peak memory, MiB", 2**20),
 }
+NOISE = 1.03
+"""A speed-up below this is not told from chance."""
 
 
 class BenchFlags(ExecutionFlags):
@@ -42,27 +46,47 @@ def _show(figures: Document, flags: BenchFlags) -> None:
         return [label, f"{ours[key] / unit:.4g}", f"{stock[key] / unit:.4g}", ratio]
 
     table(["", "ours>", "stock>", "stock / ours>"], (row(k, *v) for k, v in FIGURES.items()))
-    if not figures["nodes"]:
-        field("our nodes", "none; --builtins all takes every node that we implement")
-        return
+    if stock and figures["speedup"] < NOISE:
+        field("start-up", "does not pay for itself, since a run is no faster than stock's")
+    elif stock:
+        field("start-up", f"pays for itself after {counted(figures['break_even_runs'], 'run')}")
+    if figures["profile"]:
+        _show_profile(figures)
+    if not figures["instruction_set"]:
+        field("profile", "only our nodes can be timed without the native kernels")
+
+
+def _show_profile(figures: Document) -> None:
+    steps, run_us = figures["profile"], 1e3 * figures["ours"]["median_ms"]
+
+    def time(microseconds: float) -> list[str]:
+        return [f"{microseconds:,.1f}", f"{microseconds / run_us:.1%}"]
+
     table(
-        ["node>", "op", "on", "mean, ms>", "of a run>"],
-        (
-            [
-                node_place(n),
-                n["op"],
-                n["backend"],
-                f"{n['mean_ms']:.4f}",
-                f"{n['mean_ms'] / ours['median_ms']:.1%}",
-            ]
-            for n in figures["nodes"]
-        ),
+        ["node>", "op", "on", "median, µs>", "of a run>"],
+        ([_places(step), _ops(step), step["backend"], *time(step["median_us"])] for step in steps),
     )
+    totals = figures["op_totals"]
+    rows = [[t["op"], t["backend"], t["count"], *time(t["median_us"])] for t in totals]
+    whole = ["all", "", sum(t["count"] for t in totals), *time(sum(t["median_us"] for t in totals))]
+    table(["op", "on", "nodes>", "median, µs>", "of a run>"], [*rows, whole])
+
+
+def _places(step: Document) -> str:
+    first, last = min(step["nodes"]), max(step["nodes"])
+    return node_place(step | {"index": first}) + (f"-{last}" if last > first else "")
+
+
+def _ops(step: Document) -> str:
+    if step["members"] == [step["op"]]:
+        return f"{step['op']} x{step['calls']}" if step["calls"] > 1 else str(step["op"])
+    members = (f"{count} {op}" for op, count in Counter(step["members"]).most_common())
+    return f"{step['op']}: {', '.join(members)}"
 
 
 @command(BenchFlags, _show)
 def bench(flags: BenchFlags) -> Result:
-    """Time a model on our ops, beside stock.
+    """Time a model beside stock, and show where its time goes.
 
     \b
     Example:

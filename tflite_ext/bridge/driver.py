@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import gc
-import time
 from collections.abc import Callable, Hashable
 from ctypes import addressof
 from sys import getrefcount
@@ -72,7 +71,7 @@ class Driver:
         self._binding.callback = address_of(self._callbacks[1])
         self._placed = placement.node
         self._remembered: dict[Hashable, Prepared] = {}
-        self._times_itself = library.load() is None
+        self._counts_itself = library.load() is None
         self._around: Around | None = None
         self._addresses = np.full(len(live.inputs) + len(live.outputs), UNMAPPED, np.intp)
         self._binding.addresses = self._addresses.ctypes.data
@@ -94,7 +93,6 @@ class Driver:
             node=prepared.node if prepared else None,
             backend=prepared.backend if prepared else None,
             runs=self._binding.runs,
-            nanoseconds=self._binding.nanoseconds,
         )
 
     @property
@@ -131,11 +129,6 @@ class Driver:
         native = self.prepared.native if self.prepared else None
         self._binding.kernel = native.function if native and not around else None
         self._addresses.fill(UNMAPPED)
-
-    def set_timed(self, is_timed: bool) -> None:
-        self._binding.is_timed = is_timed
-        if is_timed:
-            self._binding.nanoseconds = 0
 
     def close(self) -> None:
         """Break the cycles through the callbacks, so that memory is freed without the collector."""
@@ -259,7 +252,7 @@ class Driver:
                 tensor.map()
             if self.may_size_in_eval:  # a resize in Eval moves data behind the entry point's back
                 self._addresses.fill(UNMAPPED)
-        run = self._run_timed if self._times_itself else prepared.run
+        run = self._run_counted if self._counts_itself else prepared.run
         scope.phase = EVAL
         try:
             if self._around:
@@ -276,13 +269,11 @@ class Driver:
             if getrefcount(tensor._data) > 2:
                 self._refuse_kept_views(prepared)
 
-    def _run_timed(self, node: Node) -> None:
+    def _run_counted(self, node: Node) -> None:
         """The bookkeeping of the C entry point, for where there is none."""
         assert self.prepared
         self._binding.runs += 1
-        start = time.perf_counter_ns()
         self.prepared.run(node)
-        self._binding.nanoseconds += time.perf_counter_ns() - start
 
     def _refuse_kept_views(self, prepared: Prepared) -> None:
         gc.collect()

@@ -33,8 +33,6 @@ class NodeRecord:
     """As Prepare last saw it, with its plan. This and `backend` are None until it is prepared."""
     backend: str | None
     runs: int
-    nanoseconds: int
-    """The time in Eval, during the last `Session.timing()`."""
 
     @property
     def key(self) -> NodeKey:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,39 +56,27 @@ class Session:
     @property
     def running(self) -> list[NodeRecord]:
         """The nodes that we run, in the model's order."""
-        return self._extension.running()
+        return self.extension.running()
 
     @property
     def claimed(self) -> list[NodeRecord]:
         """Also those that are not prepared, as in a subgraph that has not run."""
-        return [driver.record() for driver in self._extension.drivers()]
+        return [driver.record() for driver in self.extension.drivers()]
 
     def require_ops(self) -> None:
         """Raise the missing-ops error at once, if a run of this entry point would end in it."""
         # XNNPACK has not had its pick yet, and it knows a few custom ops.
-        missing = {n.subgraph for n in self._extension.unresolved() if n.name not in CUSTOM_OPS}
+        missing = {n.subgraph for n in self.extension.unresolved() if n.name not in CUSTOM_OPS}
         if missing and missing & reached_subgraphs(self.entry.model, self.entry.subgraph):
             from tflite_ext.bridge.missing import missing_ops_error
 
-            raise missing_ops_error(self._extension)
+            raise missing_ops_error(self.extension)
 
     def at(self, entry: Entry) -> Session:
         """A session for another entry point of the model, in the same interpreter."""
         other = copy.copy(self)
         other.entry, other._shapes = entry, None
         return other
-
-    @contextlib.contextmanager
-    def timing(self) -> Iterator[None]:
-        """Count each of our nodes' `nanoseconds` from zero, over the runs inside."""
-        drivers = self._extension.drivers()
-        for driver in drivers:
-            driver.set_timed(True)
-        try:
-            yield
-        finally:
-            for driver in drivers:
-                driver.set_timed(False)
 
     def allocate(self, shapes: Sequence[tuple[int, ...]]) -> None:
         if self._shapes == list(shapes):
@@ -128,7 +115,7 @@ class Session:
         `around(node, evaluate)` is called in place of each Eval of one of our nodes.
         """
         self.feed(inputs)
-        drivers = self._extension.drivers() if around else []
+        drivers = self.extension.drivers() if around else []
         try:
             for driver in drivers:
                 driver.intercept(around)
@@ -139,7 +126,8 @@ class Session:
         return [self._output(port) for port in self.entry.outputs]
 
     @property
-    def _extension(self) -> Extension:
+    def extension(self) -> Extension:
+        """For the bridge alone. Tools use `running` and `claimed`."""
         return Guard.of(self._interpreter).extension
 
     def _output(self, port: Tensor) -> Array:

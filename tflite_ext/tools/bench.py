@@ -1,8 +1,9 @@
-"""Timing a model on our ops, beside stock."""
+"""Timing a model on our ops beside stock, and finding where its time goes."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import resource
 import statistics
 import sys
@@ -13,9 +14,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from tflite_ext.backends.cpu import instruction_set
-from tflite_ext.bridge.record import ran_nodes
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.stopwatches import TimedSession
 from tflite_ext.errors import Error, UsageError
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
@@ -26,6 +27,7 @@ from tflite_ext.processes import call_in_child
 from tflite_ext.tensor import Array
 from tflite_ext.tools.fast_note import note_if_fast_pays
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
+from tflite_ext.tools.profile import profile_rows
 
 ROUNDS = 10
 
@@ -63,7 +65,9 @@ def bench(
 
     session = Session(entry, setup)
     sides = [(ours, session), *([(stock, Session(stock_entry, setup.stock()))] if stock else [])]
-    times = _alternating([side for _, side in sides], arrays, warmup, runs)
+    # An interpreter of its own, since reading the clock at each step costs a little.
+    timed = TimedSession(Session(entry, setup))
+    *times, _ = _alternating([*(side for _, side in sides), timed], arrays, warmup, runs)
     for (figures, _), own in zip(sides, times, strict=True):
         figures |= {"median_ms": statistics.median(own), "p90_ms": float(np.percentile(own, 90))}
     note_if_fast_pays(session, lambda both: _alternating(both, arrays, 1, min(runs, ROUNDS)))
@@ -78,7 +82,8 @@ def bench(
         "stock_runs_twin": bool(twin),
         "stock_failure": failure,
         "speedup": stock["median_ms"] / ours["median_ms"] if stock else None,
-        "nodes": _node_times(session, runs),
+        "break_even_runs": _break_even(ours, stock) if stock else None,
+        **profile_rows(entry.model, timed.steps, session.running, runs),
     }
 
 
@@ -103,7 +108,7 @@ def _peak_memory() -> int:
 
 
 def _alternating(
-    sessions: Sequence[Session], inputs: Sequence[Array], warmup: int, runs: int
+    sessions: Sequence[Session | TimedSession], inputs: Sequence[Array], warmup: int, runs: int
 ) -> list[list[float]]:
     times: list[list[float]] = [[] for _ in sessions]
     for session in sessions:
@@ -119,12 +124,9 @@ def _alternating(
     return times
 
 
-def _node_times(session: Session, runs: int) -> list[dict[str, Any]]:
-    """In runs of their own, since reading the clock at each node costs a little."""
-    with session.timing():
-        for _ in range(runs):
-            session.invoke()
-    return [
-        vars(node) | {"mean_ms": record.nanoseconds / runs / 1e6}
-        for node, record in zip(ran_nodes(session.running), session.running, strict=True)
-    ]
+def _break_even(ours: dict[str, Any], stock: dict[str, Any]) -> int | None:
+    """After how many runs our start-up has paid for itself. None if our runs are no faster."""
+    gain: float = stock["median_ms"] - ours["median_ms"]
+    return (
+        max(0, math.ceil((ours["startup_ms"] - stock["startup_ms"]) / gain)) if gain > 0 else None
+    )

@@ -136,8 +136,6 @@ class Binding(ctypes.Structure):
         ("params", c_void_p),
         ("bytes", c_void_p),
         ("callback", c_void_p),
-        ("nanoseconds", c_int64),
-        ("is_timed", c_int),
         ("status", c_int),
         ("runs", c_int64),
         ("addresses", c_void_p),

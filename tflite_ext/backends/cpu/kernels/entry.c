@@ -1,6 +1,7 @@
 /* The functions that the interpreter calls for our nodes. */
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -41,8 +42,6 @@ typedef struct {
   const void *params;
   const size_t *bytes; /* of each input and output, as Prepare saw them */
   int (*callback)(intptr_t has_moved);
-  int64_t nanoseconds;
-  int32_t is_timed;
   int32_t status;
   int64_t runs;
   void **addresses; /* of each input and output, as `callback` last had them */
@@ -80,8 +79,6 @@ TFX_EXPORT const size_t *tfx_layout(void) {
       offsetof(Binding, params),
       offsetof(Binding, bytes),
       offsetof(Binding, callback),
-      offsetof(Binding, nanoseconds),
-      offsetof(Binding, is_timed),
       offsetof(Binding, status),
       offsetof(Binding, runs),
       offsetof(Binding, addresses),
@@ -139,23 +136,9 @@ static int run(const Context *context, const Node *node, Binding *binding) {
   return FAILED;
 }
 
-static int64_t now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
-static int run_timed(const Context *context, const Node *node, Binding *binding) {
-  if (!binding->is_timed) return run(context, node, binding);
-  int64_t start = now();
-  int status = run(context, node, binding);
-  binding->nanoseconds += now() - start;
-  return status;
-}
-
 /* The Eval of a node that we took. */
 TFX_EXPORT int tfx_invoke(const Context *context, const Node *node) {
-  return run_timed(context, node, node->user_data);
+  return run(context, node, node->user_data);
 }
 
 /* The rest of `shapes` if these tensors have the shapes at its start, or else NULL. */
@@ -174,10 +157,56 @@ static const int *after_shapes(const Context *context, const IntArray *indices, 
 TFX_EXPORT int tfx_stand_in(const Context *context, const Node *node) {
   Binding *binding = node->custom_data;
   if (after_shapes(context, node->outputs, after_shapes(context, node->inputs, binding->shapes))) {
-    int status = run_timed(context, node, binding);
+    int status = run(context, node, binding);
     if (binding->status == OK) return status;
     binding->status = OK;
     binding->runs--;
   }
   return binding->stock_invoke(context, node);
+}
+
+/* Mirrors `STOPWATCH` in bridge/stopwatches.py. A node can move, but its list of outputs cannot. */
+typedef struct {
+  const IntArray *outputs;
+  int (*invoke)(const Context *, const Node *);
+  int64_t nanoseconds;
+  int64_t calls;
+} Stopwatch;
+
+static _Thread_local struct {
+  Stopwatch *watches; /* sorted by `outputs` */
+  int count;
+  int64_t nested; /* the time of the nodes that the running one has called, as WHILE does */
+} timing;
+
+TFX_EXPORT void tfx_use_stopwatches(Stopwatch *watches, int count) {
+  timing.watches = watches;
+  timing.count = count;
+}
+
+static int64_t now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static int compare_outputs(const void *outputs, const void *watch) {
+  uintptr_t a = (uintptr_t)outputs, b = (uintptr_t)((const Stopwatch *)watch)->outputs;
+  return (a > b) - (a < b);
+}
+
+/* The Eval of any node while it is profiled. */
+TFX_EXPORT int tfx_timed_invoke(const Context *context, const Node *node) {
+  Stopwatch *watch =
+      bsearch(node->outputs, timing.watches, timing.count, sizeof(Stopwatch), compare_outputs);
+  if (!watch) return FAILED;
+  int64_t earlier = timing.nested;
+  timing.nested = 0;
+  int64_t start = now();
+  int status = watch->invoke(context, node);
+  int64_t elapsed = now() - start;
+  watch->nanoseconds += elapsed - timing.nested;
+  watch->calls++;
+  timing.nested = earlier + elapsed;
+  return status;
 }
