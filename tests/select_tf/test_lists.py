@@ -139,7 +139,7 @@ def test_every_version_behaves_as_a_copied_python_list(edits):
             versions.append((ours.with_length(number), plain[:number]))
         else:
             plain[number] = value
-            versions.append((ours.with_items([(number, value)]), plain))
+            versions.append((ours.with_items({number: value}), plain))
     for ours, plain in versions:
         assert [ours.item(index) for index in range(ours.length)] == plain
         assert list(ours.set_items()) == [(i, x) for i, x in enumerate(plain) if x is not None]

@@ -27,7 +27,7 @@ def push_back(input_handle: ListIn, tensor: Array, *, node: Node) -> ListOut:
     require_fit(tensor.shape, items.kind.item_shape)
     most = items.kind.most_items
     require(most == -1 or items.length < most, f"the list is full: max_num_elements is {most}")
-    return items.with_items([(items.length, tensor.copy())])
+    return items.with_items({items.length: tensor.copy()})
 
 
 @tf_op("TensorListResize", EVERYTHING, one_list)
@@ -66,4 +66,4 @@ def _scattered(items: TensorList, tensor: Array, indices: Array) -> TensorList:
     require_rank(indices, "indices", 1, 1)
     require(len(indices) == len(rows), f"has {len(indices)} indices for {len(rows)} slice(s)")
     require(indices.min(initial=0) >= 0, "indices must not be negative")
-    return items.with_items(list(zip(indices.tolist(), rows, strict=True)))
+    return items.with_items(dict(zip(indices.tolist(), rows, strict=True)))

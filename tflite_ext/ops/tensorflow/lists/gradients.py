@@ -43,10 +43,10 @@ def _sum(first: Array, second: Array) -> Array:
         f"cannot add {total} and {other}",
     )
     shape = merged(total.kind.item_shape, other.kind.item_shape)
-    sums = [
-        (index, item if (own := total.item(index)) is None else _sum(own, item))
+    sums = {
+        index: item if (own := total.item(index)) is None else _sum(own, item)
         for index, item in other.set_items()
-    ]
+    }
     return np.array(total.with_kind(total.kind._replace(item_shape=shape)).with_items(sums), object)
 
 
@@ -54,5 +54,5 @@ def _zeros(x: Array, type_name: str) -> Array:
     if type_name != "variant":
         return unset_items(x.shape, Tensor((), type_name))
     items = list_in(x)
-    zeros = [(index, _zeros(item, items.kind.item_type)) for index, item in items.set_items()]
+    zeros = {index: _zeros(item, items.kind.item_type) for index, item in items.set_items()}
     return np.array(TensorList(items.kind, items.length).with_items(zeros), object)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def stack(
         f"the list has {items.length} item(s), but num_elements is {num_elements}",
     )
     shape = _described(items, element_shape)
-    return _stacked(list(items.set_items()), items.length, shape, node.outputs[0])
+    return _stacked(dict(items.set_items()), items.length, shape, node.outputs[0])
 
 
 @tf_op("TensorListGather", EVERYTHING, from_result)
@@ -74,7 +74,7 @@ def gather(input_handle: ListIn, indices: Int32, element_shape: Int32, *, node: 
     """The items of a list at `indices`, along a new first axis."""
     items = list_in(input_handle, node.outputs[0])
     chosen = enumerate(map(items.item, indices.ravel().tolist()))
-    rows = [(row, item) for row, item in chosen if item is not None]
+    rows = {row: item for row, item in chosen if item is not None}
     return _stacked(rows, indices.size, _described(items, element_shape), node.outputs[0])
 
 
@@ -126,10 +126,8 @@ def _item_or_zeros(
     return item
 
 
-def _stacked(
-    rows: Sequence[tuple[int, Array]], count: int, shape: PartialShape, y: Tensor
-) -> Array:
-    result = unset_items((count, *common_shape(shape, (item.shape for _, item in rows))), y)
-    for row, item in rows:
+def _stacked(rows: Mapping[int, Array], count: int, shape: PartialShape, y: Tensor) -> Array:
+    result = unset_items((count, *common_shape(shape, {item.shape for item in rows.values()})), y)
+    for row, item in rows.items():
         result[row, ...] = item
     return result

@@ -55,7 +55,8 @@ class _Edits(Series):
     def __init__(self, first: TensorList, journal: Journal) -> None:
         self._first = self._latest = first
         self._latest_step = 0
-        self._edits: list[tuple[int, Array]] = []
+        self._indices: list[int] = []
+        self._items: list[Array] = []
         self._journal = journal
         self._is_open = False
 
@@ -71,8 +72,8 @@ class _Edits(Series):
     def value(self, step: int) -> TensorList:
         self._copy_new_edits()
         if step < self._latest_step:
-            return self._first.with_items(self._edits[:step])
-        self._latest = self._latest.with_items(self._edits[self._latest_step : step])
+            return self._first.with_items(self._edits(0, step))
+        self._latest = self._latest.with_items(self._edits(self._latest_step, step))
         self._latest_step = step
         return self._latest
 
@@ -80,11 +81,14 @@ class _Edits(Series):
         if self._is_open:  # a later call may use the same handles for something else
             self._journal.series[:] = 0
 
+    def _edits(self, start: int, end: int) -> dict[int, Array]:
+        return dict(zip(self._indices[start:end], self._items[start:end], strict=True))
+
     def _copy_new_edits(self) -> None:
-        journal, start = self._journal, len(self._edits)
+        journal, start = self._journal, len(self._indices)
         if self._is_open and start < (end := journal.progress.item(COUNT)):
-            indices = journal.indices[start:end].tolist()
-            self._edits += zip(indices, rows_of(journal.items[start:end]), strict=True)
+            self._indices += journal.indices[start:end].tolist()
+            self._items += rows_of(journal.items[start:end])
 
 
 def _set_item(
@@ -99,7 +103,7 @@ def _set_item(
     require_fit(item.shape, items.kind.item_shape)
     if position < 0 or not resize_if_index_out_of_bounds:
         items.require_index(position)
-    return items.with_items([(position, item.copy())])
+    return items.with_items({position: item.copy()})
 
 
 class TensorListSetItem(tf_op("TensorListSetItem", EVERYTHING, one_list)(_set_item)):  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tflite_ext.errors import OpError
@@ -90,14 +90,25 @@ class TensorList:
 
     def set_items(self) -> Iterator[tuple[int, Array]]:
         """The index and value of each item that is set, in order."""
-        return _leaves(self._tree, self._shift, 0)
+        nodes = {0: self._tree} if self._tree else {}  # by the index of the first item below
+        for shift in range(self._shift, 0, -BITS):
+            nodes = {
+                first + (slot << shift): child
+                for first, node in nodes.items()
+                for slot, child in enumerate(node)
+                if child
+            }
+        for first, leaf in nodes.items():
+            for index, item in enumerate(leaf, first):
+                if item is not None:
+                    yield index, item
 
-    def with_items(self, edits: Sequence[tuple[int, Array]]) -> TensorList:
-        """Each edit is an index and an array, which the list keeps. It grows to fit the indices."""
-        result = self.with_length(max([self.length, *(index + 1 for index, _ in edits)]))
+    def with_items(self, edits: Mapping[int, Array]) -> TensorList:
+        """The list keeps the arrays, and grows to fit their indices."""
+        result = self.with_length(max(self.length, max(edits, default=-1) + 1))
         leaf: list[Any] = []
         leaf_number = None
-        for index, item in edits:
+        for index, item in edits.items():
             if index >> BITS != leaf_number:
                 result._tree = leaf = _copy(result._tree)
                 for shift in range(result._shift, 0, -BITS):
@@ -126,14 +137,6 @@ def _copy(tree: Tree) -> list[Any]:
 def _grouped(nodes: Sequence[Any]) -> list[Any]:
     padded = [*nodes, *[None] * (-len(nodes) % WIDTH)]
     return [padded[start : start + WIDTH] for start in range(0, len(padded), WIDTH)]
-
-
-def _leaves(tree: Tree, shift: int, first: int) -> Iterator[tuple[int, Array]]:
-    for slot, child in enumerate(tree or ()):
-        if shift:
-            yield from _leaves(child, shift - BITS, first + (slot << shift))
-        elif child is not None:
-            yield first + slot, child
 
 
 def _cut(tree: Tree, shift: int, length: int) -> Tree:
