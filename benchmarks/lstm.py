@@ -67,7 +67,7 @@ def main(path: str) -> None:
     print_table("First result of 1,000 steps", ["", "Seconds", "MiB"], rows)
 
     ours = {n: started(tflite_ext.Interpreter, path, n) for n in STEPS}
-    plain = {n: started(tflite_ext.Interpreter, path, n, backend="numpy") for n in STEPS}
+    plain = {n: started(tflite_ext.Interpreter, path, n, backend="numpy") for n in STEPS[:-1]}
     sizes = []
     for _ in range(2):  # the first thousand lets the allocators settle
         for _ in range(1000):
@@ -75,17 +75,20 @@ def main(path: str) -> None:
         sizes.append(resident_mib())
     print(f"\n1,000 runs of 100 steps grow memory by {sizes[1] - sizes[0]:.2f} MiB.")
 
+    times = medians({steps: ours[steps].invoke for steps in STEPS})
+    growth = ", ".join(f"{steps:,} in {number(times[steps] * 1e3)} ms" for steps in STEPS)
+    print(f"Steps, timed in the same rounds: {growth}.")
+
     import tensorflow as tf
 
     rows = []
-    for steps in STEPS:
+    for steps in STEPS[:-1]:  # the Flex delegate takes seconds for the last
         flex = started(tf.lite.Interpreter, path, steps)
         contenders = {"Flex": flex, "ours": ours[steps], "numpy": plain[steps]}
         for interpreter in contenders.values():
             np.testing.assert_allclose(outputs_of(interpreter), outputs_of(flex), atol=1e-5)
         calls = {who: interpreter.invoke for who, interpreter in contenders.items()}
-        times = medians(calls, rounds=3 if steps > 1000 else 15)
-        rows.append([f"{steps:,}", *(number(seconds * 1e3) for seconds in times.values())])
+        rows.append([f"{steps:,}", *(number(took * 1e3) for took in medians(calls).values())])
     print_table("One run, in ms", ["Steps", "Flex", "Ours", "Ours, with no compiler"], rows)
 
 
