@@ -29,7 +29,7 @@ def one_list(*inputs: Tensor) -> Shape:
 
 def list_in(handle: Array, items: Tensor | None = None) -> TensorList:
     """The list that an input carries. Its items must have the type of the tensor `items`."""
-    found = handle[()]
+    found: object = handle[()]
     if type(found) is not TensorList:
         what = f"has shape {list(handle.shape)}" if handle.ndim else f"is {type(found).__name__}"
         raise OpError(f"input_handle {what}; it must be one list")
