@@ -1,5 +1,8 @@
 """Standing in for the builtins that XNNPACK leaves."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -142,3 +145,17 @@ def test_an_extension_without_them_gives_them_back():
     tflite_ext.extend(ours, builtins="none")
     assert_identical(invoke(ours, x), expected)
     assert runs(ours) == {}
+
+
+@pytest.mark.parametrize("kernels", ["default", "fast"])
+@pytest.mark.parametrize("builtins", ["auto", "all"])
+def test_a_dropped_interpreter_is_freed_without_the_collector(kernels, builtins):
+    gc.disable()
+    try:
+        ours = drop_in(swish_between_products(), kernels, builtins=builtins)
+        invoke(ours, values(5, 64))
+        native_half = weakref.ref(ours._interpreter._wrapper)
+        del ours
+        assert native_half() is None
+    finally:
+        gc.enable()

@@ -149,3 +149,13 @@ def test_prepare_runs_once_for_each_change_of_shape():
         assert_identical(invoke(interpreter, np.array([True]), -ramp(rows, 4)), 4 * abs(ramp(3, 4)))
     assert shapes == [(3, 4)]
     assert [name for name, _ in ran(interpreter)] == ["Abs"]
+
+
+def test_shapes_that_come_back_give_what_they_gave(corpus, native):
+    """There are more sizes than a node remembers."""
+    path = corpus / "models" / "mtcnn_pnet_int8.tflite"
+    ours, theirs = tflite_ext.Interpreter(path), Stock(str(path))
+    generator = np.random.default_rng(0)
+    for side in [*range(12, 32), 31, 20, 12, 31, 13]:
+        x = generator.integers(-128, 128, (1, side, 40 - side // 2, 3), np.int8)
+        assert_identical(invoke(ours, x), invoke(theirs, x))

@@ -20,6 +20,11 @@ class _Options(ctypes.Structure):
     )
 
 
+def has_fast_kernels(stock: ModuleType) -> bool:
+    """The wheel for 32-bit Arm is built without XNNPACK's interface."""
+    return hasattr(ctypes.CDLL(stock._interpreter_wrapper.__file__), "TfLiteXNNPackDelegateCreate")
+
+
 def fast_delegates(stock: ModuleType, wrapper: object, threads: int | None) -> list[int]:
     """Two XNNPACK delegates: one with every 8-bit kernel, and the default for where that fails.
 

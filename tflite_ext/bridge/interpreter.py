@@ -8,6 +8,7 @@ import re
 import sys
 from typing import Any, TypeVar
 
+from tflite_ext.bridge.fast_kernels import has_fast_kernels
 from tflite_ext.bridge.guard import Guard
 from tflite_ext.bridge.runtime import Runtime, runtime_of
 from tflite_ext.bridge.settings import Settings
@@ -131,7 +132,11 @@ def _construct(
     model = _given_model(arguments.pop("model_path", None), arguments.pop("model_content", None))
     if problem := refusal(model, runtime.profile):
         raise ModelError(f"{model.label} {problem}")
-    adds_xnnpack = kernels == "fast" and runtime.profile.default_omits_8_bit_xnnpack
+    adds_xnnpack = (
+        kernels == "fast"
+        and runtime.profile.default_omits_8_bit_xnnpack
+        and has_fast_kernels(runtime.module)
+    )
     if kernels is not None:
         if KERNEL_SET_KEYWORD in arguments:
             raise UsageError(f"give either kernels or {KERNEL_SET_KEYWORD}")

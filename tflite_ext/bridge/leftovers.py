@@ -7,7 +7,7 @@ With `builtins="all"` the node is first hidden from XNNPACK, and so is always le
 
 from __future__ import annotations
 
-import ctypes
+import array
 from collections.abc import Hashable, Iterable
 from ctypes import addressof
 
@@ -63,8 +63,8 @@ class StandIn(Driver):
         if prepared:
             tensors = filter(None, (*prepared.node.inputs, *prepared.node.outputs))
             sizes = [size for tensor in tensors for size in (tensor.ndim, *tensor.shape)]
-            self._shapes = (ctypes.c_int * len(sizes))(*sizes)
-            self._binding.shapes = addressof(self._shapes)
+            self._shapes = array.array("i", sizes)
+            self._binding.shapes = self._shapes.buffer_info()[0]
 
     def _evaluate(self, has_moved: int | None) -> None:
         """Only an intercepted Eval comes here. Its node was prepared on descriptions alone."""

@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Callable
 from ctypes import byref, c_void_p
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class LiveGraph:
 
     def structs_of(self, index: int) -> tuple[TfLiteNode, TfLiteRegistration]:
         """Valid until a delegate is applied, which can move them."""
-        found = _TwoPointers()
+        found: Any = _TwoPointers()
         first = ctypes.addressof(found)
         self._get_node(self.address, index, first, first + POINTER_SIZE)
         return TfLiteNode.from_address(found[0]), TfLiteRegistration.from_address(found[1])
