@@ -14,6 +14,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tflite_ext.c_kernel import CKernel
 from tflite_ext.contract import Kernel, Node, Op
 from tflite_ext.errors import (
     Error,
@@ -67,6 +68,7 @@ _LATE = {
 }
 
 __all__ = [
+    "CKernel",
     "Error",
     "InputError",
     "Interpreter",

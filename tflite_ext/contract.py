@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 
 from tflite_ext.errors import NoTwinError, printable
@@ -101,6 +102,11 @@ class Kernel:
     params: Any = None
 
 
+def element_counts(node: Node) -> Array:
+    """The `params` of a kernel that names none."""
+    return np.array([t.size if t else 0 for t in (*node.inputs, *node.outputs)], np.int64)
+
+
 class Graph(Protocol):
     """Where `Op.lower` writes builtin nodes. The methods are those of `ModelBuilder`."""
 
@@ -150,7 +156,7 @@ class Op:
     def prepare(self, node: Node) -> Any:
         """Check the node and resize its outputs. Runs again whenever an input's shape changes.
 
-        The result becomes `node.plan`. A `Kernel` or a C function runs in place of `eval`.
+        The result becomes `node.plan`. A `CKernel`, `Kernel` or C function replaces `eval`.
         Without this method, the outputs keep the shapes that the model declares.
         """
 

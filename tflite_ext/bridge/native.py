@@ -3,20 +3,49 @@
 from __future__ import annotations
 
 import ctypes
+import warnings
 from typing import Any
 
 import numpy as np
 
+from tflite_ext.backends.cpu.params import Scratch
 from tflite_ext.bridge.abi.handles import HANDLE_BYTES
 from tflite_ext.bridge.abi.structs import KernelFunction, address_of
-from tflite_ext.contract import Kernel, Node
-from tflite_ext.errors import OpError
+from tflite_ext.c_kernel import CKernel
+from tflite_ext.contract import Kernel, Node, Op, element_counts
+from tflite_ext.errors import Notice, OpError
 from tflite_ext.tensor import Tensor
 
 
-def as_kernel(prepared: object) -> Kernel | None:
-    """What `Op.prepare` returned, if that is native code."""
-    if isinstance(prepared, Kernel):
+def own_kernel(op: Op, plan: object, node: Node, *, prefers_eval: bool = False) -> Kernel | None:
+    """The native code that `Op.prepare` returned as its plan. None if `eval` is to run."""
+    if (kernel := _as_kernel(plan)) is None:
+        return None
+    _require_plain_arrays(node)
+    if prefers_eval and op._has_eval():
+        return None
+    return _compiled(op, kernel, node) if isinstance(kernel, CKernel) else kernel
+
+
+def _compiled(op: Op, kernel: CKernel, node: Node) -> Kernel | None:
+    from tflite_ext.c_cache import compiled
+    from tflite_ext.c_compiler import NoCompilerError
+
+    try:
+        function = compiled(kernel)
+    except NoCompilerError as error:
+        if not op._has_eval():
+            raise OpError(f"it has a C kernel and no eval, and {error}") from None
+        warnings.warn(f"{op.name} runs its NumPy eval, since {error}", Notice, 1)
+        return None
+    constant = kernel.params_bytes(node)
+    aligned = Scratch(len(constant)).allocate()
+    aligned[:] = np.frombuffer(constant, np.uint8)
+    return Kernel(function, aligned)
+
+
+def _as_kernel(prepared: object) -> Kernel | CKernel | None:
+    if isinstance(prepared, Kernel | CKernel):
         return prepared
     is_function = isinstance(prepared, ctypes._CFuncPtr) or (  # type: ignore[attr-defined]
         type(prepared).__name__ == "CFunc" and hasattr(prepared, "address")
@@ -24,7 +53,7 @@ def as_kernel(prepared: object) -> Kernel | None:
     return Kernel(prepared) if is_function else None
 
 
-def require_plain_arrays(node: Node) -> None:
+def _require_plain_arrays(node: Node) -> None:
     for tensor in filter(None, (*node.inputs, *node.outputs)):
         if tensor.dtype.hasobject:
             raise OpError(f"a native kernel cannot take {tensor!r}; give the op an eval instead")
@@ -37,7 +66,7 @@ class NativeCall:
         tensors = (*node.inputs, *node.outputs)
         self._kernel, self._params = kernel, kernel.params
         if self._params is None:
-            self._params = np.array([tensor.size if tensor else 0 for tensor in tensors], np.int64)
+            self._params = element_counts(node)
         sizes = [_stored_bytes(tensor) if tensor else 0 for tensor in tensors]
         self._bytes = (ctypes.c_size_t * len(sizes))(*sizes)
         self.function = _function_address(kernel.function)

@@ -9,7 +9,7 @@ from typing import Any
 from tflite_ext.backends.base import Backend, Launch, Site
 from tflite_ext.bridge.abi.live_tensor import LiveTensor
 from tflite_ext.bridge.abi.object_tensors import ObjectTensor, converted
-from tflite_ext.bridge.native import NativeCall, as_kernel, require_plain_arrays
+from tflite_ext.bridge.native import NativeCall, own_kernel
 from tflite_ext.contract import Kernel, Node, Op
 from tflite_ext.errors import OpError
 
@@ -49,10 +49,7 @@ class Prepared:
     def _choose_kernel(
         self, op: Op, backends: Sequence[Backend], site: Site
     ) -> Kernel | Launch | None:
-        if own := as_kernel(self.node.plan):
-            require_plain_arrays(self.node)
-            if op._has_eval() and not backends:
-                return None
+        if own := own_kernel(op, self.node.plan, self.node, prefers_eval=not backends):
             self.backend = "cpu"
             return own
         # A subclass that changes `eval` must not get the kernel of the op that it changed.

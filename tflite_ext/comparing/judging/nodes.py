@@ -27,6 +27,7 @@ from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
 from tflite_ext.errors import Error
 from tflite_ext.io.random_data import random_like
 from tflite_ext.ops.base import ShippedOp, is_quantized
+from tflite_ext.ops.registry import is_shipped
 from tflite_ext.tensor import Array, Tensor
 
 INDEX_BUILTINS = ("ARG_MAX", "ARG_MIN", "TOPK_V2", "UNIQUE", "WHERE")
@@ -118,16 +119,23 @@ class NodeJudge:
         except StockFailure as obstacle:
             if not self.has_kernel_and_eval:
                 return Ruling(replace(self._unchecked, note=f"not compared: {obstacle}"))
-            note = f"checked against its own NumPy eval; {obstacle}"
-            found = self.against_eval(call)
-            check = replace(self._unchecked, isolated=found, reference="numpy", note=note)
-            fault = f"our {check.backend} kernel disagrees with the op's own NumPy eval"
-            return Ruling(check) if found.matches else Ruling(check, fault, _repro(alone, call))
+            return self._judge_by_eval(alone, call, f"; {obstacle}")
         found = self._measure(alone, call, call.outputs, theirs, kernels)
         check = replace(self._unchecked, isolated=found, reference="stock")
         if any(_has_a_step(alone, port) for port in alone.entry.outputs):
             check = replace(check, note="its twin goes through float: within one step")
-        return Ruling(check) if found.matches else self._ask_others(alone, call, theirs, check)
+        ruling = Ruling(check) if found.matches else self._ask_others(alone, call, theirs, check)
+        # A user's eval is what runs where the kernel cannot, and no test of ours has seen it.
+        if not ruling.blame and self.has_kernel_and_eval and not is_shipped(self._record.source):
+            by_eval = self._judge_by_eval(alone, call)
+            return by_eval if by_eval.blame else ruling
+        return ruling
+
+    def _judge_by_eval(self, alone: NodeAlone, call: Call, remark: str = "") -> Ruling:
+        note, found = f"checked against its own NumPy eval{remark}", self.against_eval(call)
+        check = replace(self._unchecked, isolated=found, reference="numpy", note=note)
+        fault = f"our {check.backend} kernel disagrees with the op's own NumPy eval"
+        return Ruling(check) if found.matches else Ruling(check, fault, _repro(alone, call))
 
     def _ask_others(
         self, alone: NodeAlone, call: Call, theirs: list[Array], check: NodeCheck

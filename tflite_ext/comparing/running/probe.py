@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.bridge.native import NativeCall, as_kernel, require_plain_arrays
+from tflite_ext.bridge.native import NativeCall, own_kernel
 from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
 from tflite_ext.resolver import OpSource, instantiate
@@ -26,9 +26,7 @@ class Probe(Op):
     def prepare(self, node: Node) -> None:
         self._op = self._op or instantiate(self._source)
         self._plan = self._op.prepare(node)
-        self._kernel = as_kernel(self._plan)
-        if self._kernel:
-            require_plain_arrays(node)
+        self._kernel = own_kernel(self._op, self._plan, node)
 
     def eval(self, node: Node) -> None:
         assert self._op

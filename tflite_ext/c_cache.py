@@ -1,0 +1,129 @@
+"""Compiling a `CKernel` once, and keeping the library in the user's cache folder."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import platform
+import re
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tflite_ext.c_compiler import (
+    KERNEL_FLAGS,
+    CompilerError,
+    NoCompilerError,
+    find_compiler,
+    run_compiler,
+)
+from tflite_ext.c_errors import SOURCE_NAME, at_users_lines
+from tflite_ext.c_kernel import CKernel
+from tflite_ext.errors import OpError, RunError
+from tflite_ext.files import write_atomically
+
+FLAGS = (
+    *(*KERNEL_FLAGS, "-shared", "-fPIC", "-fvisibility=hidden"),
+    *("-Werror=implicit-function-declaration", "-Werror=return-type"),
+)
+ENTRY = """
+__attribute__((visibility("default"))) int tfx_entry(void *inputs, void *outputs, void *params) {{
+    return {}(inputs, outputs, params);
+}}
+"""
+LOCAL_INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
+
+_loaded: dict[str, Any] = {}
+
+
+def compiled(kernel: CKernel) -> Any:
+    """The kernel as a ctypes function. A NoCompilerError says that it cannot be had here."""
+    headers = _headers(kernel.text.encode(), kernel.include_folder or Path("/"), {})
+    machine = sys.platform, platform.machine(), platform.libc_ver(), sys.maxsize
+    key = _digest(kernel.text, list(headers.values()), ENTRY, FLAGS, machine)
+    if key not in _loaded:
+        _loaded[key] = _cached(key) or _built(kernel, key)
+    return _loaded[key]
+
+
+def _cached(key: str) -> Any:
+    """A file's name ends in the digest of its content, so a damaged one is never loaded."""
+    folder = _cache_folder()
+    # With no compiler left on the machine, the work of any will do.
+    for path in sorted(folder.glob(f"{key}-{_compiler_digest() or '*'}-*.so")) if folder else ():
+        with contextlib.suppress(OSError):
+            if path.stem.endswith(_digest(path.read_bytes())):
+                return ctypes.CDLL(str(path)).tfx_entry
+    return None
+
+
+def _built(kernel: CKernel, key: str) -> Any:
+    with tempfile.TemporaryDirectory(prefix="tflite_ext-") as scratch:
+        library = Path(scratch, f"{key}.so")
+        _compile(kernel, library)
+        if folder := _cache_folder():
+            content = library.read_bytes()
+            name = f"{key}-{_compiler_digest()}-{_digest(content)}.so"
+            with contextlib.suppress(RunError), write_atomically(folder / name) as file:
+                file.write(content)
+        try:
+            return _cached(key) or ctypes.CDLL(str(library)).tfx_entry
+        except OSError as error:
+            raise OpError(f"its C kernel cannot be loaded: {error}") from None
+
+
+def _compile(kernel: CKernel, library: Path) -> None:
+    def build(entry: str) -> None:
+        text = f'{kernel.text}\n\n#line 1 "the call of the kernel"{entry}\n'
+        library.with_name(SOURCE_NAME).write_text(text, "utf-8")
+        includes = ["-iquote", kernel.include_folder] if kernel.include_folder else []
+        try:
+            run_compiler([*FLAGS, *includes, SOURCE_NAME, "-o", library, "-lm"], library.parent)
+        except NoCompilerError:
+            raise
+        except CompilerError as error:
+            printed = at_users_lines(str(error), kernel)
+            raise OpError(f"its C kernel does not compile:\n{printed}") from None
+
+    try:
+        entry = ENTRY.format(kernel.function)
+    except OpError:
+        build("")  # a syntax error may be why no function was found
+        raise
+    build(entry)
+
+
+def _cache_folder() -> Path | None:
+    """None unless the folder is this user's alone, because what it holds is run."""
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    try:
+        folder = Path(base if Path(base).is_absolute() else Path.home() / ".cache", "tflite_ext")
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except (OSError, RuntimeError):
+        return None
+    return folder if status.st_uid == os.geteuid() and not status.st_mode & 0o022 else None
+
+
+def _headers(text: bytes, folder: Path, found: dict[Path, bytes]) -> dict[Path, bytes]:
+    """The user's own headers that this text includes, at any depth."""
+    for name in LOCAL_INCLUDE.findall(text):
+        path = (folder / os.fsdecode(name)).resolve()
+        if path not in found and path.is_file():
+            found[path] = path.read_bytes()
+            _headers(found[path], path.parent, found)
+    return found
+
+
+def _compiler_digest() -> str | None:
+    if (compiler := find_compiler()) is None:
+        return None
+    status = Path(compiler[0]).stat()
+    return _digest(compiler, status.st_size, status.st_mtime_ns)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
