@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tflite_ext
-from support.command import nnrun, python
+from support.command import nnrun, nnrun_json, python
 from tflite_ext import Runner
 
 STORED = (
@@ -102,10 +102,7 @@ def test_nnrun_runs_it_with_no_flag(folder, name):
         for n in STORED
     ],
 )
-def test_nnrun_gives_tensorflows_values(folder, name, tmp_path):
-    stored, flags = np.load(folder / f"{name}.npz"), []
-    for flag, prefix in (("--input", "input"), ("--expect", "output")):
-        for n, array in enumerate(numbered(stored, prefix)):
-            np.save(tmp_path / f"{prefix}{n}.npy", array)
-            flags += [flag, tmp_path / f"{prefix}{n}.npy"]
-    nnrun(folder / f"{name}.tflite", *flags)
+def test_nnrun_gives_tensorflows_values(folder, name):
+    stored = folder / f"{name}.npz"
+    result = nnrun_json(folder / f"{name}.tflite", "--input", stored, "--expect", stored)
+    assert result["comparison"]["status"] == "match"
