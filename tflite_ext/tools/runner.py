@@ -83,6 +83,7 @@ class Runner:
         keep_after_fork(session)
         if not self._keywords.get("resize") and all(-1 not in p.shape_signature for p in ports):
             session.allocate([port.shape for port in ports])
+        session.require_ops()
         return session
 
     def _forget_parent(self) -> None:
