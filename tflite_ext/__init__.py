@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from tflite_ext.tools.catalog import catalog
     from tflite_ext.tools.check_op import check_op
     from tflite_ext.tools.compare import compare
+    from tflite_ext.tools.export import export
     from tflite_ext.tools.find_crash import find_crash
     from tflite_ext.tools.inspect import inspect
     from tflite_ext.tools.rewrite import rewrite
@@ -62,6 +63,7 @@ _LATE = {
     "inspect": "tools.inspect",
     "bench": "tools.bench",
     "rewrite": "tools.rewrite",
+    "export": "tools.export",
     "catalog": "tools.catalog",
     "find_crash": "tools.find_crash",
     "supervise": "tools.supervise",
@@ -92,6 +94,7 @@ __all__ = [
     "check_op",
     "compare",
     "delegate",
+    "export",
     "extend",
     "extending",
     "find_crash",

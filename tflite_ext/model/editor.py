@@ -26,7 +26,7 @@ from tflite_ext.model.schema import (
     SubgraphDef,
     TensorDef,
 )
-from tflite_ext.model.write import write_model
+from tflite_ext.model.write import DATA_ALIGNMENT, write_model
 from tflite_ext.tensor import Array, Quantization, Shape, Tensor
 from tflite_ext.text import as_text, pack_text
 
@@ -56,7 +56,7 @@ class ModelEditor:
             self._codes.append(OperatorCode(min(code, 127), custom_name, version, code))
         return index
 
-    def write(self) -> bytes:
+    def write(self, alignment: int = DATA_ALIGNMENT) -> bytes:
         root = replace(
             self._root,
             operator_codes=self._codes,
@@ -64,7 +64,7 @@ class ModelEditor:
             buffers=self.buffers,
             signatures=self.signatures,
         )
-        return write_model(root, self._content)
+        return write_model(root, self._content, alignment)
 
 
 class GraphEditor:

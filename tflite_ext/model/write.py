@@ -17,6 +17,8 @@ from tflite_ext.model.flatbuffer import Slot, Table, slots
 from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef, OperatorDef
 
 ALIGNMENT = 64
+DATA_ALIGNMENT = 16
+"""What the schema asks of tensor data."""
 PREPEND = {
     "b": "Int8",
     "B": "Uint8",
@@ -28,13 +30,16 @@ PREPEND = {
 }
 
 
-def write_model(root: ModelDef, original: bytes = b"") -> bytes:
-    """`original` is the file that the tables with a position were read from."""
+def write_model(root: ModelDef, original: bytes = b"", alignment: int = DATA_ALIGNMENT) -> bytes:
+    """`original` is the file that the tables with a position were read from.
+
+    `alignment` is for new tensor data.
+    """
     root = _without_unused_codes(root)
     # Absolute offsets move by the length of the new tables, which does not depend on them.
-    front = _Encoder().finish(_shifted(root, 0))
+    front = _Encoder(alignment).finish(_shifted(root, 0))
     if original and _has_offsets(root):
-        front = _Encoder().finish(_shifted(root, len(front)))
+        front = _Encoder(alignment).finish(_shifted(root, len(front)))
     return front + original
 
 
@@ -78,7 +83,8 @@ def _shifted(root: ModelDef, distance: int) -> ModelDef:
 class _Encoder:
     """Writes the tables that have no position, and points at those that have one."""
 
-    def __init__(self) -> None:
+    def __init__(self, alignment: int) -> None:
+        self._alignment = alignment
         self._builder = flatbuffers.Builder(1024)
         self._builder.Prep(ALIGNMENT, 0)
 
@@ -122,7 +128,7 @@ class _Encoder:
             return int(builder.EndVector())
         values = np.ascontiguousarray(value, slot.of or "<i4")
         if values.dtype == np.uint8:
-            builder.Prep(16, values.size)  # the schema asks this of tensor data
+            builder.Prep(self._alignment, values.size)
         return int(builder.CreateNumpyVector(values))
 
 

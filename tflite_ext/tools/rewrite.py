@@ -75,7 +75,7 @@ def rewrite(
         raise UsageError(f"to is {to!r}; it must be builtin or custom")
     job = Job(model, "none" if to == "builtin" else "auto", **keywords)
     original, setup, tolerances = job.entry.model, job.setup, Tolerances.of(atol, rtol)
-    cases = _cases(job, inputs, seed)
+    cases = cases_of(job, inputs, seed)
     is_random = not all(case.is_given for case in cases)
     with suspecting_random_data() if is_random else contextlib.nullcontext():
         if to == "builtin":
@@ -94,7 +94,7 @@ def rewrite(
     return Rewrite(content, listed(twin.lowered), listed(sorted(twin.missing)), status, reason)
 
 
-def _cases(job: Job, inputs: Inputs | None, seed: int) -> list[Case]:
+def cases_of(job: Job, inputs: Inputs | None, seed: int) -> list[Case]:
     """One for each subgraph that a user can call, with the job's own first."""
     model = job.entry.model
     own = random_inputs(job.entry, seed, job.setup) if inputs is None else job.read(inputs)

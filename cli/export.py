@@ -1,0 +1,59 @@
+"""`nnrun export`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+from nnrun.flags import FILE, RunFlags, choice, flag
+from nnrun.job import Result, command
+from nnrun.status import Status
+from nnrun.text import Document, field, node_label, with_flags
+from tflite_ext import export as export_model
+
+
+class ExportFlags(RunFlags):
+    output: Path = flag(
+        "-o",
+        "--output",
+        keyword="folder",
+        type=FILE,
+        metavar="DIR",
+        required=True,
+        help="The folder for the C project.",
+    )
+    builtins: str | None = choice(
+        "--builtins", "auto all none", "Which builtin nodes the library runs. Default: auto."
+    )
+
+
+def _show(document: Document, _: ExportFlags) -> None:
+    counts = Counter(node["op"] for node in document["nodes"])
+    field("in C", ", ".join(f"{count} {op}" for op, count in counts.items()) or "no node")
+    for node in document["rewritten"]:
+        field("as twin", f"{node_label(node)} has no C kernel: {node['reason']}")
+    field(document["comparison"]["status"], document["comparison"]["reason"])
+    for key in ("library", "model"):
+        if document[key]:
+            field(key, document[key])
+
+
+@command(ExportFlags, _show)
+def export(flags: ExportFlags) -> Result:
+    """Write a model's ops as a C library, for a runtime with no Python.
+
+    Where there is a compiler, the library is built, and checked in a stock interpreter.
+
+    \b
+    Example:
+      nnrun export model.tflite -o plugin
+    """
+    result = export_model(**flags.keywords())
+    document = {
+        "library": result.library and str(result.library),
+        "model": result.model and str(result.model),
+        "nodes": [vars(node) for node in result.nodes],
+        "rewritten": [vars(node) for node in result.rewritten],
+        "comparison": {"status": result.status, "reason": with_flags(result.reason)},
+    }
+    return Result(document, Status.DIFFERENT if result.status == "mismatch" else Status.RAN)

@@ -1,0 +1,88 @@
+"""Checking a built library: in a stock interpreter, against the same ops under Python."""
+
+from __future__ import annotations
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tflite_ext.bridge.runtime import KERNEL_SETS
+from tflite_ext.bridge.session import Session
+from tflite_ext.comparing.difference import Difference, difference, worst_of
+from tflite_ext.comparing.findings import Status
+from tflite_ext.comparing.tolerance import Tolerance
+from tflite_ext.errors import RunError, printable
+from tflite_ext.exporting.project import LIBRARY, MODEL
+from tflite_ext.lowering.portable import Case
+from tflite_ext.processes import ChildDied
+from tflite_ext.tensor import Array
+from tflite_ext.text import for_stock
+
+Outputs = Sequence[Sequence[Array]]
+"""Those of each case."""
+
+
+def run_cases(session: Session, cases: Sequence[Case]) -> Outputs:
+    model = session.entry.model
+    return [session.at(case.entry.within(model)).run(case.inputs) for case in cases]
+
+
+def check_library(
+    folder: Path, session: Session, cases: Sequence[Case], expected: Outputs
+) -> tuple[Status, str]:
+    """`expected` is what the `session` gave when it was new."""
+    differences = _differences(cases, _outputs_in_stock(folder, session, cases), expected)
+    if not differences:
+        return "skipped", "the library runs, but the model has no output to compare"
+    worst, host = worst_of(differences), f"in stock {session.runtime.name}"
+    if worst.matches:
+        how = "within rounding" if any(d.unequal for d in differences) else "bit for bit"
+        return "match", f"{host}, the library gives the outputs of Python's run, {how}"
+    again = run_cases(Session(session.entry, session.setup), cases)
+    if not worst_of(_differences(cases, again, expected)).matches:
+        return "skipped", "the library runs, but the model's outputs change from run to run"
+    size = worst.problem or f"at {worst.mismatches} of {worst.count} values"
+    return "mismatch", f"{host}, output '{printable(worst.name)}' differs from Python's run: {size}"
+
+
+def _differences(cases: Sequence[Case], found: Outputs, expected: Outputs) -> list[Difference]:
+    """Floats get the default tolerance, since Python may have run a node on NumPy."""
+    return [
+        difference(port.name, ours, reference, Tolerance())
+        for case, *sides in zip(cases, found, expected, strict=True)
+        for port, ours, reference in zip(case.entry.outputs, *sides, strict=True)
+        if reference.size and port.type_name != "resource"
+    ]
+
+
+def _outputs_in_stock(folder: Path, session: Session, cases: Sequence[Case]) -> Outputs:
+    job = {
+        "module": session.runtime.module.__name__,
+        "kernels": KERNEL_SETS[session.setup.kernels],
+        "library": str(folder / LIBRARY),
+        "model": str(folder / MODEL),
+        "cases": [
+            (case.entry.subgraph, _fed(case), [port.index for port in case.entry.outputs])
+            for case in cases
+        ],
+    }
+    file = folder / "job.pickle"
+    file.write_bytes(pickle.dumps(job))
+    host = sys.executable, "-P", Path(__file__).with_name("stock_host.py"), file
+    done = subprocess.run(host, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        said = done.stderr.decode(errors="backslashreplace").strip().rpartition("\n")[2]
+        cause = said if done.returncode == 1 else f"it {ChildDied(done.returncode)}"
+        raise RunError(f"stock {session.runtime.name} cannot run the exported library: {cause}")
+    outputs: Outputs = pickle.loads(file.read_bytes())
+    return outputs
+
+
+def _fed(case: Case) -> list[tuple[int, Array]]:
+    return [
+        (port.index, for_stock(array) if port.type_name == "string" else array)
+        for port, array in zip(case.entry.inputs, case.inputs, strict=True)
+        if array.size
+    ]
