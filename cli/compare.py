@@ -14,6 +14,7 @@ import click
 from nnrun.destinations import check_destinations
 from nnrun.flags import FILE, VerdictFlags, flag
 from nnrun.job import Result, command, note
+from nnrun.layers import show_layers
 from nnrun.text import Document, field, node_place, table
 from nnrun.verdict import show_run, show_verdict, special_values, verdict_of
 from tflite_ext import compare as compare_model
@@ -37,8 +38,9 @@ class CompareFlags(VerdictFlags):
     against: str | None = flag(
         "--against",
         keyword="against",
-        metavar="tensorflow",
-        help="Check our custom nodes against TensorFlow's kernels, not stock's.",
+        metavar="X",
+        help="Compare every layer with another model, a kernel set (default, optimized, reference)"
+        " or a runtime (litert, tflite-runtime). With tensorflow, check our custom nodes on it.",
     )
     samples: int | None = flag(
         "--samples",
@@ -55,12 +57,15 @@ class CompareFlags(VerdictFlags):
     )
 
     def run_keywords(self) -> dict[str, Any]:
-        return super().run_keywords() | {"samples": self.samples or 1}
+        is_by_layer = self.against not in (None, "tensorflow")
+        builtins = self.builtins or ("auto" if is_by_layer else "all")
+        return super().run_keywords() | {"samples": self.samples or 1, "builtins": builtins}
 
 
 def _show(document: Document, flags: CompareFlags) -> None:
     show_run(document, flags)
     _show_nodes(document["comparison"])
+    show_layers(document["comparison"])
     if document["repro"]:
         field("repro", document["repro"], width=sys.maxsize)  # in one piece, to be pasted
     if flags.html:
@@ -72,16 +77,19 @@ def _show(document: Document, flags: CompareFlags) -> None:
 def compare(flags: CompareFlags) -> Result:
     """Find the first node that diverges, and whose fault it is.
 
-    --input can also be a folder, with one file for each sample.
+    --input can also be a folder, with one file for each sample. --expect is then a folder too.
 
     \b
     Examples:
       nnrun compare model.tflite --input x.npy --repro bug/
       nnrun compare model.tflite --samples 100 --html report.html
+      nnrun compare int8.tflite --against float.tflite --input samples/
+      nnrun compare model.tflite --against reference
     """
     has_folder = flags.repro and flags.repro.exists()
     repro_files = [flags.repro / name for name in REPRO_FILES if flags.repro and has_folder]
-    check_destinations(flags, flags.output, flags.html, *repro_files, also_read=[flags.expect])
+    read = [flags.expect, Path(flags.against) if flags.against else None]
+    check_destinations(flags, flags.output, flags.dump, flags.html, *repro_files, also_read=read)
     with _progress_bar() as progress:
         report = compare_model(**flags.keywords(), progress=progress)
     if flags.html:
@@ -90,6 +98,8 @@ def compare(flags: CompareFlags) -> Result:
     repro = None
     if flags.repro and report.repro:
         repro = _repro_command(*report.repro.save(flags.repro), flags)
+    elif flags.repro and report.against:
+        note("a comparison of every layer writes no repro")
     elif flags.repro:
         note("no node of ours differs on its own, so there is no repro to write")
     if flags.output:

@@ -94,7 +94,12 @@ def _bounds(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> B
 
 def _tolerance(name: str, help: str) -> Any:
     return flag(
-        f"--{name}", keyword=name, metavar="[NAME=]X", multiple=True, callback=_bounds, help=help
+        f"--{name.replace('_', '-')}",
+        keyword=name,
+        metavar="[NAME=]X",
+        multiple=True,
+        callback=_bounds,
+        help=help,
     )
 
 
@@ -209,7 +214,7 @@ class PlacementFlags(Flags):
     builtins: str | None = choice(
         "--builtins",
         "auto all none",
-        "Which builtin nodes our ops run. Default: all when comparing, else auto.",
+        "Which builtin nodes our ops run. Default: all when comparing with stock, else auto.",
     )
     backend: str = choice(
         "--backend", "cpu numpy opencl", "What runs our ops. Default: cpu.", "cpu"
@@ -255,7 +260,13 @@ class VerdictFlags(ToleranceFlags, ExecutionFlags):
         keyword="expect",
         type=FILE,
         metavar="FILE",
-        help="Check against these outputs, not stock's.",
+        help="Check against these outputs or inner tensors, not stock's.",
+    )
+    min_cosine: Bounds = _tolerance("min_cosine", "The least cosine with the other side's outputs.")
+    min_sqnr: Bounds = _tolerance("min_sqnr", "The least signal-to-noise ratio, in dB.")
+    min_top1: Bounds = _tolerance("min_top1", "The least share of equal top classes, from 0 to 1.")
+    dump: Path | None = flag(
+        "--dump", keyword="dump", type=FILE, metavar="FILE.npz", help="Save every tensor."
     )
     strict: bool = flag(
         "--strict",

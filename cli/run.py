@@ -8,6 +8,7 @@ from typing import Any
 from nnrun.destinations import check_destinations
 from nnrun.flags import VerdictFlags, flag
 from nnrun.job import Result, command
+from nnrun.layers import show_layers
 from nnrun.text import Document
 from nnrun.verdict import show_run, show_verdict, verdict_of
 from tflite_ext import InputError, compare
@@ -27,6 +28,7 @@ class RunCommandFlags(VerdictFlags):
 
 def _show(document: Document, flags: RunCommandFlags) -> None:
     show_run(document, flags)
+    show_layers(document["comparison"])
     show_verdict(document, flags)
 
 
@@ -39,7 +41,7 @@ def run(flags: RunCommandFlags) -> Result:
       nnrun model.tflite --input x.npy
       nnrun model.tflite --ops my_ops.py --input photo.jpg --output y.npz
     """
-    check_destinations(flags, flags.output, also_read=[flags.expect])
+    check_destinations(flags, flags.output, flags.dump, also_read=[flags.expect])
     for folder in filter(os.path.isdir, flags.input_paths):
         raise InputError(f"{folder} is a folder; `nnrun compare` takes a folder of samples")
     keywords = flags.keywords() | flags.run_keywords()

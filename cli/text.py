@@ -21,6 +21,7 @@ FLAGS = {"inputs": "--input", "num_threads": "--threads", "run_only": "--no-comp
     for name in (
         *("against", "atol", "backend", "builtins", "dequantize", "device", "expect", "fallback"),
         *("image_range", "image_resize", "kernels", "max_tensor_bytes", "member", "ops", "resize"),
+        *("dump", "min_cosine", "min_sqnr", "min_top1"),
         *("rtol", "runtime", "samples", "seed", "signature", "timeout"),
     )
 }

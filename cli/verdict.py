@@ -6,6 +6,7 @@ from collections import Counter
 
 from nnrun.flags import ExecutionFlags, VerdictFlags
 from nnrun.job import Result, note
+from nnrun.layers import decibels
 from nnrun.status import Status
 from nnrun.text import Document, field, node_label, with_flags
 
@@ -36,7 +37,8 @@ def show_run(document: Document, flags: VerdictFlags) -> None:
         for backend, ops in by_backend.items()
     ]
     field("our nodes", *lines or ["none"])
-    differences = {found["name"]: found for found in document["comparison"]["outputs"]}
+    comparison = document["comparison"]
+    differences = {found["name"]: found for found in comparison["outputs"]}
     for output in document["outputs"]:
         name = output["name"]
         figures = [
@@ -50,9 +52,18 @@ def show_run(document: Document, flags: VerdictFlags) -> None:
             if output[key]
         ]
         errors = _described(differences[name]) if name in differences else []
+        errors += [_agreement(each) for each in comparison["agreements"] if each["name"] == name]
+        name += f" ({output['signature_name']})" if output["signature_name"] else ""
         field("output", f"{name}: {output['dtype']}{output['shape']}", ", ".join(figures), *errors)
-    if flags.output:
-        field("saved", flags.output)
+    if flags.output or flags.dump:
+        field("saved", flags.output, flags.dump)
+
+
+def _agreement(output: Document) -> str | None:
+    if output["sqnr_db"] is None:
+        return None
+    top1 = "" if output["top1"] is None else f", same top class in {output['top1']:.1%}"
+    return f"lowest SQNR in dB {decibels(output['sqnr_db'])}, cosine {output['cosine']:.6f}{top1}"
 
 
 def show_runtime(document: Document, flags: ExecutionFlags) -> None:
@@ -65,7 +76,12 @@ def show_verdict(document: Document, flags: VerdictFlags) -> None:
     comparison = document["comparison"]
     if comparison["samples"] > 1:
         differing = f"{comparison['mismatched_samples']} of {comparison['samples']} differ"
-        field("samples", f"{differing}; shown is the worst, {comparison['worst_sample']}")
+        if comparison["against"] and comparison["status"] != "mismatch":
+            differing = str(comparison["samples"])
+        shown = (
+            "the outputs shown are of the worst" if comparison["against"] else "shown is the worst"
+        )
+        field("samples", f"{differing}; {shown}, {comparison['worst_sample']}")
     if first := comparison["first_divergence"]:
         is_own = first["isolated"] and first["isolated"]["mismatches"]
         found = first["isolated" if is_own else "accumulated"]

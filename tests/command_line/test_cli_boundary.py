@@ -66,4 +66,4 @@ def test_a_keyword_in_a_message_becomes_its_flag(message, shown):
 
 
 def test_every_keyword_becomes_a_real_flag():
-    assert set(FLAGS.values()) - {"--against"} <= options()
+    assert set(FLAGS.values()) <= options()

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 from tflite_ext.bridge.record import RanNode
 from tflite_ext.comparing.difference import Difference
+from tflite_ext.comparing.layers.records import Agreement, Layer, Unpaired
 from tflite_ext.contract import node_label
 from tflite_ext.errors import RunError, printable
 from tflite_ext.files import StrPath, write_atomically
@@ -73,6 +74,10 @@ class Findings:
     `references` has the outputs that ours were compared with, and `differences` the result.
     `node_checks` is filled where the nodes were judged, and `unchecked` lists those of ours that
     had nothing to be compared with. `blame` says who is the odd one out.
+
+    A comparison layer by layer says what it was `against`, and fills `layers`, `worst_layer`,
+    `unpaired` and the outputs' `agreements`. `settings` are the keywords that gave this result, as
+    text, and `signature_names` what a signature calls the outputs.
     """
 
     status: Status
@@ -91,3 +96,11 @@ class Findings:
     samples: int = 1
     mismatched_samples: int = 0
     unchecked: list[RanNode] = field(default_factory=list)
+    against: str | None = None
+    layers: list[Layer] = field(default_factory=list)
+    worst_layer: Layer | None = None
+    unpaired: list[Unpaired] = field(default_factory=list)
+    agreements: list[Agreement] = field(default_factory=list)
+    inputs: dict[str, Array] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    signature_names: dict[str, str | None] = field(default_factory=dict)

@@ -26,7 +26,8 @@ class Report(Findings):
         return f"<Report {self}>"
 
     def __str__(self) -> str:
-        return f"{self.status}: {self.reason}" + (f"; {self.blame}" if self.blame else "")
+        worst = f"the worst layer is {self.worst_layer}" if self.worst_layer else None
+        return f"{self.status}: " + "; ".join(filter(None, (self.reason, self.blame, worst)))
 
     def to_html(self, title: str = "Comparison") -> str:
         """The report as one self-contained page."""
@@ -55,13 +56,21 @@ class Report(Findings):
             "samples": self.samples,
             "mismatched_samples": self.mismatched_samples,
             "worst_sample": self.sample,
+            "against": self.against,
+            "layers": self.layers,
+            "worst_layer": self.worst_layer,
+            "unpaired": self.unpaired,
+            "agreements": self.agreements,
         }
         document = {
             "runtime": self.runtime,
             "runtime_version": self.runtime_version,
             "instruction_set": instruction_set(),
             "nodes": self.nodes,
-            "outputs": [summary(name, array) for name, array in self.outputs.items()],
+            "outputs": [
+                summary(name, array) | {"signature_name": self.signature_names.get(name)}
+                for name, array in self.outputs.items()
+            ],
             "comparison": comparison,
         }
         return dict(jsonable(document))

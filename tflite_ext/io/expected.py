@@ -1,34 +1,154 @@
-"""Stored outputs to check a model against."""
+"""Stored outputs, and inner tensors, to check a model against."""
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from tflite_ext.errors import InputError, printable
+from tflite_ext.errors import InputError, UsageError, printable
 from tflite_ext.files import StrPath
-from tflite_ext.io.array_files import OTHER_FORMATS, RAW, TEXT, by_position, load_arrays, read_bytes
+from tflite_ext.io.array_files import NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays, read_bytes
+from tflite_ext.io.input_files import SUFFIXES, sample_files
+from tflite_ext.io.inputs import note
+from tflite_ext.io.numbered import in_entry_order, note_if_names_mislead
 from tflite_ext.io.text_files import read_expected_text
 from tflite_ext.model.entry import Entry, listing
+from tflite_ext.model.extract import inner_tensors
 from tflite_ext.tensor import Array, Tensor
 
 Expected: TypeAlias = StrPath | Mapping[str, Array] | Sequence[Array] | Array
 
 
-def expected_outputs(entry: Entry, source: Expected, ours: Sequence[Array]) -> list[Array]:
-    """One array for each output. A missing one is refused, or it would pass unchecked.
+class Expectations:
+    """Stored values for one sample, or a folder with a file for each, named as its input is.
 
-    A raw file says nothing of its shape, so it takes that of `ours`, the outputs of this run.
+    `ports` are the tensors that they are for: the outputs, and then any `inner` tensors. Only
+    beside an inner tensor may an output be left out, or it would pass unchecked unnoticed.
     """
-    label = "the expected outputs"
+
+    def __init__(self, entry: Entry, source: Expected) -> None:
+        self._entry, self._source = entry, source
+        self._files: dict[str, Path] | None = None
+        self._unused: set[str] = set()
+        self._is_used = False
+        first = source
+        if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112
+            self._files = _by_stem(Path(source))
+            self._unused, first = set(self._files), next(iter(self._files.values()))
+        self._outputs: Sequence[int] = range(len(entry.outputs))
+        self.inner: list[Tensor] = []
+        if not _is_bare(first):
+            arrays = _arrays(entry, first, ())
+            if inner := self._inner_in(arrays):
+                self.inner, self._outputs = list(inner.values()), list(self._outputs_in(arrays))
+            self._note_strangers(arrays, inner, first)
+        self.ports = [*(entry.outputs[position] for position in self._outputs), *self.inner]
+
+    def values(self, sample: str | None, ours: Sequence[Array]) -> list[Array]:
+        """One array for each of `ports`.
+
+        A raw file says nothing of its shape, so it takes that of `ours`, the outputs of this run.
+        """
+        source = self._source_for(sample)
+        arrays = _arrays(self._entry, source, ours)
+        outputs, inner = self._outputs_in(arrays), self._inner_in(arrays)
+        if list(outputs) != list(self._outputs) or list(inner) != [t.name for t in self.inner]:
+            wanted = "the same tensors as the first file" if self.inner or inner else "every output"
+            raise InputError(
+                f"{_label(source)} must hold {wanted}, {listing(self.ports)}, "
+                f"but holds {printable(', '.join(arrays)) or 'nothing'}"
+            )
+        return [np.asarray(x) for x in (*outputs.values(), *(arrays[name] for name in inner))]
+
+    def note_unused(self) -> None:
+        if self._files and self._unused:
+            names = _some(self._files[stem].name for stem in sorted(self._unused))
+            note(f"{_label(self._source)} has files for which there is no input: {names}")
+
+    def _source_for(self, sample: str | None) -> Expected:
+        if self._files is None:
+            if self._is_used:
+                raise UsageError(
+                    "expected outputs belong to one sample, but there are several; "
+                    "give `expect` a folder with a file for each"
+                )
+            self._is_used = True
+            return self._source
+        if sample is None or Path(sample).suffix.lower() not in SUFFIXES:
+            raise UsageError("`expect` is a folder, so `inputs` must be one too")
+        if (stem := Path(sample).stem) not in self._files:
+            raise InputError(f"{_label(self._source)} has no file for {printable(sample)}")
+        self._unused.discard(stem)
+        return self._files[stem]
+
+    def _outputs_in(self, arrays: dict[str, Array]) -> dict[int, Array]:
+        entry = self._entry
+        named = {entry.find(key, entry.outputs): array for key, array in arrays.items()}
+        if found := {n: named[n] for n in range(len(entry.outputs)) if n in named}:
+            note_if_names_mislead(entry, arrays, "output")
+            return found
+        numbered = {key: array for key, array in arrays.items() if key not in self._inner_tensors}
+        return dict(enumerate(in_entry_order(entry, numbered, "output")))
+
+    def _inner_in(self, arrays: dict[str, Array]) -> dict[str, Tensor]:
+        entry = self._entry
+        others = {key for key in arrays if entry.find(key, (*entry.outputs, *entry.inputs)) is None}
+        return {n: t for n, t in self._inner_tensors.items() if n in others} if others else {}
+
+    @functools.cached_property
+    def _inner_tensors(self) -> dict[str, Tensor]:
+        return {tensor.name: tensor for tensor in inner_tensors(self._entry)}
+
+    def _note_strangers(
+        self, arrays: Iterable[str], inner: Container[str], source: Expected
+    ) -> None:
+        """A misspelt name would otherwise look as if it had been checked."""
+        ports = (*self._entry.outputs, *self._entry.inputs)
+        if strangers := [
+            key
+            for key in arrays
+            if key not in inner
+            and not re.fullmatch(r"(arr|input|output)_\d+", key)
+            and self._entry.find(key, ports) is None
+        ]:
+            note(f"{_label(source)} has arrays that name no tensor: {_some(strangers)}")
+
+
+def _by_stem(folder: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for file in sample_files(folder, (*NUMPY, *RAW, TEXT)):
+        if (first := files.setdefault(file.stem, file)) != file:
+            raise InputError(printable(f"{first} and {file.name} are for the same sample"))
+    return files
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return printable(", ".join(listed[:5])) + (f" and {len(listed) - 5} more" if listed[5:] else "")
+
+
+def _label(source: Expected) -> str:
+    is_path = isinstance(source, str | os.PathLike)
+    return printable(str(source)) if is_path else "the expected outputs"
+
+
+def _is_bare(source: Expected) -> bool:
+    """Whether it is a file of one output's values, which has no room for names."""
+    is_path = isinstance(source, str | os.PathLike)
+    return is_path and Path(str(source)).suffix.lower() in (*RAW, TEXT)
+
+
+def _arrays(entry: Entry, source: Expected, ours: Sequence[Array]) -> dict[str, Array]:
     loaded: Any = source
     if isinstance(source, str | os.PathLike):
-        label, path = printable(str(source)), Path(source)
+        path = Path(source)
         is_raw = path.suffix.lower() in RAW and entry.outputs
         is_text = path.suffix.lower() == TEXT and entry.outputs
         if is_text and not read_bytes(path).startswith(OTHER_FORMATS):
@@ -38,19 +158,9 @@ def expected_outputs(entry: Entry, source: Expected, ours: Sequence[Array]) -> l
     elif isinstance(source, NpzFile):
         loaded = load_arrays(source)
     if isinstance(loaded, Mapping):
-        arrays = dict(loaded)
-    else:
-        listed = loaded if isinstance(loaded, list | tuple) else [loaded]
-        arrays = {f"arr_{position}": array for position, array in enumerate(listed)}
-    named = {entry.find(key, entry.outputs): array for key, array in arrays.items()}
-    found = [named[position] for position in range(len(entry.outputs)) if position in named]
-    found = found or by_position(arrays, "output")
-    if len(found) != len(entry.outputs):
-        raise InputError(
-            f"{label} must hold every output, {listing(entry.outputs)}, "
-            f"but holds {printable(', '.join(arrays)) or 'nothing'}"
-        )
-    return [np.asarray(array) for array in found]
+        return {str(key): array for key, array in loaded.items()}
+    listed = loaded if isinstance(loaded, list | tuple) else [loaded]
+    return {f"arr_{position}": array for position, array in enumerate(listed)}
 
 
 def _read_raw(path: Path, port: Tensor, ours: Array) -> Array | dict[str, Array]:

@@ -20,12 +20,12 @@ from tflite_ext.io.array_files import (
     OTHER_FORMATS,
     RAW,
     TEXT,
-    by_position,
     load_arrays,
     read_bytes,
 )
 from tflite_ext.io.images import ImageOptions, read_image
 from tflite_ext.io.inputs import array_type, assigned, fitted, note
+from tflite_ext.io.numbered import in_entry_order
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
 from tflite_ext.tensor import Array, Tensor
@@ -63,18 +63,18 @@ def folder_samples(entry: Entry, inputs: Inputs) -> dict[str, Inputs]:
     """If the inputs are one folder, the sample in each of its files, by the file's name."""
     match list(_listed(entry, inputs)):
         case [(name, Path() as folder)] if os.path.isdir(folder):  # noqa: PTH112 - it never raises
-            return {f.name: f if name is None else {name: f} for f in _sample_files(folder)}
+            return {f.name: f if name is None else {name: f} for f in sample_files(folder)}
     return {}
 
 
-def _sample_files(folder: Path) -> list[Path]:
+def sample_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
     """Hidden files, which other tools leave, do not count."""
     try:
-        files = [f for f in folder.iterdir() if f.suffix.lower() in SUFFIXES and f.name[0] != "."]
+        files = [f for f in folder.iterdir() if f.suffix.lower() in suffixes and f.name[0] != "."]
     except OSError as error:
         raise InputError(printable(f"cannot read {folder}: {error.strerror}")) from None
     if not files:
-        raise InputError(printable(f"{folder} holds none of: {', '.join(SUFFIXES)}"))
+        raise InputError(printable(f"{folder} holds none of: {', '.join(suffixes)}"))
     # Beside other samples, a text file is a list of labels or a note.
     return sorted([f for f in files if f.suffix.lower() != TEXT] or files)
 
@@ -137,7 +137,7 @@ def _chosen(entry: Entry, name: str | None, arrays: dict[str, Array], label: str
     known = [key for key in arrays if entry.find(key, entry.inputs) is not None]
     if len(known) == len(entry.inputs):  # a file may hold outputs or labels beside the inputs
         return [(key, arrays[key]) for key in known]
-    if not known and (positional := by_position(arrays, "input")):
+    if not known and (positional := in_entry_order(entry, arrays, "input")):
         return [(None, array) for array in positional]
     return list(arrays.items())
 

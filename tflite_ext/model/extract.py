@@ -56,6 +56,20 @@ def computed_tensors(entry: Entry) -> list[int]:
     ]
 
 
+def inner_tensors(entry: Entry) -> list[Tensor]:
+    """The computed tensors that are no outputs. A name that is empty or taken gets the index."""
+    outputs = {port.index for port in entry.outputs}
+    taken = {"", *(port.name for port in (*entry.inputs, *entry.outputs))}
+    tensors = []
+    for index in computed_tensors(entry):
+        if index not in outputs:
+            tensors.append(tensor := entry.model.tensor(entry.subgraph, index))
+            while tensor.name in taken:
+                tensor.name += f"_{index}"
+            taken.add(tensor.name)
+    return tensors
+
+
 def one_node_model(
     stored: StoredNode, node: Node, shapes: Mapping[int, Shape], constants: Mapping[int, Array]
 ) -> tuple[Entry, list[int]]:

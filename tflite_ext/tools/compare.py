@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
 from tflite_ext.bridge.fallback.policy import require_tensorflow
@@ -17,8 +19,9 @@ from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Bound, Tolerances
-from tflite_ext.errors import UsageError
-from tflite_ext.io.expected import Expected, expected_outputs
+from tflite_ext.errors import UsageError, printable
+from tflite_ext.files import StrPath
+from tflite_ext.io.expected import Expectations, Expected
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.model.entry import Entry
@@ -28,6 +31,13 @@ from tflite_ext.tools.job import Job, Keywords, Sample, with_job_keywords
 from tflite_ext.tools.runner import named_outputs
 
 Progress = Callable[[int, int | None], object]
+Verdict = Callable[[str | None, Sequence[Array]], Report]
+
+
+class _Default(str):
+    """A default that can be told from the same word given by the caller."""
+
+    __slots__ = ()
 
 
 @with_job_keywords
@@ -35,17 +45,21 @@ def compare(
     model: ModelSource,
     inputs: Inputs | None = None,
     *,
-    against: str | None = None,
+    against: ModelSource | None = None,
     atol: Bound = None,
     rtol: Bound = None,
+    min_cosine: Bound = None,
+    min_sqnr: Bound = None,
+    min_top1: Bound = None,
     expect: Expected | None = None,
     samples: int | Iterable[Inputs] = 1,
     seed: int = 0,
     by_node: bool = True,
     run_only: bool = False,
     dequantize: bool = False,
+    dump: StrPath | None = None,
     progress: Progress | None = None,
-    builtins: str = "all",
+    builtins: str = _Default("all"),
     **keywords: Unpack[Keywords],
 ) -> Report:
     """Run a model on our ops and on stock, and say whether, where and why they differ.
@@ -53,34 +67,66 @@ def compare(
     `inputs` are `Runner.run`'s, or a folder with a file for each sample. With none, `samples` is a
     number of seeded random inputs, or an iterable of inputs. `progress(done, total)` is called
     after each. `atol` and `rtol` are numbers for the float outputs, or mappings by output name.
-    `expect` has stored outputs to use in place of stock's, and `against="tensorflow"` checks our
-    custom nodes against TensorFlow's kernels instead. `run_only` reports on one run and compares
-    nothing. `dequantize` gives the report's outputs as floats. The other keywords are `Runner`'s.
+
+    `against` compares every layer with another model, a kernel set such as "reference", or a
+    runtime, and `builtins` then defaults to "auto". `against="tensorflow"` checks our custom nodes
+    against TensorFlow's kernels. `expect` has stored outputs or inner tensors to use in place of
+    stock's, or is a folder of them. `min_cosine`, `min_sqnr` and `min_top1` are bounds for these.
+
+    `run_only` reports on one run and compares nothing. `dump` is a .npz file to save every tensor
+    in. `dequantize` gives those, and the report's outputs, as floats. The rest is as for `Runner`.
     """
+    is_by_layer = against is not None and against != "tensorflow"
+    builtins = "auto" if is_by_layer and isinstance(builtins, _Default) else str(builtins)
     job = Job(model, builtins, **keywords)
     tolerances = Tolerances.of(atol, rtol)
+    given = {"min_cosine": min_cosine, "min_sqnr": min_sqnr, "min_top1": min_top1}
+    minimums = {name: bound for name, bound in given.items() if bound not in (None, {})}
     entry, setup = job.entry, job.setup
     if run_only and (expect is not None or samples != 1):
         raise UsageError("`run_only` takes neither `expect` nor `samples`")
-    if against is not None:
-        if run_only or expect is not None:
-            raise UsageError("`against` takes neither `expect` nor `run_only`")
+    if against is not None and (run_only or expect is not None):
+        raise UsageError("`against` takes neither `expect` nor `run_only`")
+    if against == "tensorflow":
         require_tensorflow("against", against)
+    if minimums and not is_by_layer and expect is None:
+        raise UsageError(f"`{next(iter(minimums))}` needs `expect`, or `against` with layers")
+    if dump is not None and Path(dump).suffix.lower() != ".npz":
+        raise UsageError(f"`dump` is {printable(str(dump))}; it must be a .npz file")
     is_random = inputs is None and not isinstance(samples, Iterable)
     with suspecting_random_data() if is_random else contextlib.nullcontext():
         if run_only:
             report = run_alone(entry, setup, job.one_sample(inputs, seed))
         else:
             stream = _counted(*job.samples(inputs, samples, seed), progress)
-            if against:
+            if against is None:
+                report = _against_stock_or_stored(
+                    job, stream, tolerances, minimums, expect, by_node
+                )
+            elif is_by_layer:
+                from tflite_ext.tools.layers import against_another
+
+                report = against_another(job, stream, against, tolerances, minimums, keywords)
+            else:
                 from tflite_ext.comparing.judging.tensorflow import TensorFlowJudge
 
-                report = worst_sample(TensorFlowJudge(entry, setup, tolerances).verdict, stream)
-            else:
-                report = compare_samples(entry, setup, stream, tolerances, expect, by_node=by_node)
+                judge = TensorFlowJudge(entry, setup, tolerances)
+                report = worst_sample(entry, lambda _, arrays: judge.verdict(arrays), stream)
+    if dump is not None:
+        from tflite_ext.tools.layers import dump_tensors
+
+        dump_tensors(dump, job, report, dequantize=dequantize)
     if dequantize:
-        for arrays in filter(None, (report.outputs, report.references)):
-            arrays |= named_outputs(entry, list(arrays.values()), dequantize=True)
+        report.outputs = named_outputs(entry, list(report.outputs.values()), dequantize=True)
+        held = replace(
+            entry, outputs=tuple(y for y in entry.outputs if y.name in report.references)
+        )
+        theirs = [report.references[port.name] for port in held.outputs]
+        report.references |= named_outputs(held, theirs, dequantize=True) if against is None else {}
+    report.signature_names = {y.name: entry.signature_name(y, "outputs") for y in entry.outputs}
+    data = {"inputs": "random", "seed": seed} if is_random else {"inputs": inputs}
+    bounds = {"against": against, "expect": expect, "atol": atol, "rtol": rtol, **minimums}
+    report.settings = job.described({**data, **bounds, **keywords})
     return report
 
 
@@ -98,41 +144,47 @@ def run_alone(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> Report:
     outputs = named_outputs(entry, session.run(inputs))
     nodes = ran_nodes(record for record in session.running if record.runs)
     runtime, reason = session.runtime, "no comparison was asked for"
-    return Report("skipped", reason, runtime.name, runtime.version, nodes, outputs, unchecked=nodes)
+    report = Report("skipped", reason, runtime.name, runtime.version, nodes, outputs)
+    report.unchecked, report.inputs = nodes, _named_inputs(entry, inputs)
+    return report
 
 
-def compare_samples(
-    entry: Entry,
-    setup: Setup,
+def _against_stock_or_stored(
+    job: Job,
     samples: Iterable[Sample],
     tolerances: Tolerances,
+    minimums: Mapping[str, Bound],
     expect: Expected | None,
-    *,
     by_node: bool,
 ) -> Report:
-    """The report of the sample that is furthest from stock, or from the expected outputs."""
-    expected = None if expect is None else functools.partial(expected_outputs, entry, expect)
-    with StockProcess() as stock:
-        judge = Judge(Sides(entry, setup, stock), tolerances, by_node=by_node)
-        samples = samples if expected is None else _only_one(samples)
-        return worst_sample(lambda inputs: judge.verdict(inputs, expected), samples)
+    """The report of the sample that is furthest from stock, or from the expected values."""
+    expected = None if expect is None else Expectations(job.entry, expect)
+    if expected and (expected.inner or minimums):
+        from tflite_ext.tools.layers import against_stored
+
+        report = against_stored(job, samples, expected, tolerances, minimums)
+    else:
+        with StockProcess() as stock:
+            judge = Judge(Sides(job.entry, job.setup, stock), tolerances, by_node=by_node)
+
+            def verdict(name: str | None, inputs: Sequence[Array]) -> Report:
+                stored = functools.partial(expected.values, name) if expected else None
+                return judge.verdict(inputs, stored)
+
+            report = worst_sample(job.entry, verdict, samples)
+    if expected:
+        expected.note_unused()
+    return report
 
 
-def _only_one(samples: Iterable[Sample]) -> Iterator[Sample]:
-    for count, sample in enumerate(samples):
-        if count:
-            raise UsageError("expected outputs belong to one sample, but there are several")
-        yield sample
-
-
-def worst_sample(verdict: Callable[[Sequence[Array]], Report], samples: Iterable[Sample]) -> Report:
+def worst_sample(entry: Entry, verdict: Verdict, samples: Iterable[Sample]) -> Report:
     """Only the worst report is kept, so memory stays flat."""
     worst: Report | None = None
     count = mismatched = 0
     unchecked: dict[RanNode, None] = {}
     for name, inputs in samples:
-        report = verdict(inputs)
-        report.sample = name
+        report = verdict(name, inputs)
+        report.sample, report.inputs = name, _named_inputs(entry, inputs)
         count += 1
         unchecked |= dict.fromkeys(report.unchecked)
         mismatched += report.status == "mismatch"
@@ -143,6 +195,10 @@ def worst_sample(verdict: Callable[[Sequence[Array]], Report], samples: Iterable
     worst.samples, worst.mismatched_samples = count, mismatched
     worst.unchecked = list(unchecked)
     return worst
+
+
+def _named_inputs(entry: Entry, inputs: Sequence[Array]) -> dict[str, Array]:
+    return {port.name: array for port, array in zip(entry.inputs, inputs, strict=True)}
 
 
 def _severity(report: Report) -> tuple[int, float, float]:

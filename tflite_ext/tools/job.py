@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
@@ -106,6 +107,15 @@ class Job:
     def one_sample(self, inputs: Inputs | None, seed: int) -> Sequence[Array]:
         return next(self._random(1, seed))[1] if inputs is None else self.read(inputs)
 
+    def described(self, keywords: Mapping[str, object]) -> dict[str, str]:
+        """The settings of this job and a caller's further `keywords`, in words for a report."""
+        settings, setup = self.setup.settings, self.setup
+        assert settings
+        own = {"model": self.entry.model.label, **keywords, "kernels": setup.kernels}
+        own |= {"builtins": settings.builtins, "backend": settings.backend}
+        own["num_threads"] = setup.threads or 1
+        return {name: words for name, value in own.items() if (words := _in_words(value))}
+
     def _read_each(self, named: Iterable[tuple[str, Inputs]], kind: str = "") -> Iterator[Sample]:
         for name, inputs in named:
             try:
@@ -140,6 +150,21 @@ class Job:
         has_fallback = self.setup.settings and self.setup.settings.fallback
         if has_text and has_fallback and any(map(uses_a_path, self.entry.model.op_names)):
             raise InputError("the model saves or restores, so give its path with `inputs`")
+
+
+def _in_words(value: object) -> str:
+    """Data is told by its kind, since it may be large. What is off or absent has no words."""
+    if value is None or value is False:
+        return ""
+    if isinstance(value, str | os.PathLike | int | float | np.number):
+        return str(value)
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype}{list(value.shape)}"
+    if isinstance(value, dict):
+        return ", ".join(f"{k}={_in_words(v)}" if k else _in_words(v) for k, v in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_in_words, value[:8])) + ", ..." * (len(value) > 8)
+    return str(getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__))
 
 
 def with_job_keywords(function: F) -> F:

@@ -70,7 +70,10 @@ class Judge:
     def _against_stock(self, report: Report, run: OurRun) -> None:
         self.stock_failure = None
         if not run.ran:
-            report.reason = "none of our nodes ran, so stock would be compared with itself"
+            report.reason = (
+                "none of our nodes ran, so stock would be compared with itself; "
+                'compare with `against="reference"` to check every layer'
+            )
             return
         try:
             theirs = self._sides.run_stock(run)
