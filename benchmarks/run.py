@@ -8,7 +8,9 @@ import platform
 import re
 from pathlib import Path
 
+import builtin_nodes
 import growth
+import loading
 import overheads
 import plot
 import single_ops
@@ -18,7 +20,7 @@ from timing import runtimes
 
 from tflite_ext.backends.cpu import instruction_set
 
-SECTIONS = ("ops", "other-ops", "models", "growth", "overheads")
+SECTIONS = ("models", "loading", "builtins", "ops", "other-ops", "growth", "overheads")
 
 
 def describe_machine() -> str:
@@ -37,6 +39,7 @@ def main() -> None:
     parser.add_argument(
         "--only", default="", help="only the ops and models with this in their name"
     )
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="for whole models")
     parser.add_argument("--plot", type=Path, help="draw the ops section into this image file")
     arguments = parser.parse_args()
     sections = arguments.sections or SECTIONS
@@ -44,14 +47,18 @@ def main() -> None:
         parser.error(f"no section {unknown.pop()!r}; the sections are {', '.join(SECTIONS)}")
 
     print(describe_machine())
+    if "models" in sections:
+        whole_models.report(arguments.only, arguments.threads)
+    if "loading" in sections:
+        loading.report()
+    if "builtins" in sections:
+        builtin_nodes.report(arguments.only)
     if "ops" in sections:
         results = single_ops.report("Single ops", MAIN_CASES, arguments.only)
         if arguments.plot:
             plot.save(results, arguments.plot)
     if "other-ops" in sections:
         single_ops.report("Other types, shapes and layouts", OTHER_CASES, arguments.only)
-    if "models" in sections:
-        whole_models.report(arguments.only)
     if "growth" in sections:
         growth.report()
     if "overheads" in sections:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import random
 import statistics
@@ -28,10 +29,14 @@ SPIN_DOWN_SECONDS = 0.04  # XNNPACK's idle workers spin, and would slow the next
 def medians(
     contenders: Mapping[Key, Callable[[], object]], *, threads: int = 1, rounds: int = ROUNDS
 ) -> dict[Key, float]:
-    """Seconds for one call of each, timed in rounds of shuffled order."""
+    """Seconds for one call of each, timed in rounds of shuffled order.
+
+    One thread is timed by its CPU clock, which other processes do not advance.
+    """
+    seconds = functools.partial(_seconds, time.thread_time if threads == 1 else time.perf_counter)
     length = SAMPLE_SECONDS * (1 if threads == 1 else 5)
     calls = {
-        key: max(1, round(length / min(_seconds(call, 1) for _ in range(4))))
+        key: max(1, round(length / min(seconds(call, 1) for _ in range(4))))
         for key, call in contenders.items()
     }
     samples: dict[Key, list[float]] = {key: [] for key in contenders}
@@ -41,16 +46,16 @@ def medians(
         for key in order:
             if threads > 1:
                 time.sleep(SPIN_DOWN_SECONDS)
-            _seconds(contenders[key], 1 + calls[key] // 2)  # brings its data back into the cache
-            samples[key].append(_seconds(contenders[key], calls[key]))
+            seconds(contenders[key], 1 + calls[key] // 2)  # brings its data back into the cache
+            samples[key].append(seconds(contenders[key], calls[key]))
     return {key: statistics.median(times) for key, times in samples.items()}
 
 
-def _seconds(call: Callable[[], object], count: int) -> float:
-    start = time.perf_counter()
+def _seconds(clock: Callable[[], float], call: Callable[[], object], count: int) -> float:
+    start = clock()
     for _ in range(count):
         call()
-    return (time.perf_counter() - start) / count
+    return (clock() - start) / count
 
 
 def runtimes() -> list[Runtime]:

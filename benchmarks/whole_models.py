@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from ceiling import with_copies
 from timing import (
     medians,
     microseconds,
@@ -25,15 +26,22 @@ from tflite_ext.tensor import Array
 
 CORPUS_VARIABLE = "TFLITE_EXT_CORPUS"
 CORPUS = Path(os.environ.get(CORPUS_VARIABLE, Path(__file__).parents[2] / "shared/corpus"))
+ARCHITECTURES = ("mobilenet_v3_int8", "style_int8", "style_float", "encoder_int8", "encoder_float")
 MODELS = (
+    *ARCHITECTURES,
     *("mtcnn_pnet_int8", "mtcnn_onet_int8", "mtcnn_rnet_abs", "mtcnn_rnet_neg", "face_landmark"),
     *("kws_ref_model", "mobilenet_v1_0.25_128_quant", "selfie_segmentation", "hair_segmentation"),
 )
+GAINS = {"auto": "Speed-up", "all": 'with "all"', "fast": 'with "fast"', "ceiling": "Ceiling"}
+
+
+def path_of(name: str) -> Path:
+    return CORPUS / ("architectures" if name in ARCHITECTURES else "models") / f"{name}.tflite"
 
 
 def read_model(name: str) -> tuple[bytes, list[Array]] | None:
     """The model and random inputs, or None with a note where the file is missing."""
-    path = CORPUS / "models" / f"{name}.tflite"
+    path = path_of(name)
     if not path.exists():
         print(f"{path} is missing; set {CORPUS_VARIABLE}", file=sys.stderr)
         return None
@@ -52,7 +60,7 @@ def require_agreement(actual: list[Array], expected: list[Array]) -> None:
             np.testing.assert_array_equal(ours_, theirs)
 
 
-def row(runtime: Runtime, model: bytes, inputs: list[Array], threads: int) -> list[str]:
+def row(runtime: Runtime, name: str, model: bytes, inputs: list[Array], threads: int) -> list[str]:
     # Where a runtime cannot run the model by itself, LiteRT is the one to match.
     host = runtime if stock(runtime, model, inputs, "default") else runtimes()[0]
     interpreters = {
@@ -63,27 +71,33 @@ def row(runtime: Runtime, model: bytes, inputs: list[Array], threads: int) -> li
         "optimized": stock(host, model, inputs, "optimized", threads),
     }
     if interpreters["default"] is None:
-        return ["stock refuses it", *"-" * 4]
+        return ["stock refuses it", *"-" * 7]
     require_agreement(outputs_of(interpreters["auto"]), outputs_of(interpreters["default"]))
-    calls = {name: one.invoke for name, one in interpreters.items() if one}
+    if name in ARCHITECTURES:
+        interpreters["ceiling"] = with_copies(runtime, model, inputs, threads)
+    if runtime.name == "tflite-runtime" and inputs[0].dtype.kind != "f":
+        interpreters["fast"] = ours(runtime, model, inputs, threads, kernels="fast")
+    calls = {key: one.invoke for key, one in interpreters.items() if one}
     seconds = medians(calls, threads=threads)
     best = min(seconds["default"], seconds.get("optimized", np.inf))
     return [
         microseconds(best) + ("" if host == runtime else f" ({host.name})"),
         microseconds(seconds["auto"]),
-        *(number(best / seconds[builtins], "x") for builtins in ("auto", "all")),
+        *(number(best / seconds[key], "x") if key in seconds else "-" for key in GAINS),
+        f"{seconds['ceiling'] / seconds['auto']:.0%}" if "ceiling" in seconds else "-",
         f"{abs(seconds['again'] / seconds['default'] - 1):.1%}",
     ]
 
 
-def rows(runtime: Runtime, only: str) -> Iterator[list[str]]:
+def rows(runtime: Runtime, only: str, thread_counts: Sequence[int]) -> Iterator[list[str]]:
     for name in MODELS:
         if only in name and (found := read_model(name)):
-            for threads in (1, 2):
-                yield [name, str(threads), *row(runtime, *found, threads)]
+            for threads in thread_counts:
+                yield [name, str(threads), *row(runtime, name, *found, threads)]
 
 
-def report(only: str) -> None:
-    header = ["Model", "Threads", "Stock", "Ours", "Speed-up", 'with "all"', "Noise"]
+def report(only: str, thread_counts: Sequence[int]) -> None:
+    header = ["Model", "Threads", "Stock", "Ours", *GAINS.values(), "Of the ceiling", "Noise"]
     for runtime in runtimes():
-        print_table(f"Whole models on {runtime.name}, microseconds", header, rows(runtime, only))
+        title = f"Whole models on {runtime.name}, microseconds"
+        print_table(title, header, rows(runtime, only, thread_counts))
