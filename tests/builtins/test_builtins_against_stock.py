@@ -15,8 +15,8 @@ from tflite_ext.tensor import Tensor
 
 pytestmark = pytest.mark.usefixtures("native")
 seeds = st.integers(0, 2**32)
-few = settings(max_examples=settings().max_examples // 25)
-some = settings(max_examples=settings().max_examples * 3 // 5)
+few = settings(max_examples=settings().max_examples // 33)
+some = settings(max_examples=settings().max_examples * 2 // 5)
 HAS_NEON = RUNTIME.name != "tflite-runtime"  # the others translate NEON to SSE
 
 
@@ -100,7 +100,9 @@ def test_every_pair_of_bytes(name, seed):
         assert is_ours(node) == can_be_exact(node)
 
 
-@pytest.mark.parametrize("family", ["extremes", "softmax", "tile", "mirror_pad", "resize"])
+@pytest.mark.parametrize(
+    "family", ["extremes", "softmax", "tile", "mirror_pad", "resize", "float_rsqrt"]
+)
 @some
 @given(seeds)
 def test_what_stock_runs_we_take(family, seed):

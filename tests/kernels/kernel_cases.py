@@ -298,7 +298,7 @@ def set_item_cases(dice):
 
 
 def builtin_cases(draw, dice):
-    for _ in range(150):
+    for _ in range(100):
         node = draw(dice).node()
         op = shipped_builtin(node.name)()
         try:

@@ -115,6 +115,8 @@ def test_build_gives_the_numpy_results(built, name, isa, family):
     ("function", "instruction"),
     [
         ("run_lookup_8_to_8", r"tbx\s+v\d+\.16b"),
+        ("run_product_int16", r"sqrdmulh\s+v\d+\.4s"),
+        ("run_sum_int8", r"fmla\s+v\d+\.4s"),
         ("run_prelu_float32", r"fmul\s+v\d+\.4s"),
         ("run_prelu_float16", r"fcvtl\s+v\d+\.4s"),
         ("run_two_lines_int8", r"umull2\s+v\d+\.4s"),

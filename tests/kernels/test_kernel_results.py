@@ -17,7 +17,7 @@ def test_kernels_give_the_numpy_results(family, isa):
 
 
 @each_isa
-@pytest.mark.parametrize("family", ["table", "arithmetic", "extremes", "softmax"])
+@pytest.mark.parametrize("family", ["table", "arithmetic", "extremes", "softmax", "float_rsqrt"])
 def test_kernels_for_builtins_may_write_over_an_input(family, isa):
     """Stock's memory plan lets them, since its own kernels can."""
     runs = 0

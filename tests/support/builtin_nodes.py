@@ -135,7 +135,9 @@ def mean(dice):
         dice.pick([1, 2], [2, 1], axes) if rank == 4 else dice.pick(axes, [a - rank for a in axes])
     )
     x = tensor(dice, shape, dtype)
-    y_q = dice.pick(x.quantization, quantization(dice, dtype), quantization(dice, dtype, 0.01))
+    y_q = dice.pick(
+        x.quantization, quantization(dice, dtype), quantization(dice, dtype, dice.pick(0.01, 1e-7))
+    )
     y = Tensor(x.data.sum(tuple(axes), keepdims=keeps).shape, dtype, y_q)
     return BuiltinNode("MEAN", [x, constant(axes)], y, {"keep_dims": keeps})
 
@@ -186,6 +188,11 @@ def resize(dice):
     return BuiltinNode("RESIZE_NEAREST_NEIGHBOR", [x, constant(size)], y, options)
 
 
+def float_rsqrt(dice):
+    x = dice.tensor((dice.pick(1, 63, 65, 300),))
+    return BuiltinNode("RSQRT", [dice.pick(x, holding(np.abs(x.data)))], Tensor(x.shape))
+
+
 def conversion(dice):
     dtype, shape = dice.pick(*QUANTIZED), [dice.pick(1, 63, 65, 300, 2001)]
     if dice.pick(True, False):
@@ -206,5 +213,15 @@ def requantization(dice):
 # Those that need no interpreter to be prepared.
 DRAWS = {
     draw.__name__: draw
-    for draw in (arithmetic, extremes, mean, softmax, mirror_pad, tile, resize, conversion)
+    for draw in (
+        arithmetic,
+        extremes,
+        mean,
+        softmax,
+        mirror_pad,
+        tile,
+        resize,
+        conversion,
+        float_rsqrt,
+    )
 }

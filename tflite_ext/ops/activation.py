@@ -30,7 +30,7 @@ def _integer_bounds(
     activation: str, dtype: DType, quantization: Quantization | None
 ) -> tuple[int, int]:
     low, high = REAL_BOUNDS[activation]
-    if quantization:
+    if quantization and activation != "NONE":
         low, high = quantization.steps((low, high)).tolist()
     limits = np.iinfo(dtype)
     return int(min(max(low, limits.min), limits.max)), int(max(min(high, limits.max), limits.min))

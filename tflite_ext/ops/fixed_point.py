@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy.typing as npt
 
 from tflite_ext.hosts import Profile
 from tflite_ext.ops.base import quantization_of
-from tflite_ext.tensor import Array, DType, Quantization, Tensor, round_half_away, saturate
+from tflite_ext.tensor import Array, DType, Quantization, Tensor, saturate
 
 MAX_EXPONENT = 30  # from here up, any value but zero saturates every quantised type
 KEPT = 1024
@@ -26,22 +27,29 @@ class Multiplier:
 
     @classmethod
     def from_ratio(cls, ratio: npt.ArrayLike) -> Multiplier:
-        fraction, exponent = np.frexp(np.minimum(ratio, 2.0 ** (MAX_EXPONENT - 1), dtype=float))
-        mantissa = round_half_away(fraction * 2.0**31).astype(np.int64)
-        carried = mantissa == 2**31
-        mantissa = np.where(carried, 2**30, mantissa)
-        exponent = exponent.astype(np.int64) + carried
-        vanishes = exponent < -31
-        return cls(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent))
+        if isinstance(ratio, float):
+            mantissa, exponent = _split(ratio)
+            return cls(np.array(mantissa, np.int64), np.array(exponent, np.int64))
+        ratios = np.asarray(ratio, float)
+        parts = np.array(list(map(_split, ratios.ravel().tolist())), np.int64).reshape(-1, 2)
+        return cls(parts[:, 0].reshape(ratios.shape), parts[:, 1].reshape(ratios.shape))
 
     def apply(self, values: Array) -> Array:
         """Multiply int64 values below 2^32, rounding twice as stock does."""
         left, right = np.maximum(self.exponent, 0), np.maximum(-self.exponent, 0)
-        if left.any():
+        if np.count_nonzero(left):
             values = np.where(left > 0, np.clip(values << left, -(2**31), 2**31 - 1), values)
         high = (values * self.mantissa + 2**30) >> 31  # ties go upward
         half = (1 << right) >> 1
         return np.asarray((high + half - ((high < 0) & (right > 0))) >> right)  # away from zero
+
+
+def _split(ratio: float) -> tuple[int, int]:
+    fraction, exponent = math.frexp(min(ratio, 2.0 ** (MAX_EXPONENT - 1)))
+    mantissa = int(fraction * 2**31 + 0.5)
+    if mantissa == 2**31:
+        mantissa, exponent = 2**30, exponent + 1
+    return (0, 0) if exponent < -31 else (mantissa, exponent)
 
 
 def scale_ratio(host: Profile, output: float, input: float, factor: npt.ArrayLike = 1.0) -> Array:

@@ -37,6 +37,7 @@ class Elementwise(Params):
     span: int
     x_period: int
     stream_period: int
+    is_x_whole: int
     outer_rank: int
     outer: Array | None
     stream_count: int
@@ -68,6 +69,7 @@ class Elementwise(Params):
             span=span,
             x_period=span if x_moves else 1,
             stream_period=stream_period,
+            is_x_whole=0 not in loops.first_strides,
             outer_rank=len(outer),
             outer=table(outer) if outer else None,
             stream_count=len(streams),

@@ -75,11 +75,11 @@ def two_lines(
     bounds, source = np.iinfo(dtype), rescale.input_zero_point
     above, below = np.arange(source, bounds.max + 1), np.arange(bounds.min, source + 1)
     which: Array | slice = slice(None)
-    if below_by.mantissa.size == 1:
-        factors_below, which = np.unique(factors_below.ravel(), return_inverse=True)
-    else:
+    if below_by.mantissa.size > 1:
         parts = np.broadcast_arrays(factors_below, below_by.mantissa, below_by.exponent)
         factors_below, below_by = parts[0], Multiplier(parts[1], parts[2])
+    elif factors_below.size > 128:  # bytes have few values, so many of these repeat
+        factors_below, which = np.unique(factors_below.ravel(), return_inverse=True)
     if factors_below.size > MAX_SLOPES:
         return None
     upper = fit_rescalings(above, source, np.array(factor_above), rescale.multiplier, 0)

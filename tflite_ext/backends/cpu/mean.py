@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
-from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
+from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up, type_name
 from tflite_ext.ops.builtins.mean import MeanPlan
 
 MIN_WIDTH = 64
@@ -39,4 +39,4 @@ def mean_recipe(plan: MeanPlan, target: Target) -> Recipe:
         pitch=pitch,
         sums=Scratch(threads * pitch * SUM_BYTES),
     )
-    return target.recipe("vector/mean.h", f"mean_{plan.dtype.name}", params, threads)
+    return target.recipe("vector/mean.h", f"mean_{type_name(plan.dtype)}", params, threads)

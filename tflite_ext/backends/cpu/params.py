@@ -15,6 +15,7 @@ import numpy.typing as npt
 from tflite_ext.tensor import Array
 
 CACHE_LINE = 64
+_STORED_AS_GIVEN = frozenset({int, bool, float, type(None)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +103,12 @@ def struct_type(params: type[Params], pointer: Any = ctypes.c_void_p) -> type[ct
 def _stored(value: Any, memory: list[Array]) -> Any:
     if isinstance(value, Params):
         fields = map(vars(value).__getitem__, value._names)
-        return tuple([f if type(f) is int else _stored(f, memory) for f in fields])
+        return tuple([f if type(f) in _STORED_AS_GIVEN else _stored(f, memory) for f in fields])
     if isinstance(value, tuple):
         return tuple([_stored(item, memory) for item in value])
     if isinstance(value, Scratch):
         value = value.allocate()
     if isinstance(value, np.ndarray):
         memory.append(value)
-        return value.ctypes.data
+        return value.__array_interface__["data"][0]
     return value

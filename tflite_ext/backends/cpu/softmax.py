@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
-from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
+from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up, type_name
 from tflite_ext.ops.builtins.softmax import SoftmaxPlan
 from tflite_ext.tensor import Array
 
@@ -45,5 +45,5 @@ def softmax_recipe(plan: SoftmaxPlan, target: Target) -> Recipe:
         pitch=pitch,
         scratch=Scratch(threads * 2 * pitch * FLOAT_BYTES),
     )
-    kernel = f"softmax_{weights.dtype.name}_to_{weights.output_dtype.name}"
+    kernel = f"softmax_{type_name(weights.dtype)}_to_{type_name(weights.output_dtype)}"
     return target.recipe("vector/softmax.h", kernel, params, threads)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from tflite_ext.backends.cpu.elementwise import Elementwise
 from tflite_ext.backends.cpu.params import Params, table
 from tflite_ext.backends.cpu.recipe import Recipe, Target
@@ -27,12 +25,13 @@ def table_recipe(plan: TablePlan, target: Target) -> Recipe:
     cost = MEMORY_COST
     if dtype.itemsize == results.itemsize == 1:
         cost = REGISTER_COST if target.isa.has_byte_lookup else SHUFFLE_COST
+    smallest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
     flat = Broadcast.flat(plan.count)
     params = Lookup(
         loops=Elementwise.of(target, flat, dtype, cost, output_dtype=results.dtype),
         results=table(results, results.dtype).view(f"u{results.itemsize}"),
         is_signed=dtype.kind == "i",
-        lowest=np.iinfo(dtype).min if lowest is None else lowest,
+        lowest=smallest if lowest is None else lowest,
     )
     kernel = f"lookup_{8 * dtype.itemsize}_to_{8 * results.itemsize}"
     return target.recipe("vector/table.h", kernel, params, params.loops.threads)

@@ -27,6 +27,7 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
     A subclass splits its Prepare in two, so that a resize redoes only geometry.
     """
 
+    is_exact = True
     min_values: ClassVar[int] = 32
     """With fewer, stock takes too little time to repay our Prepare."""
     samples_need_options: ClassVar[bool] = True

@@ -21,6 +21,7 @@ from tflite_ext.tensor import Array, DType, Quantization
 Kind: TypeAlias = Literal[
     "sum", "difference", "product", "squared_difference", "maximum", "minimum"
 ]
+ALMOST_ONE = 1 - 2**-31  # a greater ratio has a multiplier of 1 or more
 
 
 class Scaling(NamedTuple):
@@ -160,7 +161,7 @@ class Mul(BinaryOp):
     def ratios(self, node: Node, a: float, b: float, y: float) -> tuple[int, tuple[float, ...]]:
         ratio = float(scale_ratio(node.host, y, a, b))
         # Some builds hold the result of two bytes in 16 bits.
-        if ratio >= (1 if node.outputs[0].dtype == np.int16 else 0.49):
+        if ratio >= (ALMOST_ONE if node.outputs[0].dtype == np.int16 else 0.49):
             raise OpError("stock's product can overflow at these scales")
         return 0, (1.0, 1.0, ratio)
 
@@ -185,7 +186,7 @@ def _is_power_of_two(scale: float) -> bool:
 
 
 def _below_one(ratio: float) -> float:
-    if ratio >= 1 - 2**-31:
+    if ratio >= ALMOST_ONE:
         raise OpError("the output's scale is too far below the inputs'")
     return ratio
 
@@ -198,7 +199,7 @@ def _samples(arithmetic: Arithmetic, broadcasts: bool) -> Iterator[Sample]:
     second = scattered((99,) if broadcasts else (3, 99), dtype, 1000) % 23 - (11 - zero)
     cases = [(first, 0.5, 0.75, 3.0), (first, 0.11, 0.5, 0.2)]
     if headroom >= 15:  # here one unit of the finer operand's own rounding reaches the result
-        cases.append((np.full_like(first, zero), 1.0, 2.0**-headroom, 2.2 * 2.0**-headroom))
+        cases[1] = np.full_like(first, zero), 1.0, 2.0**-headroom, 2.2 * 2.0**-headroom
     for values, a, b, y in cases:
         inputs = holding(values, Quantization(a, zero)), holding(second, Quantization(b, zero))
         yield inputs, Quantization(y, 9 * zero)

@@ -21,7 +21,7 @@ from tflite_ext.ops.builtins.base import (
     holding,
     scattered,
 )
-from tflite_ext.ops.fixed_point import KEPT, Multiplier
+from tflite_ext.ops.fixed_point import KEPT, MAX_EXPONENT, Multiplier
 from tflite_ext.tensor import Array, DType, Quantization, saturate
 
 
@@ -38,8 +38,12 @@ class MeanPlan:
     bias: int
 
     def apply(self, x: Array, axes: Array) -> Array:
-        sums = x.reshape(self.shape).sum(1, np.int64)
-        return saturate(self.multiplier.apply(sums - self.sum_zero_point) + self.bias, self.dtype)
+        sums = x.reshape(self.shape).sum(1, np.int64) - self.sum_zero_point
+        # Converters give a mean that is always 0 a tiny scale, at which stock's int32 can wrap.
+        mantissa, exponent = self.multiplier.mantissa, self.multiplier.exponent
+        shifted = (sums << np.maximum(exponent, 0)).astype(np.int32).astype(np.int64)
+        steps = Multiplier(mantissa, np.minimum(exponent, 0)).apply(shifted) + self.bias
+        return saturate(steps.astype(np.int32), self.dtype)
 
 
 class Mean(BuiltinOp[tuple[Quantization, Quantization, list[int]]]):
@@ -70,10 +74,12 @@ class Mean(BuiltinOp[tuple[Quantization, Quantization, list[int]]]):
         is_spatial = keeps and x.ndim == 4 and x.dtype.itemsize == 1 and axes == [1, 2]
         if is_spatial and sorted(given) != axes:
             raise OpError("releases differ on height and width that are given in another way")
+        if source.scale / target.scale >= 2 ** (MAX_EXPONENT - 1):
+            raise OpError("the output's scale is too far below the input's")
         self.confirm(node, lambda: _samples(x.type_name, x.ndim, given), x.ndim, *given)
         rescaling = _spatial_rescaling if is_spatial else _rescaling
         sum_zero_point, multiplier, bias = rescaling(source, target, count)
-        largest = count << (15 if x.dtype == np.int16 else 8) << max(multiplier.exponent.item(), 0)
+        largest = count << (15 if x.dtype == np.int16 else 8)
         if max(largest, abs(bias)) >= 2**30:
             raise OpError("the sum can overflow 32 bits")
         shape = math.prod(before), count, math.prod(after)
@@ -102,7 +108,7 @@ def _spatial_rescaling(
     )
     with np.errstate(all="ignore"):
         offset, ratio = zero * scale / output_scale, scale / (cells * output_scale)
-    rounded = int(np.clip(offset + np.copysign(half, offset), -(2**31), 2**31))
+    rounded = int(offset + half if offset > 0 else offset - half)
     return 0, Multiplier.from_ratio(float(ratio)), target.zero_point - rounded
 
 

@@ -122,11 +122,3 @@ class Sqrt(TableOp):
     """The square root."""
 
     name = "SQRT"
-
-
-class Rsqrt(TableOp):
-    """1 / sqrt(x)."""
-
-    name = "RSQRT"
-
-    min_values = 8

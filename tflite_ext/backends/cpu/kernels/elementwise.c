@@ -3,9 +3,9 @@
 #include "threads.h"
 
 enum {
-  TILE = 1024,         /* elements that a repeating operand is expanded to, roughly */
+  TILE = 2048,         /* elements that a repeating operand is expanded to, roughly */
   LONGEST_TILED = 256, /* a longer period makes runs long enough as it is */
-  BUFFER_BYTES = 4 * (TILE + 2 * LONGEST_TILED),
+  BUFFER_BYTES = 4 * (TILE + 2 * LONGEST_TILED) + 64,
   GATHERED = 256, /* elements gathered at once where spans are too short for a run */
 };
 
@@ -24,7 +24,7 @@ typedef struct {
   int64_t x, stream;
 } Offsets;
 
-static Offsets start_of_span(const Elementwise *loops, uint64_t span) {
+INLINE Offsets start_of_span(const Elementwise *loops, uint64_t span) {
   Offsets start = {0, 0};
   for (int64_t i = 0; i < loops->outer_rank; i++) {
     const int64_t *loop = loops->outer + 3 * i;
@@ -75,13 +75,17 @@ static void map_gathered(const Mapping *mapping, Buffers *buffers, int64_t at, i
   if (run.y != y) memcpy(y, run.y, count * loops->y_item_size);
 }
 
-/* Fills `to` with `count` items: the period at `from`, over and over. */
-static const char *tile(char *to, const char *from, int64_t period, int64_t count, int64_t size) {
+/* Fills `to` with `count` items: the period at `from`, over and over. It may write 32 bytes more.
+ */
+INLINE const char *tile(char *to, const char *from, int64_t period, int64_t count, int64_t size) {
   int64_t bytes = count * size, filled = period * size;
   if (period == 1) {
-    uint32_t item = 0;
-    for (int i = 0; i < 4; i++) ((char *)&item)[i] = from[i & (size - 1)];
-    for (int64_t i = 0; i < bytes; i += 4) memcpy(to + i, &item, 4);
+    uint32_t item = size == 1   ? *(const uint8_t *)from * 0x01010101u
+                    : size == 2 ? *(const uint16_t *)from * 0x00010001u
+                                : *(const uint32_t *)from;
+    uint32_t
+        __attribute__((vector_size(32))) items = {item, item, item, item, item, item, item, item};
+    for (int64_t i = 0; i < bytes; i += sizeof items) memcpy(to + i, &items, sizeof items);
     return to;
   }
   memcpy(to, from, filled);
@@ -134,17 +138,42 @@ static void map_in_span(const Mapping *mapping, Buffers *buffers, int64_t at, in
   }
 }
 
+/* Lays the operands of several short spans side by side, and maps them as one run. */
+static void map_spans(const Mapping *mapping, Buffers *buffers, int64_t first, int64_t spans) {
+  const Elementwise loops = *mapping->loops;
+  Run run = {
+      .x = loops.is_x_whole ? mapping->x + first * loops.span * loops.x_item_size : buffers->x,
+      .y = mapping->y + first * loops.span * loops.y_item_size,
+      .count = spans * loops.span};
+  for (int s = -!loops.is_x_whole; s < loops.stream_count; s++) { /* -1 stands for x */
+    int64_t size = s < 0 ? loops.x_item_size : loops.streams[s].item_size;
+    int64_t period = s < 0 ? loops.x_period : loops.stream_period;
+    const char *from = s < 0 ? mapping->x : mapping->streams[s];
+    char *to = s < 0 ? buffers->x : buffers->streams[s];
+    if (s >= 0) run.streams[s] = to;
+    for (int64_t i = first; i < first + spans; i++, to += loops.span * size) {
+      Offsets start = start_of_span(&loops, i);
+      tile(to, from + (s < 0 ? start.x : start.stream) * size, period, loops.span, size);
+    }
+  }
+  mapping->function(&run, mapping->loops);
+}
+
 static void map_share(const Call *call, Share share) {
   const Mapping *mapping = call->params;
   const Elementwise *loops = mapping->loops;
   Buffers buffers;
-  int64_t end = min(share.end * SHORTEST_RUN, loops->count);
+  int64_t end = min(share.end * SHORTEST_RUN, loops->count), span = loops->span;
   for (int64_t at = share.begin * SHORTEST_RUN, count; at < end; at += count) {
-    if (loops->span < SHORTEST_RUN) {
-      count = min(end - at, GATHERED);
+    int64_t within = at % span, spans = within ? 0 : min(end - at, TILE) / span;
+    if (spans > 1 && spans * span >= SHORTEST_RUN) {
+      count = spans * span;
+      map_spans(mapping, &buffers, at / span, spans);
+    } else if (span < SHORTEST_RUN) {
+      count = min(end - at, within ? span - within : GATHERED);
       map_gathered(mapping, &buffers, at, count);
     } else {
-      count = min(end - at, loops->span - at % loops->span);
+      count = min(end - at, span - within);
       map_in_span(mapping, &buffers, at, count);
     }
   }

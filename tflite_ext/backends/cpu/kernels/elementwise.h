@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
   int64_t threads, count, x_item_size, y_item_size;
   int64_t span, x_period, stream_period;
+  int64_t is_x_whole; /* it has the shape of the output */
   int64_t outer_rank;
   const int64_t *outer; /* extent, x stride and stream stride of each loop, innermost first */
   int64_t stream_count;

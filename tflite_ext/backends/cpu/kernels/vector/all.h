@@ -9,6 +9,7 @@
 #include "pool_kernels.h"
 #include "prelu.h"
 #include "quantize.h"
+#include "rsqrt.h"
 #include "softmax.h"
 #include "table.h"
 #include "transpose_convolution.h"

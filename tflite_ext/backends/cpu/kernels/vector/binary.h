@@ -7,6 +7,13 @@
 
 typedef enum { SUM, SQUARED_DIFFERENCE, PRODUCT, GREATER, LESSER } BinaryKind;
 
+/* Results in bytes are first estimated in float32, with 16 bits of fraction. The estimate lies
+ * above the truth by less than `window`, so only a smaller fraction leaves the result in doubt. */
+typedef struct {
+  double weight, fine_weight, offset;
+  int64_t negative_offset, window;
+} Estimate;
+
 /* For a sum, the operand with the coarser scale needs only an exact factor, which holds its sign.
  * The finer one is shifted left and rescaled. */
 typedef struct {
@@ -17,6 +24,7 @@ typedef struct {
   int64_t fine_shift, is_fine_subtracted;
   Rescale result;
   int64_t low, high;
+  Estimate estimate;
 } Binary;
 
 typedef struct {
@@ -25,6 +33,8 @@ typedef struct {
   int fine_shift;
   SignedMultiplier fine_by, result_by;
   Vector low, high;
+  f32v weight, fine_weight, offset;
+  i32v negative_offset, window;
 } Operands;
 
 INLINE Vector greater(Vector a, Vector b, Type type) {
@@ -37,23 +47,54 @@ INLINE Vector lesser(Vector a, Vector b, Type type) {
   return type == I8 ? (Vector)min_i8((i8v)a, (i8v)b) : (Vector)min_i16((i16v)a, (i16v)b);
 }
 
-INLINE i32v combined_lanes(const Operands *p, int64_t at, BinaryKind kind, Type type) {
+/* What the last multiplier turns into the result. */
+INLINE i32v raw_lanes(const Operands *p, int64_t at, BinaryKind kind, Type type) {
   i32v coarse = load_integers(p->coarse + at, type), fine = load_integers(p->fine + at, type);
   if (type != I16) coarse -= p->coarse_zero, fine -= p->fine_zero; /* int16 has no zero points */
-  i32v raw = coarse * (kind == PRODUCT ? fine : p->coarse_factor);
-  if (kind == PRODUCT) return rescale(shifted_left(raw, p->result_by.left), p->result_by);
-  raw += negate_where(p->fine_sign, rescale(shifted_left(fine, p->fine_shift), p->fine_by));
-  return rescale(kind == SUM ? raw : raw * raw, p->result_by);
+  if (kind == PRODUCT) return coarse * fine;
+  fine = rescale(shifted_left(fine, p->fine_shift), p->fine_by);
+  i32v sum = coarse * p->coarse_factor + negate_where(p->fine_sign, fine);
+  return kind == SUM ? sum : sum * sum;
+}
+
+INLINE Vector exactly(const Operands *p, int64_t at, BinaryKind kind, Type type) {
+  i32v parts[4];
+  UNROLLED for (int i = 0; i < 4 / size_of(type); i++) {
+    i32v raw = raw_lanes(p, at + i * LANES_32 * size_of(type), kind, type);
+    parts[i] = rescale(raw, p->result_by) + p->result_zero;
+  }
+  return narrow_integers(parts, type);
+}
+
+INLINE i32v estimated_lanes(const Operands *p, int64_t at, BinaryKind kind, Type type) {
+  if (kind == SUM) {
+    f32v rest = multiply_add(to_f32(load_integers(p->fine + at, type)), p->fine_weight, p->offset);
+    return truncate_f32(multiply_add(to_f32(load_integers(p->coarse + at, type)), p->weight, rest));
+  }
+  i32v raw = raw_lanes(p, at, kind, type);
+  f32v estimate = multiply_add(to_f32(raw), p->weight, p->offset);
+  if (kind == PRODUCT) return truncate_f32(estimate) + ((raw >> 31) & p->negative_offset);
+  return truncate_f32(min_f32(estimate, splat_f32(0x1p30f + 0x1p15f))); /* saturated, and sure */
+}
+
+INLINE Vector combined_bytes(const Operands *p, int64_t at, BinaryKind kind, Type type) {
+  i32v parts[4];
+  u16v least;
+  UNROLLED for (int i = 0; i < 4; i++) {
+    i32v estimate = estimated_lanes(p, at + i * LANES_32, kind, type);
+    least = i ? min_u16(least, (u16v)estimate) : (u16v)estimate;
+    parts[i] = estimate >> 16;
+  }
+  bool is_in_doubt = any_lane(((i32v)least & 0xffff) < p->window);
+  return __builtin_expect(is_in_doubt, false) ? exactly(p, at, kind, type)
+                                              : narrow_integers(parts, type);
 }
 
 INLINE Vector combined(const Operands *p, int64_t at, BinaryKind kind, Type type) {
   if (kind == GREATER) return greater(load(p->coarse + at), load(p->fine + at), type);
   if (kind == LESSER) return lesser(load(p->coarse + at), load(p->fine + at), type);
-  i32v parts[4];
-  UNROLLED for (int i = 0; i < 4 / size_of(type); i++) {
-    parts[i] = combined_lanes(p, at + i * LANES_32 * size_of(type), kind, type) + p->result_zero;
-  }
-  return lesser(greater(narrow_integers(parts, type), p->low, type), p->high, type);
+  Vector result = type == I16 ? exactly(p, at, kind, type) : combined_bytes(p, at, kind, type);
+  return lesser(greater(result, p->low, type), p->high, type);
 }
 
 INLINE void binary(Run run, const Binary *params, BinaryKind kind, Type type) {
@@ -70,6 +111,11 @@ INLINE void binary(Run run, const Binary *params, BinaryKind kind, Type type) {
       .result_by = signed_multiplier(&params->result),
       .low = type == I16 ? (Vector)splat_16(params->low) : splat_8(params->low),
       .high = type == I16 ? (Vector)splat_16(params->high) : splat_8(params->high),
+      .weight = splat_f32(params->estimate.weight),
+      .fine_weight = splat_f32(params->estimate.fine_weight),
+      .offset = splat_f32(params->estimate.offset),
+      .negative_offset = splat_32(params->estimate.negative_offset),
+      .window = splat_32(params->estimate.window),
   };
   MAP_VECTORS(run.y, i, run.count * size_of(type), combined(&p, i, kind, type));
 }

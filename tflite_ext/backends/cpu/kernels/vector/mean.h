@@ -62,9 +62,9 @@ INLINE void finish_means(const Mean *p, const int32_t *sums, int64_t count, char
   SignedMultiplier by = signed_multiplier(&p->rescale);
   for (int64_t i = 0; i < count; i += LANES_32) {
     i32v centred = (i32v)((u32v)load(sums + i) - (uint32_t)p->rescale.input_zero_point);
-    i32v steps = rescale(shifted_left(centred, by.left), by);
-    store_some_integers(y + i * size_of(type), steps + splat_32(p->rescale.output_zero_point),
-                        count - i, type);
+    u32v steps = (u32v)rescale(shifted_left(centred, by.left), by);
+    steps += (uint32_t)p->rescale.output_zero_point;
+    store_some_integers(y + i * size_of(type), (i32v)steps, count - i, type);
   }
 }
 

@@ -9,6 +9,7 @@ INLINE f32v max_f32(f32v a, f32v b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
 INLINE f32v min_f32(f32v a, f32v b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
 INLINE f32v sqrt_f32(f32v v) { return vsqrtq_f32(v); }
 INLINE f32v select_f32(i32v mask, f32v yes, f32v no) { return SELECT(mask, yes, no); }
+INLINE bool any_lane(i32v mask) { return vmaxvq_u32((uint32x4_t)mask); }
 INLINE f32v multiply_add(f32v a, f32v b, f32v sum) { return vfmaq_f32(sum, a, b); }
 
 BINARY(max_i8, i8v, int8x16_t, vmaxq_s8)
@@ -19,6 +20,7 @@ BINARY(max_i16, i16v, int16x8_t, vmaxq_s16)
 BINARY(min_i16, i16v, int16x8_t, vminq_s16)
 BINARY(max_i32, i32v, int32x4_t, vmaxq_s32)
 BINARY(min_i32, i32v, int32x4_t, vminq_s32)
+BINARY(min_u16, u16v, uint16x8_t, vminq_u16)
 BINARY(min_u32, u32v, uint32x4_t, vminq_u32)
 BINARY(saturating_add_u8, u8v, uint8x16_t, vqaddq_u8)
 BINARY(saturating_sub_u8, u8v, uint8x16_t, vqsubq_u8)

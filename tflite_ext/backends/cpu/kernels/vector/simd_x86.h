@@ -33,6 +33,14 @@ INLINE f32v select_f32(i32v mask, f32v yes, f32v no) {
 #endif
 }
 
+INLINE bool any_lane(i32v mask) {
+#if VECTOR_BYTES == 64
+  return _mm512_movepi8_mask((Integers)mask);
+#else
+  return X86(movemask_epi8)((Integers)mask);
+#endif
+}
+
 BINARY(max_u8, u8v, max_epu8)
 BINARY(min_u8, u8v, min_epu8)
 BINARY(max_i16, i16v, max_epi16)
@@ -48,6 +56,7 @@ BINARY(max_i8, i8v, max_epi8)
 BINARY(min_i8, i8v, min_epi8)
 BINARY(max_i32, i32v, max_epi32)
 BINARY(min_i32, i32v, min_epi32)
+BINARY(min_u16, u16v, min_epu16)
 BINARY(min_u32, u32v, min_epu32)
 BINARY(multiply_q15, i16v, mulhrs_epi16) /* a * b / 2^15, ties upward; |a| is below 2^13 */
 
@@ -77,6 +86,7 @@ INLINE i8v max_i8(i8v a, i8v b) { return (i8v)(max_u8((u8v)a ^ 128, (u8v)b ^ 128
 INLINE i8v min_i8(i8v a, i8v b) { return (i8v)(min_u8((u8v)a ^ 128, (u8v)b ^ 128) ^ 128); }
 INLINE i32v max_i32(i32v a, i32v b) { return SELECT(a > b, a, b); }
 INLINE i32v min_i32(i32v a, i32v b) { return SELECT(a < b, a, b); }
+INLINE u16v min_u16(u16v a, u16v b) { return a - (u16v)_mm_subs_epu16((Integers)a, (Integers)b); }
 INLINE u32v min_u32(u32v a, u32v b) { return SELECT(a < b, a, b); }
 
 INLINE i16v multiply_q15(i16v a, i16v b) {
