@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from tflite_ext.model.model import Model
@@ -11,11 +12,21 @@ TensorKey = tuple[int, int]
 """A subgraph's index, and a tensor's index within it."""
 
 RANDOM_BUILTINS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
+RANDOM_TENSORFLOW_OPS = re.compile(
+    r"(Flex)?(Random(Uniform(Int)?|StandardNormal|Shuffle|Gamma|Poisson(V2)?)|Multinomial"
+    r"|(Parameterized)?TruncatedNormal|SampleDistortedBoundingBox(V2)?|\w+CandidateSampler)"
+)
+"""Those that keep a generator. The stateless ones take their seed as an input."""
+
+
+def is_random(name: str) -> bool:
+    """Whether the op of this name draws other numbers in each run."""
+    return name in RANDOM_BUILTINS or bool(RANDOM_TENSORFLOW_OPS.fullmatch(name))
 
 
 def is_repeatable(model: Model) -> bool:
     """Whether a second run in one interpreter is like a first. A seeded generator moves on."""
-    return not model.is_stateful and not set(RANDOM_BUILTINS).intersection(model.op_names)
+    return not model.is_stateful and not any(map(is_random, model.op_names))
 
 
 def reached_subgraphs(model: Model, start: int) -> set[int]:

@@ -104,6 +104,11 @@ class NodeJudge:
             remark = "it did not run, so it got random data"
         elif worst.blame and len(calls) > 1:
             remark = f"in call {len(rulings)} of {len(calls)}"
+        elif not worst.blame and self._record.key in run.recording.overwritten:
+            remark = f"it writes to its input '{run.recording.overwritten[self._record.key]}'"
+            fault = f"{worst.check} changes more than its results: {remark}"
+            alone = self._sides.alone(self._record, calls[0].inputs)
+            worst = Ruling(worst.check, fault, _repro(alone, calls[0]))
         note = "; ".join(filter(None, (worst.check.note, remark))) or None
         return replace(worst, check=replace(worst.check, note=note))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tflite_ext.contract import Options
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.flow import RANDOM_BUILTINS, reached_from
+from tflite_ext.model.flow import is_random, reached_from
 from tflite_ext.tensor import Array
 
 DETECTOR = "TFLite_Detection_PostProcess"
@@ -20,7 +20,7 @@ class Unsteady:
     def __init__(self, entry: Entry) -> None:
         self._positions = {port.index: n for n, port in enumerate(entry.outputs)}
         nodes = list(entry.model.nodes())
-        randoms = [node for node in nodes if node.name in RANDOM_BUILTINS]
+        randoms = [node for node in nodes if is_random(node.name)]
         detectors = [node for node in nodes if node.name == DETECTOR and node.operator.outputs[3:]]
         self._counted = [
             node

@@ -125,6 +125,8 @@ class Judge:
             report.status, report.first_divergence = "mismatch", failed[0].check
             report.blame, report.repro = failed[0].blame, failed[0].repro
         report.reason += _tally(checks)
+        if failed and run.recording.overwritten:
+            report.reason += f"; nodes that write to an input: {len(run.recording.overwritten)}"
 
     def _account_for_the_rest(self, report: Report, run: OurRun) -> None:
         """The outputs differ from stock's, though none of our nodes does."""
@@ -143,6 +145,13 @@ class Judge:
         steady = [each for each, chance in zip(moved, chances, strict=True) if not chance]
         parts = [f"stock differs from itself: {why}" for why in sorted(set(filter(None, chances)))]
         if steady:
+            if excused := self._excused_by_the_user(run):
+                report.first_divergence = excused
+                report.blame = (
+                    f"{excused} is within the given tolerance but beyond its own, "
+                    "so the outputs moved by more than rounding"
+                )
+                return
             cause = find_cause(self._sides, run, theirs, self._unsteady)
             if not cause.is_shown:
                 report.blame = cause.words
@@ -157,6 +166,15 @@ class Judge:
         if any(key in self._sides.twin.approximate for key in ran):
             subject += ", to one step where its twin goes through float"
         report.reason = "; ".join([subject, *parts]) + _tally(report.node_checks, agreeing=False)
+
+    def _excused_by_the_user(self, run: OurRun) -> NodeCheck | None:
+        """The first node that agrees only by a given tolerance, which does not reach a mask."""
+        from tflite_ext.comparing.judging.nodes import judge_nodes
+
+        if self._tolerances == Tolerances():
+            return None
+        rulings = judge_nodes(self._sides, run, run.ran, Tolerances())
+        return next((ruling.check for ruling in rulings if ruling.blame), None)
 
     def _run_stock_again(self, run: OurRun, theirs: Sequence[Array]) -> None:
         with contextlib.suppress(StockFailure):

@@ -11,8 +11,9 @@ import numpy as np
 from tflite_ext.bridge.driver import Around
 from tflite_ext.comparing.difference import is_identical
 from tflite_ext.contract import Node
+from tflite_ext.errors import printable
 from tflite_ext.model.model import NodeKey
-from tflite_ext.tensor import Array
+from tflite_ext.tensor import Array, Tensor
 
 Evaluate = Callable[[], object]
 Values = dict[int, Array]
@@ -31,11 +32,15 @@ class Call:
 
 
 class Recording:
-    """Every call of our nodes in one run. `gaps` says why a node's calls are not all here."""
+    """Every call of our nodes in one run. `gaps` says why a node's calls are not all here.
+
+    `overwritten` has, for a node that wrote to one of its inputs, the name of that input.
+    """
 
     def __init__(self) -> None:
         self.calls: dict[NodeKey, list[Call]] = defaultdict(list)
         self.gaps: dict[NodeKey, str] = {}
+        self.overwritten: dict[NodeKey, str] = {}
         self._bytes = 0
 
     def has_run(self, key: NodeKey) -> bool:
@@ -52,6 +57,9 @@ class Recording:
         evaluate()
         outputs = [np.array(y.data) for y in node.outputs]
         self.calls[key].append(Call(inputs, outputs))
+        for x in node.inputs:
+            if x and x.index in inputs and _is_overwritten(x, inputs[x.index], node):
+                self.overwritten.setdefault(key, printable(x.name))
         self._bytes += sum(x.nbytes + BYTES_PER_ARRAY for x in (*inputs.values(), *outputs))
 
     def playback(self) -> Around:
@@ -98,3 +106,10 @@ def handle_type(node: Node) -> str | None:
 
 def _copied_inputs(node: Node) -> Values:
     return {x.index: np.array(x.data) for x in node.inputs if x and not x.is_constant}
+
+
+def _is_overwritten(x: Tensor, before: Array, node: Node) -> bool:
+    """The runtime can give a builtin's output the memory of an input that is not needed again."""
+    if before.dtype.hasobject or x.data.tobytes() == before.tobytes():
+        return False
+    return not any(np.may_share_memory(x.data, y.data) for y in node.outputs)

@@ -2,7 +2,8 @@
 
 Every step that rounds has its operands and its result moved, at random, by a little more than
 rounding can. How far the results then move is their tolerance. So a step that only picks or
-copies values gets none, and a sum gets one from the magnitudes that went into it.
+copies values gets none, and a sum gets one from the magnitudes that went into it. A decision, such
+as a comparison, is held as it was, so a mask or an index gets none even in the form of floats.
 """
 
 from __future__ import annotations
@@ -32,10 +33,17 @@ EXACT_BUILTINS = frozenset(
     SLICE STRIDED_SLICE DYNAMIC_UPDATE_SLICE GATHER GATHER_ND EMBEDDING_LOOKUP PAD PADV2 MIRROR_PAD
     REVERSE_V2 REVERSE_SEQUENCE RESIZE_NEAREST_NEIGHBOR DEPTH_TO_SPACE SPACE_TO_DEPTH
     BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND MATRIX_DIAG MATRIX_SET_DIAG SPARSE_TO_DENSE DENSIFY
-    FILL ONE_HOT ZEROS_LIKE SHAPE RANK
+    FILL ONE_HOT ZEROS_LIKE SHAPE RANK FLOOR_DIV FLOOR_MOD
     """.split()  # noqa: SIM905
 )
 """Their results are copies, or one IEEE operation that every right kernel rounds alike."""
+ARITHMETIC = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide}
+"""Each is one IEEE operation."""
+STAIRCASES = ("FLOOR", "CEIL", "ROUND", "SIGN", "CAST", "FLOOR_DIV", "FLOOR_MOD")
+"""They jump at an edge, which a value can cross only if it was rounded on its way there."""
+DECISIONS = frozenset(
+    "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL ARG_MAX ARG_MIN TOPK_V2".split()  # noqa: SIM905
+)
 WEIGHTED_SUMS = ("CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 SUMS_ALONG_AN_AXIS = ("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "CUMSUM", "RFFT2D")
 INEXACT_NEAR_ZERO = ("LOGISTIC", "GELU", "ELU", "SIN", "COS", "LOG", "LOG_SOFTMAX")
@@ -57,10 +65,11 @@ class Shaken:
         ports = (*entry.inputs, *entry.outputs)
         self._noise = _Noise(is_half=any(port.dtype == np.float16 for port in ports))
         shaken = _with_shakes(entry, self._noise)
-        resolver = OpResolver([*setup.settings.resolver, _Shake(self._noise)])
+        resolver = OpResolver([*setup.settings.resolver, _Shake(self._noise), _Hold(self._noise)])
         settings = replace(setup.settings, resolver=resolver)
         self._session = shaken and Session(shaken, replace(setup, settings=settings))
         self._outputs = len(entry.outputs)
+        self._noise.given = {port.index for port in entry.inputs}
 
     def spreads(self, inputs: Sequence[Array]) -> Iterator[Spread]:
         """How far each value has moved so far, after each draw. There is at least one."""
@@ -94,12 +103,26 @@ class _Step:
 
 @dataclass
 class _Noise:
-    """What the shakes of one model share. `steps` has the step of each, by the shake's index."""
+    """What the shakes of one model share. `steps` has the step of each, by the shake's index.
+
+    A `sign` of 0 makes the calm run, which comes first. It notes in `unrounded`, by tensor, the
+    values that no step has rounded since the `given` inputs.
+    """
 
     is_half: bool
     steps: dict[int, _Step] = field(default_factory=dict)
     generator: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     sign: int = 0
+    given: set[int] = field(default_factory=set)
+    unrounded: dict[int, Array] = field(default_factory=dict)
+
+    def unrounded_operands(self, stored: StoredNode) -> Array:
+        """For each value of the node's result, whether none of its operands has been rounded."""
+        found = np.array(True)
+        for index in stored.operator.inputs:
+            if index not in self.given and not stored.model.tensor(0, index).is_constant:
+                found = found & self.unrounded.get(index, False)
+        return found
 
     def size(self, step: _Step, dtype: DType) -> float:
         """How far a value of this step is moved, as a share of itself."""
@@ -135,6 +158,32 @@ class _Shake(Op):
             if len(node.inputs) > 1 and step.stored.name in INEXACT_NEAR_ZERO:
                 moved = moved + NEAR_ZERO * np.finfo(np.float32).eps * draws
             node.outputs[0].data[...] = moved
+            operation = not step.stored.is_custom and ARITHMETIC.get(step.stored.name)
+            if operation and len(node.inputs) > 1 and not noise.sign and x.dtype == np.float32:
+                is_exact = x.data == operation(*(y.data.astype(float) for y in node.inputs[1:]))
+                is_unrounded = is_exact & noise.unrounded_operands(step.stored)
+                noise.unrounded[node.outputs[0].index] = is_unrounded
+
+
+class _Hold(Op):
+    """Keeps the calm results of a decision, and of a staircase where nothing was rounded."""
+
+    name = "tflite_ext.Hold"
+
+    def __init__(self, noise: _Noise) -> None:
+        self._noise = noise
+        self._calm: dict[int, Array] = {}
+
+    def prepare(self, node: Node) -> None:
+        node.outputs[0].resize(node.inputs[0].shape)
+
+    def eval(self, node: Node) -> None:
+        noise, x, y = self._noise, node.inputs[0], node.outputs[0]
+        stored = noise.steps[node.index].stored
+        is_held = np.array(True) if stored.name in DECISIONS else noise.unrounded_operands(stored)
+        if not noise.sign:
+            self._calm[node.index], noise.unrounded[y.index] = np.array(x.data), is_held
+        y.data[...] = np.where(is_held, self._calm[node.index], x.data)
 
 
 def _terms(stored: StoredNode, operands: Sequence[Tensor], result: Tensor) -> int:
@@ -155,34 +204,48 @@ def _rounds(stored: StoredNode) -> bool:
     return stored.name not in EXACT_BUILTINS
 
 
+def _is_held(stored: StoredNode, result: Tensor) -> bool:
+    if stored.is_custom or result.dtype.kind not in "biuf":
+        return False
+    return stored.name in STAIRCASES or (stored.name in DECISIONS and result.dtype.kind != "f")
+
+
 def _with_shakes(entry: Entry, noise: _Noise) -> Entry | None:
     """The entry with a shake before and after each step that rounds, or None if none does."""
     model, editor = entry.model, ModelEditor(entry.model)
     graph = editor.graphs[0]
     graph.nodes = []
+    nodes = list(model.nodes(0))
+    if not any(map(_rounds, nodes)):
+        return None
+    # One operation can be written in no other order, so it rounds nothing but its result.
+    moves_operands = len(nodes) > 1 or nodes[0].name not in ARITHMETIC
 
-    def shake(step: _Step, inputs: Sequence[Tensor], output: Tensor) -> None:
+    def add(op: type[Op], step: _Step, inputs: Sequence[Tensor], output: Tensor) -> None:
         noise.steps[len(graph.nodes)] = step
-        graph.add_custom(_Shake.name, inputs, [output])
+        graph.add_custom(op.name, inputs, [output])
 
-    def beside(x: Tensor) -> Tensor:
-        """A new tensor like this one, if it can be shaken."""
-        return graph.tensor(x.shape, x.dtype) if x.dtype.kind in "fc" and not x.is_constant else x
+    def beside(x: Tensor, is_wanted: bool) -> Tensor:
+        return graph.tensor(x.shape, x.dtype, x.quantization) if is_wanted else x
 
-    for stored in model.nodes(0):
-        operator, step = stored.operator, _Step(stored)
-        if not _rounds(stored):
-            graph.nodes.append(operator)
-            continue
+    for stored in nodes:
+        operator, step, rounds = stored.operator, _Step(stored), _rounds(stored)
         operands = [model.tensor(0, index) if index >= 0 else None for index in operator.inputs]
         results = [model.tensor(0, index) for index in operator.outputs]
-        read, written = [x and beside(x) for x in operands], list(map(beside, results))
+        read = [x and beside(x, rounds and moves_operands and _can_move(x)) for x in operands]
+        written = [beside(y, _can_move(y) if rounds else _is_held(stored, y)) for y in results]
         for x, moved in zip(operands, read, strict=True):
             if x and moved and moved is not x:
-                shake(step, [x], moved)
+                add(_Shake, step, [x], moved)
         inputs, outputs = (tuple(x.index if x else -1 for x in side) for side in (read, written))
         graph.nodes.append(replace(operator, inputs=inputs, outputs=outputs))
-        for y, unmoved in zip(results, written, strict=True):
-            if unmoved is not y:
-                shake(step, [unmoved, *filter(None, operands)], y)
+        for y, raw in zip(results, written, strict=True):
+            if raw is not y and rounds:
+                add(_Shake, step, [raw, *filter(None, operands)], y)
+            elif raw is not y:
+                add(_Hold, step, [raw], y)
     return entry.within(load_model(editor.write(), label=model.label)) if noise.steps else None
+
+
+def _can_move(x: Tensor) -> bool:
+    return x.dtype.kind in "fc" and not x.is_constant
