@@ -79,7 +79,7 @@ def _compile(kernel: CKernel, library: Path) -> None:
     def build(entry: str) -> None:
         text = f'{kernel.text}\n\n#line 1 "the call of the kernel"{entry}\n'
         library.with_name(SOURCE_NAME).write_text(text, "utf-8")
-        includes = ["-iquote", kernel.include_folder] if kernel.include_folder else []
+        includes = ["-iquote", str(kernel.include_folder)] if kernel.include_folder else []
         try:
             run_compiler([*FLAGS, *includes, SOURCE_NAME, "-o", library, "-lm"], library.parent)
         except NoCompilerError:

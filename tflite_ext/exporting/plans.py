@@ -39,7 +39,7 @@ class Plans:
         for target, recipe in recipes.items():
             self._sources.add(recipe.source)
             sharing[_includes(recipe), self._variant(recipe, "@")].append(target)
-        variants = {}
+        variants: dict[str, str] = {}
         for (source, text), targets in sharing.items():
             variant = f"tfx_{name}" + (f"_{targets[0]}" if len(sharing) > 1 else "")
             variants |= dict.fromkeys(targets, variant)

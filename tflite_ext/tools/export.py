@@ -13,6 +13,9 @@ from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.c_compiler import NoCompilerError, find_compiler
 from tflite_ext.c_kernel import CKernel
 from tflite_ext.comparing.findings import Status
+from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.running.sides import Sides
+from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Tolerances
 from tflite_ext.errors import OpError, UsageError
 from tflite_ext.exporting.checking import Outputs, check_library, run_cases
@@ -28,7 +31,6 @@ from tflite_ext.lowering.portable import Case
 from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.load import ModelSource
 from tflite_ext.model.model import NodeKey
-from tflite_ext.tools.compare import compare_samples
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 from tflite_ext.tools.rewrite import RewrittenNode, cases_of
 
@@ -149,10 +151,11 @@ def _require_kernels(session: Session, without_kernel: Mapping[NodeKey, str]) ->
 
 
 def _fault_of_the_ops(job: Job, cases: Sequence[Case]) -> str | None:
-    """The library would repeat a wrong twin or a wrong C kernel faithfully, so `compare` looks."""
+    """The library would repeat a wrong twin or a wrong C kernel faithfully, so the judge looks."""
     for case in cases:
-        samples = [(None, case.inputs)]
-        report = compare_samples(case.entry, job.setup, samples, Tolerances(), None, by_node=True)
+        with StockProcess() as stock:
+            judge = Judge(Sides(case.entry, job.setup, stock), Tolerances(), by_node=True)
+            report = judge.verdict(case.inputs)
         if report.status == "mismatch":
             return report.reason + (f"; {report.blame}" if report.blame else "")
     return None
