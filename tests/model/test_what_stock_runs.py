@@ -11,6 +11,7 @@ import pytest
 import tflite_ext
 from support.models import RUNTIME, Stock, assert_identical, chain, invoke
 from tflite_ext import MissingOpsError, ModelBuilder, ModelError, Quantization, Runner, UsageError
+from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.load import load_model
 
 X = np.float32([[1, -2], [3, -4]])
@@ -148,3 +149,25 @@ def test_files_that_differ_in_one_weight_are_not_shared():
 
     models = list(map(model, range(20)))
     assert [each.tensor(0, 0).data.argmax() for each in models] == list(range(20))
+
+
+def test_a_result_that_is_written_again():
+    builder = ModelBuilder()
+    x = builder.input("x", X.shape)
+    y = builder.builtin("NEG", [x])
+    first = builder.builtin("SIN", [y])
+    builder.output(builder.builtin("ADD", [first, builder.builtin("ABS", [x], y)]))
+    same_as_stock(builder, X)
+    assert tflite_ext.compare(builder.build(), X, kernels="optimized")
+
+
+def test_a_constant_that_is_listed_as_an_input():
+    builder = ModelBuilder()
+    x, weights = builder.input("x", X.shape), builder.constant(X * 3)
+    builder.output(builder.builtin("ADD", [builder.builtin("NEG", [x]), weights]))
+    editor = ModelEditor(load_model(builder.build()))
+    editor.graphs[0].inputs.append(weights.index)
+    runner = Runner(editor.write())
+    assert [port.name for port in runner.inputs] == ["x"]
+    assert_identical(*runner.run(X).values(), X * 2)
+    assert tflite_ext.compare(editor.write())

@@ -187,14 +187,15 @@ def _checked_calls(node: StoredNode) -> tuple[int, ...]:
 
 
 def _check_dataflow(model: Model, number: int) -> None:
-    """Stock reads stale memory, or crashes, where a tensor has no single source before its use."""
+    """Stock reads stale memory, or crashes, where a tensor has no source before its use.
+
+    It can also crash where a node writes an input or a constant. A result may be written again.
+    """
     subgraph, sizes = model.root.subgraphs[number], model.buffer_sizes
     tensors = subgraph.tensors
     fixed = {
         n for n, tensor in enumerate(tensors) if sizes[tensor.buffer] or tensor.external_buffer
     }
-    if number == 0 and (both := fixed.intersection(subgraph.inputs)):
-        raise _damaged(f"tensor {min(both)} is both an input and a constant")
     written = {-1, *fixed, *subgraph.inputs}
     results = {index for operator in subgraph.nodes for index in operator.outputs}
 
@@ -213,7 +214,11 @@ def _check_dataflow(model: Model, number: int) -> None:
             else:  # old converters gave RESHAPE a shape input with no data, beside its options
                 check_reads(node, operator.inputs[: 1 if node.name == "RESHAPE" else None])
         for index in operator.outputs:
-            if index in written and (index in fixed or not tensors[index].is_variable):
+            if index in fixed or (
+                index in written
+                and not tensors[index].is_variable
+                and index in (*subgraph.inputs, *operator.inputs)
+            ):
                 node = StoredNode(model, number, position)
                 raise _damaged(f"{node} writes tensor {index}, which already has a source")
             written.add(index)

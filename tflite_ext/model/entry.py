@@ -40,6 +40,8 @@ class Entry:
                 raise UsageError(f"{model.label} has no signature {signature!r}; it has {known}")
             chosen = signatures[signature]
             subgraph, inputs, outputs = chosen.subgraph, list(chosen.inputs), list(chosen.outputs)
+        # Some converters list weights as inputs. Setting one would write to the model itself.
+        inputs = [each for each in inputs if not model.tensor(subgraph, each.index).is_constant]
         return cls(
             model,
             subgraph,
