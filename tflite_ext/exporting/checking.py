@@ -9,10 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tflite_ext.bridge.runtime import KERNEL_SETS
-from tflite_ext.bridge.session import Session
+from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.difference import Difference, difference, worst_of
 from tflite_ext.comparing.findings import Status
-from tflite_ext.comparing.tolerance import Tolerance
+from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.running.sides import Sides
+from tflite_ext.comparing.running.stock import StockProcess
+from tflite_ext.comparing.tolerance import Tolerance, Tolerances
 from tflite_ext.errors import RunError, printable
 from tflite_ext.exporting.project import LIBRARY, MODEL
 from tflite_ext.lowering.portable import Case
@@ -27,6 +30,16 @@ Outputs = Sequence[Sequence[Array]]
 def run_cases(session: Session, cases: Sequence[Case]) -> Outputs:
     model = session.entry.model
     return [session.at(case.entry.within(model)).run(case.inputs) for case in cases]
+
+
+def fault_of_the_ops(setup: Setup, cases: Sequence[Case]) -> str | None:
+    """What `compare` finds. The library would repeat a wrong twin or C kernel faithfully."""
+    with StockProcess() as stock:
+        for case in cases:
+            judge = Judge(Sides(case.entry, setup, stock), Tolerances(), by_node=True)
+            if (report := judge.verdict(case.inputs)).status == "mismatch":
+                return report.reason + (f"; {report.blame}" if report.blame else "")
+    return None
 
 
 def check_library(

@@ -35,7 +35,7 @@ def require_room(folder: Path, files: Mapping[str, bytes]) -> None:
         if os.path.lexists(folder) and not folder.is_dir():
             raise UsageError(f"cannot export to {_shown(folder)}: it is not a folder")
         ours = _our_files(folder)
-        for name, content in files.items():
+        for name, content in {**files, LISTING: b""}.items():
             path = folder / name
             in_the_way = [p for p in path.parents if os.path.lexists(p) and not p.is_dir()]
             if os.path.lexists(path) and name not in ours and _content(path) != content:
@@ -89,7 +89,7 @@ def _our_files(folder: Path) -> set[str]:
         listed = dict(json.loads((folder / LISTING).read_bytes()))
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         return set()
-    return {
+    return {LISTING} | {
         name
         for name, digest in listed.items()
         if not {"..", "/"} & set(PurePosixPath(name).parts)

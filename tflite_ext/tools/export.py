@@ -13,12 +13,8 @@ from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.c_compiler import NoCompilerError, find_compiler
 from tflite_ext.c_kernel import CKernel
 from tflite_ext.comparing.findings import Status
-from tflite_ext.comparing.judging.verdict import Judge
-from tflite_ext.comparing.running.sides import Sides
-from tflite_ext.comparing.running.stock import StockProcess
-from tflite_ext.comparing.tolerance import Tolerances
 from tflite_ext.errors import OpError, UsageError
-from tflite_ext.exporting.checking import Outputs, check_library, run_cases
+from tflite_ext.exporting.checking import Outputs, check_library, fault_of_the_ops, run_cases
 from tflite_ext.exporting.folder import require_room, save_project, write_files
 from tflite_ext.exporting.model_file import with_fixed_shapes
 from tflite_ext.exporting.nodes import PlannedNode, select_nodes
@@ -113,7 +109,7 @@ def export(
         reason="",
     )
     needs_a_look = twin.lowered or any(isinstance(p.kernel, CKernel) for p in planned)
-    if needs_a_look and (fault := _fault_of_the_ops(job, cases)):
+    if needs_a_look and (fault := fault_of_the_ops(job.setup, cases)):
         return _unsaved(replace(result, reason=fault))
     return _finished(result, destination, session, planned, cases, expected)
 
@@ -148,17 +144,6 @@ def _require_kernels(session: Session, without_kernel: Mapping[NodeKey, str]) ->
             f"{model.node(key)} has no C kernel: {why}." for key, why in without_kernel.items()
         ]
         raise OpError("\n".join([f"cannot export {model.label}.", *lines, REMEDY]))
-
-
-def _fault_of_the_ops(job: Job, cases: Sequence[Case]) -> str | None:
-    """The library would repeat a wrong twin or a wrong C kernel faithfully, so the judge looks."""
-    for case in cases:
-        with StockProcess() as stock:
-            judge = Judge(Sides(case.entry, job.setup, stock), Tolerances(), by_node=True)
-            report = judge.verdict(case.inputs)
-        if report.status == "mismatch":
-            return report.reason + (f"; {report.blame}" if report.blame else "")
-    return None
 
 
 def _finished(
