@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from pathlib import Path
 
 import click
 
-from nnrun.flags import ExecutionFlags, flag
+from nnrun.destinations import check_destinations
+from nnrun.flags import FILE, ExecutionFlags, flag
 from nnrun.job import Result, command
 from nnrun.text import Document, counted, field, node_place, table
 from nnrun.verdict import note_missing_kernels, show_runtime
@@ -28,6 +30,9 @@ class BenchFlags(ExecutionFlags):
     )
     runs: int | None = flag(
         "--runs", keyword="runs", type=click.IntRange(min=1), metavar="N", help="Default: 100."
+    )
+    html: Path | None = flag(
+        "--html", keyword="html", type=FILE, metavar="FILE", help="Write the profile as one page."
     )
 
 
@@ -54,6 +59,8 @@ def _show(figures: Document, flags: BenchFlags) -> None:
         _show_profile(figures)
     if not figures["instruction_set"]:
         field("profile", "only our nodes can be timed without the native kernels")
+    if flags.html:
+        field("page", flags.html)
 
 
 def _show_profile(figures: Document) -> None:
@@ -92,6 +99,7 @@ def bench(flags: BenchFlags) -> Result:
     Example:
       nnrun bench model.tflite --threads 2 --runs 500
     """
+    check_destinations(flags, flags.html)
     figures = bench_model(**flags.keywords())
     note_missing_kernels(figures, flags)
     return Result(figures)

@@ -15,7 +15,7 @@ from nnrun.destinations import check_destinations
 from nnrun.flags import FILE, VerdictFlags, flag
 from nnrun.job import Result, command, note
 from nnrun.layers import show_layers
-from nnrun.text import Document, field, node_place, table
+from nnrun.text import Document, field, node_place, table, with_flags
 from nnrun.verdict import show_run, show_verdict, special_values, verdict_of
 from tflite_ext import compare as compare_model
 
@@ -94,6 +94,7 @@ def compare(flags: CompareFlags) -> Result:
         report = compare_model(**flags.keywords(), progress=progress)
     if flags.html:
         title = f"{flags.model} ({flags.member})" if flags.member else str(flags.model)
+        report.reason = with_flags(report.reason)
         report.save_html(flags.html, title)
     repro = None
     if flags.repro and report.repro:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tflite_ext.comparing.tolerance import EXACT, Tolerance
-from tflite_ext.tensor import Array, Quantization
+from tflite_ext.tensor import Array, Quantization, Shape
 from tflite_ext.text import as_text
 
 BLOCK = 2**16  # values at a time, so that a large tensor needs no large temporaries
@@ -32,7 +33,8 @@ class Difference:
     is a mismatch unless both sides have the same. `unequal` counts the values that differ at all,
     and `mismatches` those that nothing accounts for. `max_steps` is for integers. `excess` is the
     worst error as a multiple of its tolerance, and `atol` is the one at that value. `problem` is
-    set, and the figures are not, where the shapes or types differ.
+    set, and the figures are not, where the shapes or types differ. `relative_error` is the root
+    mean square of the error over that of the reference.
     """
 
     name: str
@@ -50,6 +52,8 @@ class Difference:
     rtol: float = 0.0
     excess: float = 0.0
     unequal: int = 0
+    shape: Shape = ()
+    relative_error: float | None = None
 
     @property
     def matches(self) -> bool:
@@ -87,16 +91,17 @@ def difference(
     rounding: Array | float = 0.0,
 ) -> Difference:
     """A value may be off by its `tolerance` or by its `rounding`, whichever is more."""
+    found = functools.partial(Difference, name, ours.size, shape=ours.shape)
     kinds = {_kind(ours), _kind(reference)}
     if ours.shape != reference.shape or len(kinds) > 1:
         problem = f"{ours.dtype}{list(ours.shape)} against {reference.dtype}{list(reference.shape)}"
         count = max(ours.size, 1)
-        return Difference(name, ours.size, count, problem, excess=math.inf, unequal=count)
+        return found(count, problem, excess=math.inf, unequal=count)
     if not ours.size:
-        return Difference(name, 0, 0)
+        return found(0)
     if kinds == {"text"}:
         wrong = int(np.count_nonzero(as_text(ours) != as_text(reference)))
-        return Difference(name, ours.size, wrong, excess=math.inf if wrong else 0, unequal=wrong)
+        return found(wrong, excess=math.inf if wrong else 0, unequal=wrong)
     with np.errstate(all="ignore"):
         return _measured(name, ours, reference, tolerance, quantization, rounding)
 
@@ -124,7 +129,7 @@ def _measured(
     wide = np.result_type(ours, reference, np.float64)
     flat = [_flat(values, ours) for values in (ours, reference, atol, rounding)]
     largest, worst, worst_excess = 0.0, 0, 0.0
-    sums = np.zeros(11)
+    sums = np.zeros(12)
     for start in range(0, ours.size, BLOCK):
         first, second, absolute, rounded = (values[start : start + BLOCK] for values in flat)
         a, b = first.astype(wide), second.astype(wide)
@@ -142,10 +147,12 @@ def _measured(
         terms = (
             *(special | (error > allowed), special | (error > 0), finite, error),
             *(np.isnan(a), np.isnan(b), np.isinf(a), np.isinf(b)),
-            *(np.real(x * y.conj()), np.abs(x) ** 2, np.abs(y) ** 2),
+            *(np.real(x * y.conj()), np.abs(x) ** 2, np.abs(y) ** 2, error**2),
         )
         sums += [term.sum() for term in terms]
-    wrong, unequal, finite_count, total_error, *counts, product, our_square, their_square = sums
+    wrong, unequal, finite_count, total_error, *counts = sums[:-4]
+    product, our_square, their_square, noise = sums[-4:]
+    ratio = noise / their_square if noise else 0.0
     norm = math.sqrt(our_square) * math.sqrt(their_square)
     place = tuple(map(int, np.unravel_index(worst, ours.shape)))
     return Difference(
@@ -163,6 +170,8 @@ def _measured(
         rtol=rtol,
         excess=worst_excess,
         unequal=int(unequal),
+        shape=ours.shape,
+        relative_error=None if math.isnan(ratio) else math.sqrt(ratio),
     )
 
 

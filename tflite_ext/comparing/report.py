@@ -31,9 +31,9 @@ class Report(Findings):
 
     def to_html(self, title: str = "Comparison") -> str:
         """The report as one self-contained page."""
-        from tflite_ext.comparing.html_report import html_report  # most runs need no page
+        from tflite_ext.comparing.pages.comparison import comparison_page  # most runs need none
 
-        return html_report(self, title)
+        return comparison_page(self, title)
 
     def save_html(self, path: StrPath, title: str = "Comparison") -> None:
         with write_atomically(path) as file:

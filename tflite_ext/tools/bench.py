@@ -18,6 +18,7 @@ from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.stopwatches import TimedSession
 from tflite_ext.errors import Error, UsageError
+from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.lowering.twin import twin_of
@@ -40,12 +41,14 @@ def bench(
     warmup: int = 10,
     runs: int = 100,
     seed: int = 0,
+    html: StrPath | None = None,
     builtins: str = "auto",
     **keywords: Unpack[Keywords],
 ) -> dict[str, Any]:
     """Time `invoke()`, ours and stock's in alternating rounds, and give the figures as a dict.
 
-    Stock runs the model's twin where it has custom nodes. The other keywords are `Runner`'s.
+    Stock runs the model's twin where it has custom nodes. `html` is a file to write the figures to,
+    as a page. The other keywords are `Runner`'s.
     """
     if runs < 1 or warmup < 0:
         raise UsageError(f"runs is {runs} and warmup is {warmup}; they must be at least 1 and 0")
@@ -71,7 +74,7 @@ def bench(
     for (figures, _), own in zip(sides, times, strict=True):
         figures |= {"median_ms": statistics.median(own), "p90_ms": float(np.percentile(own, 90))}
     note_if_fast_pays(session, lambda both: _alternating(both, arrays, 1, min(runs, ROUNDS)))
-    return {
+    result = {
         "runtime": session.runtime.name,
         "runtime_version": session.runtime.version,
         "instruction_set": instruction_set(),
@@ -85,6 +88,20 @@ def bench(
         "break_even_runs": _break_even(ours, stock) if stock else None,
         **profile_rows(entry.model, timed.steps, session.running, runs),
     }
+    if html is not None:
+        data = {"inputs": "random", "seed": seed} if inputs is None else {"inputs": inputs}
+        settings = job.described({**data, "warmup": warmup, "runs": runs, **keywords})
+        _save_page(html, result, job.named(arrays), settings)
+    return result
+
+
+def _save_page(
+    path: StrPath, result: dict[str, Any], inputs: dict[str, Array], settings: dict[str, str]
+) -> None:
+    from tflite_ext.comparing.pages.profile import profile_page
+
+    with write_atomically(path) as file:
+        file.write(profile_page(result, inputs, settings).encode())
 
 
 def _first_run(

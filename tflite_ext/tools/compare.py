@@ -12,7 +12,7 @@ from typing import Unpack
 
 from tflite_ext.bridge.fallback.policy import require_tensorflow
 from tflite_ext.bridge.record import RanNode, ran_nodes
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.session import Session
 from tflite_ext.comparing.findings import BEST_TO_WORST
 from tflite_ext.comparing.judging.verdict import Judge
 from tflite_ext.comparing.report import Report
@@ -24,7 +24,6 @@ from tflite_ext.files import StrPath
 from tflite_ext.io.expected import Expectations, Expected
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
-from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
 from tflite_ext.tensor import Array
 from tflite_ext.tools.job import Job, Keywords, Sample, with_job_keywords
@@ -96,7 +95,7 @@ def compare(
     is_random = inputs is None and not isinstance(samples, Iterable)
     with suspecting_random_data() if is_random else contextlib.nullcontext():
         if run_only:
-            report = run_alone(entry, setup, job.one_sample(inputs, seed))
+            report = run_alone(job, job.one_sample(inputs, seed))
         else:
             stream = _counted(*job.samples(inputs, samples, seed), progress)
             if against is None:
@@ -111,7 +110,7 @@ def compare(
                 from tflite_ext.comparing.judging.tensorflow import TensorFlowJudge
 
                 judge = TensorFlowJudge(entry, setup, tolerances)
-                report = worst_sample(entry, lambda _, arrays: judge.verdict(arrays), stream)
+                report = worst_sample(job, lambda _, arrays: judge.verdict(arrays), stream)
     if dump is not None:
         from tflite_ext.tools.layers import dump_tensors
 
@@ -139,13 +138,13 @@ def _counted(
             progress(done, total)
 
 
-def run_alone(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> Report:
-    session = Session(entry, setup)
-    outputs = named_outputs(entry, session.run(inputs))
+def run_alone(job: Job, inputs: Sequence[Array]) -> Report:
+    session = Session(job.entry, job.setup)
+    outputs = named_outputs(job.entry, session.run(inputs))
     nodes = ran_nodes(record for record in session.running if record.runs)
     runtime, reason = session.runtime, "no comparison was asked for"
     report = Report("skipped", reason, runtime.name, runtime.version, nodes, outputs)
-    report.unchecked, report.inputs = nodes, _named_inputs(entry, inputs)
+    report.unchecked, report.inputs = nodes, job.named(inputs)
     return report
 
 
@@ -171,20 +170,20 @@ def _against_stock_or_stored(
                 stored = functools.partial(expected.values, name) if expected else None
                 return judge.verdict(inputs, stored)
 
-            report = worst_sample(job.entry, verdict, samples)
+            report = worst_sample(job, verdict, samples)
     if expected:
         expected.note_unused()
     return report
 
 
-def worst_sample(entry: Entry, verdict: Verdict, samples: Iterable[Sample]) -> Report:
+def worst_sample(job: Job, verdict: Verdict, samples: Iterable[Sample]) -> Report:
     """Only the worst report is kept, so memory stays flat."""
     worst: Report | None = None
     count = mismatched = 0
     unchecked: dict[RanNode, None] = {}
     for name, inputs in samples:
         report = verdict(name, inputs)
-        report.sample, report.inputs = name, _named_inputs(entry, inputs)
+        report.sample, report.inputs = name, job.named(inputs)
         count += 1
         unchecked |= dict.fromkeys(report.unchecked)
         mismatched += report.status == "mismatch"
@@ -195,10 +194,6 @@ def worst_sample(entry: Entry, verdict: Verdict, samples: Iterable[Sample]) -> R
     worst.samples, worst.mismatched_samples = count, mismatched
     worst.unchecked = list(unchecked)
     return worst
-
-
-def _named_inputs(entry: Entry, inputs: Sequence[Array]) -> dict[str, Array]:
-    return {port.name: array for port, array in zip(entry.inputs, inputs, strict=True)}
 
 
 def _severity(report: Report) -> tuple[int, float, float]:

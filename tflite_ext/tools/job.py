@@ -107,6 +107,9 @@ class Job:
     def one_sample(self, inputs: Inputs | None, seed: int) -> Sequence[Array]:
         return next(self._random(1, seed))[1] if inputs is None else self.read(inputs)
 
+    def named(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        return {port.name: array for port, array in zip(self.entry.inputs, inputs, strict=True)}
+
     def described(self, keywords: Mapping[str, object]) -> dict[str, str]:
         """The settings of this job and a caller's further `keywords`, in words for a report."""
         settings, setup = self.setup.settings, self.setup

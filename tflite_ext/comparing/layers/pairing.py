@@ -57,6 +57,7 @@ class Pairing:
     def _pair_layers(self) -> None:
         ours, theirs = self.ours, self.theirs
         named, renamed, counted = map(self._one_to_one, (_name, _first_name, _kind))
+        spoken_for = {*named.values(), *counted.values()}
         siblings: dict[Hashable, dict[int, None]] = defaultdict(dict)
         their_places = {i: _place(theirs, i, lambda origin: origin) for i in _layers(theirs)}
         for other, place in their_places.items():
@@ -66,11 +67,14 @@ class Pairing:
             fitting = siblings[place]
             namesake = named.get(index, -1)
             # Converters number names as they go, so a name yields to a structure that denies it.
-            if namesake in fitting or (not fitting and namesake >= 0):
+            if fitting:
+                other = self._closest(index, fitting, namesake)
+                how = "name" if other == namesake else "structure"
+            elif namesake >= 0:
                 other, how = namesake, "name"
-            elif fitting:
-                other, how = self._closest(index, fitting), "structure"
-            elif index in renamed:
+            elif index in renamed and (
+                renamed[index] not in spoken_for or _op(theirs, renamed[index]) == _op(ours, index)
+            ):
                 other, how = renamed[index], "name"
             else:
                 other, how = counted.get(index, -1), "structure"
@@ -88,19 +92,20 @@ class Pairing:
         equal = (pair for pair in groups.values() if len(pair[0]) == len(pair[1]))
         return {index: other for pair in equal for index, other in zip(*pair, strict=True)}
 
-    def _closest(self, index: int, candidates: Mapping[int, None]) -> int:
+    def _closest(self, index: int, candidates: Mapping[int, None], namesake: int) -> int:
         """Among nodes of one kind that read the same tensors, such as attention's projections."""
         if len(candidates) == 1:
             return next(iter(candidates))
         weights, name = _weights(self.ours, index), _unnumbered(self.ours, index)
 
-        def distance(other: int) -> tuple[float, bool]:
+        def distance(other: int) -> tuple[float, bool, bool]:
             found, apart = _weights(self.theirs, other), 1.0
             if found.shape == weights.shape and (size := np.abs(weights).sum()):
                 apart = float(np.fmin(np.abs(found - weights).sum() / size, 1))
-            return round(apart, 1), _unnumbered(self.theirs, other) != name
+            return round(apart, 1), other != namesake, _unnumbered(self.theirs, other) != name
 
-        return min(itertools.islice(candidates, MOST_SIBLINGS), key=distance)
+        first = [*itertools.islice(candidates, MOST_SIBLINGS), namesake]
+        return min(filter(candidates.__contains__, first), key=distance)
 
     def _pair_conversions(self) -> None:
         """With the like conversion of theirs, or else with the value that is converted."""
@@ -119,9 +124,13 @@ def _layers(graph: Graph) -> list[int]:
     return [index for index in graph.results if graph.origin[index] == index]
 
 
+def _op(graph: Graph, index: int) -> str:
+    return graph.results[index].name
+
+
 def _name(graph: Graph, index: int) -> Hashable:
     tensor = graph.tensor(index)
-    return (tensor.name, tensor.shape, graph.results[index].name) if tensor.name else None
+    return (tensor.name, tensor.shape, _op(graph, index)) if tensor.name else None
 
 
 def _first_name(graph: Graph, index: int) -> Hashable:

@@ -1,0 +1,1 @@
+"""Results as single HTML pages, which need no network, script or other file."""

@@ -1,0 +1,70 @@
+"""The pieces that pages are made of. Each takes plain text, and escapes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from importlib import resources
+from string import Template
+
+from tflite_ext.errors import printable
+
+LONG = ("name", "members", "note", "likely cause")
+"""The headings of the columns whose text may wrap."""
+
+
+def text(value: object) -> str:
+    return escape(printable(str(value)))
+
+
+def page(title: str, outcome: str, *parts: str) -> str:
+    template = Template(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+    body = "\n".join(filter(None, parts))
+    return template.substitute(title=text(title), outcome=text(outcome), body=body)
+
+
+def section(heading: str, *parts: str) -> str:
+    """Nothing at all, if the parts are empty."""
+    body = "\n".join(filter(None, parts))
+    return f"<h2>{text(heading)}</h2>\n{body}" if body else ""
+
+
+def remark(words: str) -> str:
+    return f'<p class="legend">{text(words)}</p>'
+
+
+def facts(values: Mapping[str, object]) -> str:
+    """Those that are None are left out."""
+    known = ((key, value) for key, value in values.items() if value is not None)
+    items = "".join(f"<dt>{text(key)}</dt><dd>{text(value)}</dd>" for key, value in known)
+    return f"<dl>{items}</dl>" if items else ""
+
+
+class Share(float):
+    """A cell that shows a part of a whole, as a percentage over a bar."""
+
+
+def table(headings: Sequence[str], rows: Iterable[tuple[str, Sequence[object]]]) -> str:
+    """A row is its style and its cells. A heading that ends in > stands over numbers.
+
+    A column in which every cell is None is left out.
+    """
+    listed = list(rows)
+    shown = [n for n in range(len(headings)) if any(row[n] is not None for _, row in listed)]
+    kinds = ["number" if h.endswith(">") else "long" * (h in LONG) for h in headings]
+    head = "".join(f'<th class="{kinds[n]}">{text(headings[n].rstrip(">"))}</th>' for n in shown)
+    body = "\n".join(
+        f'<tr class="{style}">' + "".join(_cell(row[n], kinds[n]) for n in shown) + "</tr>"
+        for style, row in listed
+    )
+    return f'<div class="wide"><table><tr>{head}</tr>\n{body}</table></div>' if body else ""
+
+
+def _cell(value: object, kind: str) -> str:
+    if isinstance(value, Share):
+        return f'<td class="number share" style="--share: {value:.1%}">{value:.1%}</td>'
+    return f'<td class="{kind}">{"" if value is None else text(value)}</td>'
+
+
+def figure(value: float | None, form: str = ".3g") -> str | None:
+    return None if value is None else format(value, form)
