@@ -164,6 +164,23 @@ def bincount(draw):
     return Case(4, arr=values, size=size, weights=weights)
 
 
+@cases("RaggedBincount")
+def ragged_bincount(draw):
+    splits = np.cumsum([0, *(draw.size(6) for _ in range(draw.size()))])
+    kind = draw.choice("int32", "int64")
+    values = draw.array([splits[-1]], kind, 0, 6)
+    # TensorFlow has kernels for these types alone.
+    dtype = draw.choice("int32", "int64", "float32", "float64")
+    return Case(
+        4,
+        splits=splits,
+        values=values,
+        size=draw.index(draw.size(8), kind),
+        weights=draw.array(values.shape if draw.flag() else [0], dtype),
+        binary_output=draw.flag(0.3),
+    )
+
+
 @cases(*(f"UnsortedSegment{fold}" for fold in ("Sum", "Prod", "Max", "Min")))
 def segments(draw):
     shape, count = draw.shape(1, 2, 3), draw.integer(1, 4)

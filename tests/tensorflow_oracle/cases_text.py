@@ -28,8 +28,8 @@ def splits(draw, rows):
     return np.cumsum([0, *(draw.integer(0, 3) for _ in range(rows))])
 
 
-@cases("StringLower")
-def lower(draw):
+@cases("StringLower", "StringUpper")
+def change_case(draw):
     return Case(input=sentences(draw, draw.shape(0, 2)), encoding=draw.choice("", "utf-8"))
 
 
@@ -43,6 +43,62 @@ def regex_replace(draw):
     pattern, rewrite = PATTERNS[draw.number % len(PATTERNS)]
     text = sentences(draw, draw.shape(0, 2))
     return Case(input=text, pattern=pattern, rewrite=rewrite, replace_global=draw.flag(0.7))
+
+
+@cases("StaticRegexFullMatch")
+def regex_match(draw):
+    pattern = draw.choice(".*a.*", "", r"[^,]*", "(?s).{0,4}", r"\PL*", "(a")
+    return Case(input=sentences(draw, draw.shape(0, 2)), pattern=pattern)
+
+
+@cases("StringLength")
+def length(draw):
+    return Case(input=sentences(draw, draw.shape(0, 2)), unit=draw.choice("BYTE", "UTF8_CHAR"))
+
+
+@cases("ReduceJoin")
+def reduce_join(draw):
+    shape = draw.shape(1, 3)
+    axes = draw.random.permutation(len(shape))[: draw.size()] - len(shape) * draw.flag()
+    return Case(
+        inputs=sentences(draw, shape),
+        reduction_indices=draw.index(axes + draw.flag(0.1), "int32"),
+        keep_dims=draw.flag(),
+        separator=draw.choice("", " ", "é-"),
+    )
+
+
+def unicode_errors(draw):
+    errors = draw.choice("strict", "replace", "ignore")
+    return {"errors": errors, "replacement_char": draw.choice(0xFFFD, ord("?"), 0)}
+
+
+@cases("UnicodeDecode")
+def decode(draw):
+    text = sentences(draw, draw.shape(1, 2))
+    odd = [b"\xff", b"\xe6\x97", b"\x80\x80", b"\xed\xa0\x80", b"\xc0\x80", b"\xf4\x90", b"\0"]
+    odd += [character.encode() for character in "\ufffd\ufeff\uffff\U0001f600"]
+    for place in range(0, text.size, 3):
+        text.flat[place] = draw.choice(*odd) + text.flat[place] + draw.choice(*odd)
+    return Case(
+        input=text,
+        input_encoding=draw.choice("UTF-8", "utf8"),
+        replace_control_characters=draw.flag(),
+        Tsplits=draw.choice("int32", "int64"),
+        **unicode_errors(draw),
+    )
+
+
+@cases("UnicodeEncode")
+def encode(draw):
+    rows = splits(draw, draw.size())
+    points = [*map(ord, "ab é日\0\ufeff\ufffe\U0001f600"), -1, 0xD800, 0xFDD0, 0x10FFFF, 0x110000]
+    return Case(
+        input_values=draw.index([draw.choice(*points) for _ in range(rows[-1])], "int32"),
+        input_splits=draw.index(rows),
+        output_encoding="UTF-8",
+        **unicode_errors(draw),
+    )
 
 
 @cases("StringSplitV2")

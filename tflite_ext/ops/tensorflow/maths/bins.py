@@ -9,7 +9,8 @@ import numpy as np
 
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_indices, require_rank, scalar
-from tflite_ext.ops.tensorflow.types import NUMBERS, REALS, Index, Int32
+from tflite_ext.ops.tensorflow.text.ragged import require_splits
+from tflite_ext.ops.tensorflow.types import NUMBERS, REALS, Index, Int32, Int64
 from tflite_ext.tensor import Array, DType, Shape, Tensor
 
 
@@ -19,20 +20,23 @@ def _bincount_shape(arr: Tensor, size: Tensor, weights: Tensor) -> Shape:
     return (scalar(size, "size"),)
 
 
-def _counted(rows: Array, size: int, weights: Array) -> Array:
-    """Each row's total for each value below `size`."""
-    require(not (rows < 0).any(), "a value to count is negative")
-    bins = np.zeros((len(rows), size), weights.dtype)
-    is_kept = rows < size
-    amounts = weights.reshape(rows.shape)[is_kept] if weights.size else 1
-    np.add.at(bins, (np.nonzero(is_kept)[0], rows[is_kept]), amounts)
+def _counted(
+    values: Array, lengths: Array, size: int, weights: Array, is_binary: bool = False
+) -> Array:
+    """Each row's total for each value below `size`. The rows have these `lengths`."""
+    require(not (values < 0).any(), "a value to count is negative")
+    bins = np.zeros((len(lengths), size), bool if is_binary else weights.dtype)
+    is_kept = values.ravel() < size
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    amounts = weights.ravel()[is_kept] if weights.size and not is_binary else 1
+    np.add.at(bins, (rows[is_kept], values.ravel()[is_kept]), amounts)
     return bins
 
 
 @tf_op("Bincount", NUMBERS, _bincount_shape)
 def bincount(arr: Int32, size: Int32, weights: Array) -> Array:
     """How often each value below `size` occurs, or the sum of its weights."""
-    return _counted(arr.reshape(1, arr.size), size.item(), weights).ravel()
+    return _counted(arr, np.array([arr.size]), size.item(), weights).ravel()
 
 
 def _dense_bincount_shape(input: Tensor, size: Tensor, weights: Tensor) -> Shape:
@@ -45,12 +49,22 @@ def dense_bincount(
     input: Index, size: Index, weights: Array, *, binary_output: bool = False
 ) -> Array:
     """Bincount for each row. With `binary_output`, 1 for each value that occurs."""
-    rows = np.atleast_2d(input)
-    if binary_output:
-        bins = _counted(rows, size.item(), np.empty(0, bool))
-    else:
-        bins = _counted(rows, size.item(), weights)
+    lengths = np.full(*np.atleast_2d(input).shape)
+    bins = _counted(input, lengths, size.item(), weights, binary_output)
     return bins.reshape(*input.shape[:-1], size.item())
+
+
+def _ragged_bincount_shape(splits: Tensor, values: Tensor, size: Tensor, weights: Tensor) -> Shape:
+    return (max(splits.size - 1, 0), *_bincount_shape(values, size, weights))
+
+
+@tf_op("RaggedBincount", NUMBERS, _ragged_bincount_shape)
+def ragged_bincount(
+    splits: Int64, values: Index, size: Index, weights: Array, *, binary_output: bool = False
+) -> Array:
+    """DenseBincount for rows of any length."""
+    require_splits(splits, values.size, "splits")
+    return _counted(values, np.diff(splits), size.item(), weights, binary_output)
 
 
 def _segments_shape(data: Tensor, segment_ids: Tensor, num_segments: Tensor) -> Shape:

@@ -1,4 +1,4 @@
-"""StaticRegexReplace, on RE2 as in TensorFlow. A model's pattern cannot make RE2 backtrack."""
+"""Regular expressions, on RE2 as in TensorFlow. A model's pattern cannot make RE2 backtrack."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tflite_ext.limits import max_tensor_bytes
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.tensorflow.text.support import TEXT, library, mapped, require_room_for_text
+from tflite_ext.ops.tensorflow.types import Bool
 from tflite_ext.tensor import Array, Shape, Tensor
 
 ESCAPE = re.compile(rb"(\\.?)", re.DOTALL)
@@ -20,17 +21,21 @@ WIDE_CHARACTER = re.compile(
 )
 
 
+def _compiled(pattern: bytes) -> Any:
+    re2 = library("re2", "google-re2")
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise OpError(f"pattern is {pattern!r}, which RE2 refuses: {error}") from None
+
+
 class Replacement:
     """A checked pattern and what its matches become: literal bytes, and the numbers of groups."""
 
     def __init__(self, pattern: bytes, rewrite: bytes) -> None:
-        re2 = library("re2", "google-re2")
-        options = re2.Options()
-        options.log_errors = False
-        try:
-            self._regex = re2.compile(pattern, options)
-        except re2.error as error:
-            raise OpError(f"pattern is {pattern!r}, which RE2 refuses: {error}") from None
+        self._regex = _compiled(pattern)
         self._parts = [self._part(piece) for piece in ESCAPE.split(rewrite) if piece]
 
     def pieces(self, text: bytes, is_global: bool) -> Iterator[bytes]:
@@ -96,3 +101,15 @@ def static_regex_replace(
         return bytes(result)
 
     return mapped(replaced, input)
+
+
+def _match_shape(input: Tensor, *, pattern: bytes, state: dict[str, Any]) -> Shape:
+    if not state:
+        state["regex"] = _compiled(pattern)
+    return input.shape
+
+
+@tf_op("StaticRegexFullMatch", TEXT, _match_shape)
+def static_regex_full_match(input: Array, *, pattern: bytes, state: dict[str, Any]) -> Bool:
+    """Whether an RE2 pattern matches each string from its start to its end."""
+    return mapped(lambda text: state["regex"].fullmatch(text) is not None, input, bool)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 import numpy as np
 
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
-from tflite_ext.ops.tensorflow.checks import require, require_rank, require_room
+from tflite_ext.ops.tensorflow.checks import axis_of, require, require_rank, require_room
 from tflite_ext.ops.tensorflow.text.ragged import places_in_rows
 from tflite_ext.ops.tensorflow.text.support import (
     TEXT,
@@ -16,8 +17,10 @@ from tflite_ext.ops.tensorflow.text.support import (
     require_room_for_text,
     total_length,
 )
-from tflite_ext.ops.tensorflow.types import Int64
+from tflite_ext.ops.tensorflow.types import Int32, Int64
 from tflite_ext.tensor import Array, Shape, Tensor
+
+CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # in UTF-8, all but the first of a character
 
 
 @tf_op("StringLower", TEXT)
@@ -26,6 +29,21 @@ def string_lower(input: Array, *, encoding: Literal["", "utf-8"] = "") -> Array:
     if encoding:
         return mapped(lambda text: text.decode(errors="replace").lower().encode(), input)
     return mapped(bytes.lower, input)
+
+
+@tf_op("StringUpper", TEXT)
+def string_upper(input: Array, *, encoding: Literal["", "utf-8"] = "") -> Array:
+    """Upper case: of ASCII letters alone, unless the encoding is UTF-8."""
+    if encoding:
+        return mapped(lambda text: text.decode(errors="replace").upper().encode(), input)
+    return mapped(bytes.upper, input)
+
+
+@tf_op("StringLength", TEXT)
+def string_length(input: Array, *, unit: Literal["BYTE", "UTF8_CHAR"] = "BYTE") -> Int32:
+    """Each string's length, in bytes or in characters."""
+    uncounted = b"" if unit == "BYTE" else CONTINUATION_BYTES
+    return mapped(lambda text: len(text.translate(None, uncounted)), input, np.int32)
 
 
 @tf_op("StringStrip", TEXT)
@@ -50,6 +68,34 @@ def string_join(inputs: list[Array], *, separator: bytes = b"") -> Array:
     require_room_for_text(sum(map(total_length, parts)) + separators)
     joined = [separator.join(row) for row in zip(*parts, strict=True)]
     return np.array(joined, object).reshape(spread[0].shape)
+
+
+def _joined_axes(reduction_indices: Array, rank: int) -> list[int]:
+    axes = [axis_of(axis, rank, "reduction_indices") for axis in reduction_indices.ravel().tolist()]
+    require(len(set(axes)) == len(axes), "reduction_indices names an axis twice")
+    return axes
+
+
+def _reduced_shape(inputs: Tensor | Array, axes: list[int], keep_dims: bool) -> Shape:
+    sizes = enumerate(inputs.shape)
+    return tuple(1 if axis in axes else n for axis, n in sizes if keep_dims or axis not in axes)
+
+
+def _reduce_join_shape(inputs: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
+    return _reduced_shape(inputs, _joined_axes(reduction_indices.data, inputs.ndim), keep_dims)
+
+
+@tf_op("ReduceJoin", TEXT, _reduce_join_shape)
+def reduce_join(
+    inputs: Array, reduction_indices: Int32, *, keep_dims: bool = False, separator: bytes = b""
+) -> Array:
+    """Joins the strings along some axes, the first of them innermost."""
+    axes = _joined_axes(reduction_indices, inputs.ndim)
+    shape = _reduced_shape(inputs, axes, keep_dims)
+    count, length = math.prod(shape), math.prod(inputs.shape[axis] for axis in axes)
+    rows = np.moveaxis(inputs, axes, range(-1, -1 - len(axes), -1)).reshape(count, length)
+    require_room_for_text(total_length(rows.flat) + count * (length - 1) * len(separator))
+    return np.array([separator.join(row) for row in rows.tolist()], object).reshape(shape)
 
 
 @tf_op("StringSplitV2", TEXT, from_result)
