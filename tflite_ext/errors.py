@@ -1,5 +1,7 @@
 """Everything that this package raises or warns with."""
 
+import warnings
+
 
 class Error(Exception):
     """The base of every error from this package."""
@@ -47,6 +49,11 @@ class NoTwinError(Error):
 
 class Notice(UserWarning):
     """The work goes on, but something was adjusted on the way."""
+
+
+def note(message: str) -> None:
+    """Tell the user of something that was adjusted on the way."""
+    warnings.warn(message, Notice, stacklevel=2)
 
 
 def printable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Writing files so that nothing is lost."""
+"""Reading and writing the user's files, so that a failure has a cause and loses nothing."""
 
 from __future__ import annotations
 
@@ -8,14 +8,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from tflite_ext.errors import RunError, printable
+from tflite_ext.errors import InputError, RunError, printable
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
 
+def read_input_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
+
+
 @contextlib.contextmanager
 def write_atomically(path: StrPath) -> Iterator[BinaryIO]:
-    """The file appears whole or not at all, and an earlier one stays until then."""
+    """Open a file that appears whole or not at all. An earlier one stays until then."""
     given = Path(path)
     target = Path(os.path.realpath(given))
     draft = target.with_name(f".{target.name[:64]}.{os.urandom(4).hex()}.tmp")

@@ -7,13 +7,12 @@ import functools
 import importlib
 import os
 import sys
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from tflite_ext.errors import Notice, UsageError, printable
+from tflite_ext.errors import UsageError, note, printable
 from tflite_ext.files import StrPath
 from tflite_ext.ops.registry import is_shipped
 from tflite_ext.resolver import OpResolver, OpSource, is_op
@@ -57,7 +56,7 @@ def installed_ops() -> tuple[OpSource, ...]:
             for source in sources:
                 found.add(source)
         except Exception as error:
-            warnings.warn(f"the ops of {entry.value} did not load: {error}", Notice, stacklevel=1)
+            note(f"the ops of {entry.value} did not load: {error}")
     return tuple(found)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from tflite_ext.bridge.abi.handles import HANDLE_BYTES
 from tflite_ext.bridge.abi.structs import KernelFunction, address_of
 from tflite_ext.c_kernel import CKernel
 from tflite_ext.contract import Kernel, Node, Op, element_counts
-from tflite_ext.errors import Notice, OpError
+from tflite_ext.errors import OpError, note
 from tflite_ext.tensor import Tensor
 
 
@@ -36,7 +35,7 @@ def _compiled(op: Op, kernel: CKernel, node: Node) -> Kernel | None:
     except NoCompilerError as error:
         if not op._has_eval():
             raise OpError(f"it has a C kernel and no eval, and {error}") from None
-        warnings.warn(f"{op.name} runs its NumPy eval, since {error}", Notice, 1)
+        note(f"{op.name} runs its NumPy eval, since {error}")
         return None
     constant = kernel.params_bytes(node)
     aligned = Scratch(len(constant)).allocate()

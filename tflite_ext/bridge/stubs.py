@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
 from tflite_ext.ops.tensorflow.input_names import input_names
-from tflite_ext.tensor import Tensor
+from tflite_ext.tensor import HANDLE_TYPES, Tensor
 
 LONGEST_DEFAULT = 60
 MOST_SHOWN_VALUES = 16
@@ -103,7 +103,7 @@ def _is_identifier(text: str) -> bool:
 def _described(tensor: Tensor | None) -> str:
     if tensor is None:
         return "left out, so None"
-    if tensor.type_name in ("variant", "resource") and not tensor.shape:
+    if tensor.type_name in HANDLE_TYPES and not tensor.shape:
         return f"{tensor.type_name}, any Python object"
     text = repr(tensor)
     if not tensor.shape and not tensor.is_constant:

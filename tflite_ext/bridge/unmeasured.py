@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tflite_ext.errors import Notice
+from tflite_ext.errors import note
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.ops.fixed_point import Rescale
@@ -38,10 +37,8 @@ def probed_profile(nearest: Profile, version: str, module: Any) -> Profile:
         ours = rescale.stored(np.abs(rescale.centred(values)), y.dtype)
         if np.array_equal(ours, interpreter.get_tensor(y.index)):
             return profile
-    warnings.warn(
+    note(
         f"{nearest.name} {version} rounds integers in a way that is new to us, so our quantised "
-        'ops can be one step from its own; builtins="none" leaves every builtin to it',
-        Notice,
-        stacklevel=1,
+        'ops can be one step from its own; `builtins="none"` leaves every builtin to it'
     )
     return nearest

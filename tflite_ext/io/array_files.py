@@ -90,13 +90,6 @@ def _restored(array: Array) -> Array:
     return as_text(strings).reshape(array.shape)
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
-
-
 def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
     """One array from a .npy file, or by name those of a .npz file, which may be open already."""
     import zipfile

@@ -12,11 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from tflite_ext.errors import InputError, UsageError, printable
-from tflite_ext.files import StrPath
-from tflite_ext.io.array_files import NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays, read_bytes
+from tflite_ext.errors import InputError, UsageError, note, printable
+from tflite_ext.files import StrPath, read_input_file
+from tflite_ext.io.array_files import NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
 from tflite_ext.io.input_files import SUFFIXES, sample_files
-from tflite_ext.io.inputs import note
 from tflite_ext.io.numbered import in_entry_order, note_if_names_mislead
 from tflite_ext.io.text_files import read_expected_text
 from tflite_ext.model.entry import Entry, listing
@@ -151,7 +150,7 @@ def _arrays(entry: Entry, source: Expected, ours: Sequence[Array]) -> dict[str, 
         path = Path(source)
         is_raw = path.suffix.lower() in RAW and entry.outputs
         is_text = path.suffix.lower() == TEXT and entry.outputs
-        if is_text and not read_bytes(path).startswith(OTHER_FORMATS):
+        if is_text and not read_input_file(path).startswith(OTHER_FORMATS):
             loaded = read_expected_text(path, ours[0])
         else:
             loaded = _read_raw(path, entry.outputs[0], ours[0]) if is_raw else load_arrays(path)
@@ -165,7 +164,7 @@ def _arrays(entry: Entry, source: Expected, ours: Sequence[Array]) -> dict[str, 
 
 def _read_raw(path: Path, port: Tensor, ours: Array) -> Array | dict[str, Array]:
     """Values of the output's own type, or float32 for one that was saved dequantised."""
-    data = read_bytes(path)
+    data = read_input_file(path)
     if data.startswith(OTHER_FORMATS):  # release 0.1.0 saved an archive under any suffix
         return load_arrays(path)
     if ours.dtype.kind in "OSU":

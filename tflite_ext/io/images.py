@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tflite_ext.errors import InputError, UsageError, printable
-from tflite_ext.io.inputs import note
+from tflite_ext.errors import InputError, UsageError, note, printable
 from tflite_ext.limits import shape_problem
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.tensor import Array, Tensor, round_half_away

@@ -12,19 +12,11 @@ import numpy as np
 import numpy.typing as npt
 from numpy.lib.npyio import NpzFile
 
-from tflite_ext.errors import InputError, printable
-from tflite_ext.files import StrPath
-from tflite_ext.io.array_files import (
-    IMAGES,
-    NUMPY,
-    OTHER_FORMATS,
-    RAW,
-    TEXT,
-    load_arrays,
-    read_bytes,
-)
+from tflite_ext.errors import InputError, note, printable
+from tflite_ext.files import StrPath, read_input_file
+from tflite_ext.io.array_files import IMAGES, NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
 from tflite_ext.io.images import ImageOptions, read_image
-from tflite_ext.io.inputs import array_type, assigned, fitted, note
+from tflite_ext.io.inputs import array_type, assigned, fitted
 from tflite_ext.io.numbered import in_entry_order
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
@@ -152,7 +144,7 @@ def _read_for(path: Path, port: Tensor, images: ImageOptions, resize: bool) -> A
 
 def _read_raw(path: Path, port: Tensor, resize: bool) -> Array:
     """Little-endian values of the input's own type. One dynamic dimension is fitted to the file."""
-    data = read_bytes(path)
+    data = read_input_file(path)
     if data.startswith(OTHER_FORMATS):
         raise InputError(printable(f"{path} is no raw file, but NumPy's or an image; rename it"))
     if (dtype := array_type(port)) is None or dtype.hasobject:

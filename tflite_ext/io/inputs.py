@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.errors import InputError, Notice, printable
+from tflite_ext.errors import InputError, note, printable
 from tflite_ext.limits import shape_problem
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.ops.base import is_quantized
@@ -19,10 +18,6 @@ from tflite_ext.text import as_text, fixed_width
 
 # The range of each type that stock takes as one value a byte, and packs itself.
 NARROW_INTEGERS = {"int4": (-8, 7), "uint4": (0, 15)}
-
-
-def note(message: str) -> None:
-    warnings.warn(message, Notice, stacklevel=2)
 
 
 def assigned(entry: Entry, pairs: Iterable[tuple[str | None, Any]]) -> list[Any]:

@@ -8,9 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from tflite_ext.errors import printable
+from tflite_ext.errors import note, printable
 from tflite_ext.io.array_files import by_position
-from tflite_ext.io.inputs import note
 from tflite_ext.model.entry import Entry
 from tflite_ext.tensor import Array, Tensor
 

@@ -10,8 +10,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.errors import Error, InputError, MissingOpsError, RunError, UsageError, printable
-from tflite_ext.io.inputs import NARROW_INTEGERS, array_type, note
+from tflite_ext.errors import (
+    Error,
+    InputError,
+    MissingOpsError,
+    RunError,
+    UsageError,
+    note,
+    printable,
+)
+from tflite_ext.io.inputs import NARROW_INTEGERS, array_type
 from tflite_ext.model.domains import Domain, input_domains
 from tflite_ext.model.entry import Entry
 from tflite_ext.tensor import Array, Shape, Tensor

@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 from tflite_ext.errors import InputError, printable
+from tflite_ext.files import read_input_file
 from tflite_ext.tensor import Array, Tensor
 from tflite_ext.text import as_text
 
@@ -58,11 +59,9 @@ def as_lines(text: Array) -> bytes | None:
 
 
 def _lines(path: Path) -> list[str]:
+    data = read_input_file(path)
     try:
-        data = path.read_bytes()
         return _split(data)
-    except OSError as error:
-        raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(

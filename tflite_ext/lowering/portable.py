@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.survey import stock_has
-from tflite_ext.errors import MissingOpsError, UsageError
-from tflite_ext.io.inputs import note
+from tflite_ext.errors import MissingOpsError, UsageError, note
 from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry, listing

@@ -8,6 +8,7 @@ from tflite_ext.errors import printable
 from tflite_ext.hosts import Profile
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import TYPE_NAMES, TensorDef
+from tflite_ext.ops.base import QUANTIZABLE
 
 
 def refusal(model: Model, host: Profile) -> str | None:
@@ -40,7 +41,7 @@ def _problem(node: StoredNode, host: Profile) -> str | None:
 
 def _scale_problem(operands: list[TensorDef], *, is_bounded: bool) -> str | None:
     type_name = TYPE_NAMES[operands[-1].type]
-    if type_name not in ("int8", "uint8", "int16"):
+    if type_name not in QUANTIZABLE:
         return None
     stored = [tensor.quantization.scale if tensor.quantization else None for tensor in operands]
     a, b, result = scales = [float(s[0]) if s is not None and len(s) == 1 else 0.0 for s in stored]

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tflite_ext.bridge.session import Session
-from tflite_ext.errors import Error
-from tflite_ext.io.inputs import note
+from tflite_ext.errors import Error, note
 from tflite_ext.model.schema import TYPE_NAMES
 from tflite_ext.processes import call_in_child
 

@@ -12,8 +12,7 @@ from tflite_ext.comparing.layers.sides import Side
 from tflite_ext.comparing.layers.tally import Tally, real_values, stored_values
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.tolerance import EXACT
-from tflite_ext.errors import Error
-from tflite_ext.io.inputs import note
+from tflite_ext.errors import Error, note
 from tflite_ext.tensor import Array
 
 

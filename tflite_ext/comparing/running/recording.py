@@ -13,7 +13,7 @@ from tflite_ext.comparing.difference import is_identical
 from tflite_ext.contract import Node
 from tflite_ext.errors import printable
 from tflite_ext.model.model import NodeKey
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.tensor import HANDLE_TYPES, Array, Tensor
 
 Evaluate = Callable[[], object]
 Values = dict[int, Array]
@@ -101,7 +101,7 @@ def substituting(results: Callable[[Node, Values], Sequence[Array] | None]) -> A
 def handle_type(node: Node) -> str | None:
     """The type of a tensor of this node that stands for an object, if it has one."""
     types = (x.type_name for x in (*node.inputs, *node.outputs) if x)
-    return next((name for name in types if name in ("resource", "variant")), None)
+    return next((name for name in types if name in HANDLE_TYPES), None)
 
 
 def _copied_inputs(node: Node) -> Values:

@@ -14,7 +14,7 @@ from tflite_ext.ops.tensorflow.checks import require, require_rank, vector
 from tflite_ext.ops.tensorflow.types import COMPLEX, Complex, Int32
 from tflite_ext.tensor import Array, Shape, Tensor
 
-REALS = ("float32", "float64")
+SIGNAL_TYPES = ("float32", "float64")
 AXES = {1: "the last axis", 2: "the last two axes", 3: "the last three axes"}
 
 
@@ -59,11 +59,11 @@ def real_op(name: str, rank: int) -> type[TensorFlowOp]:
 
     summary = f"The Fourier transform of a real signal, over {AXES[rank]}."
     shape = functools.partial(_real_shape, rank, False)
-    return tf_op(name, REALS, shape, summary=summary)(transform)
+    return tf_op(name, SIGNAL_TYPES, shape, summary=summary)(transform)
 
 
 def inverse_real_op(name: str, rank: int) -> type[TensorFlowOp]:
-    def transform(input: Array, fft_length: Int32, *, node: Node) -> Annotated[Array, REALS]:
+    def transform(input: Array, fft_length: Int32, *, node: Node) -> Annotated[Array, SIGNAL_TYPES]:
         return _real_transform(np.fft.irfftn, input, fft_length, node)
 
     summary = f"The real signal of a spectrum, over {AXES[rank]}."
