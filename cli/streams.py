@@ -19,7 +19,7 @@ END_OF_LOG = "\0end of the log\0"
 
 
 class _PatientFile(io.FileIO):
-    """Drops what cannot be written, and remembers why."""
+    """A stream that never raises: it drops what cannot be written, and remembers why."""
 
     failure: OSError | None = None
 

@@ -61,7 +61,10 @@ def installed_ops() -> tuple[OpSource, ...]:
 
 
 def _may_offer_ops(place: str) -> bool:
-    """A quick look first, since importlib.metadata takes longer to import than a model to load."""
+    """Whether a package here names our entry point group. Most installations have none.
+
+    Importing importlib.metadata to learn that would slow down every start.
+    """
     try:
         names = os.listdir(place or ".")  # noqa: PTH208 - most of them need no Path
     except OSError as error:
@@ -103,7 +106,7 @@ def _loaded(source: StrPath) -> ModuleType:
 
 
 def _run_file(path: Path) -> ModuleType:
-    """Under a name that no real module has, and with no bytecode file left beside it."""
+    """Run a file as a module, under a name that no real one has, and leave no bytecode."""
     code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
     module = ModuleType(f"{FILE_MODULE_PREFIX}{len(sys.modules)}")
     module.__file__ = str(path)

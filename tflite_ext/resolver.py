@@ -29,6 +29,7 @@ class OpResolver:
             self.add(source)
 
     def add(self, op: OpSource) -> None:
+        """Add an `@op` function, or a class or an instance of `Op`."""
         if not is_op(op):
             raise UsageError(
                 f"{op!r} is not an op: decorate a function with @tflite_ext.op(name), "

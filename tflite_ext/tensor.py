@@ -30,7 +30,7 @@ OBJECT_TYPES = (
 
 
 def round_half_away(values: npt.ArrayLike) -> Array:
-    """TFLite's rounding; NumPy's own sends ties to the even neighbour."""
+    """Round as TFLite does. NumPy's own rounding sends ties to the even neighbour."""
     wide = np.asarray(values, np.float64)
     return np.asarray(np.trunc(wide + np.copysign(0.5, wide)))
 
@@ -84,6 +84,7 @@ class Quantization:
         )
 
     def dequantize(self, stored: Array) -> Array:
+        """The real values, as float32."""
         scales, zero_points = self.broadcastable(stored.ndim)
         return np.asarray((stored.astype(np.int64) - zero_points).astype(np.float32) * scales)
 
@@ -95,6 +96,7 @@ class Quantization:
             return np.asarray(round_half_away(values / scales) + zero_points)
 
     def quantize(self, real: npt.ArrayLike, dtype: npt.DTypeLike) -> Array:
+        """The nearest stored values that the type can hold."""
         return saturate(self.steps(real), np.dtype(dtype))
 
     def _require_per_tensor(self) -> None:

@@ -1,1 +1,1 @@
-"""The only code that knows a stock runtime: finding it, and running our nodes inside it."""
+"""Finding a stock runtime, and running our nodes inside its interpreter."""

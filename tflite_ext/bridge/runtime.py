@@ -18,7 +18,7 @@ from tflite_ext.hosts import Profile, RuntimeName, measured_profile, nearest_pro
 
 RUNTIME_VARIABLE = "TFLITE_EXT_RUNTIME"
 PACKAGES: dict[RuntimeName, str] = {"litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime"}
-HOSTS: dict[str, RuntimeName] = {
+NAMES_BY_PACKAGE: dict[str, RuntimeName] = {
     **{package: name for name, package in PACKAGES.items()},
     "tensorflow": "tensorflow",
 }
@@ -64,9 +64,9 @@ def runtime_of(interpreter: object) -> Runtime:
     """The runtime that an interpreter, or a subclass of its class, comes from."""
     for cls in type(interpreter).__mro__:
         package = cls.__module__.partition(".")[0]
-        if package in HOSTS:
+        if package in NAMES_BY_PACKAGE:
             version = getattr(sys.modules[package], "__version__", "unknown")
-            return Runtime(HOSTS[package], version, sys.modules[cls.__module__])
+            return Runtime(NAMES_BY_PACKAGE[package], version, sys.modules[cls.__module__])
     raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
 
 

@@ -60,7 +60,7 @@ def folder_samples(entry: Entry, inputs: Inputs) -> dict[str, Inputs]:
 
 
 def sample_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
-    """Hidden files, which other tools leave, do not count."""
+    """The samples in a folder, in order. Hidden files, which other tools leave, do not count."""
     try:
         files = [f for f in folder.iterdir() if f.suffix.lower() in suffixes and f.name[0] != "."]
     except OSError as error:

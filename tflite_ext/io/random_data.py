@@ -35,7 +35,7 @@ _SHAPES: weakref.WeakKeyDictionary[Entry, list[Shape]] = weakref.WeakKeyDictiona
 
 
 def random_inputs(entry: Entry, seed: int, setup: Setup | None = None) -> list[Array]:
-    """With a `setup`, each dynamic dimension gets a size at which the model runs that way."""
+    """An array for each input. With a `setup`, a dynamic dimension gets a size that runs."""
     if entry not in _SHAPES:
         _SHAPES[entry] = _chosen_shapes(entry, seed, setup)
     return _drawn(entry, _SHAPES[entry], seed)
@@ -53,7 +53,7 @@ def suspecting_random_data() -> Iterator[None]:
 
 
 def random_like(tensor: Tensor, generator: np.random.Generator) -> Array:
-    """Both signs where the type has them, since Abs and PRelu do nothing to positive values."""
+    """Values for a tensor, of both signs, since Abs and PRelu do nothing to positive ones."""
     return _any_values(tensor, tensor.shape, generator)
 
 

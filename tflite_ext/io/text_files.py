@@ -15,7 +15,7 @@ from tflite_ext.text import as_text
 
 
 def read_text(path: Path, port: Tensor) -> Array:
-    """The first dynamic dimension follows the number of lines.
+    """The lines of a file as a text input, whose first dynamic dimension follows their number.
 
     Empty lines at the end count only as far as a fixed shape needs them.
     """

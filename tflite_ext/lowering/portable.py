@@ -28,7 +28,7 @@ class Case:
 
 
 def portable_twin(cases: Sequence[Case], setup: Setup) -> Twin:
-    """Each case runs first, since only that shows the shapes that its nodes really have."""
+    """The twin for all the cases. Each runs first, since only that shows its real shapes."""
     model, session = cases[0].entry.model, Session(cases[0].entry, setup)
     with contextlib.suppress(MissingOpsError):  # they are listed below
         for case in cases:

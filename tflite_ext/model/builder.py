@@ -47,6 +47,7 @@ class ModelBuilder:
         dtype: npt.DTypeLike = np.float32,
         quantization: Quantization | None = None,
     ) -> Tensor:
+        """Add an input of the subgraph."""
         tensor = self._graph.tensor(shape, dtype, quantization, name)
         self._graph.inputs.append(tensor.index)
         return tensor
@@ -61,7 +62,7 @@ class ModelBuilder:
         return self._graph.tensor(shape, dtype, quantization)
 
     def constant(self, values: npt.ArrayLike, quantization: Quantization | None = None) -> Tensor:
-        """Arrays keep their type; Python numbers become float32 or int32, and strings text."""
+        """Add a constant. An array keeps its type, and Python numbers become float32 or int32."""
         return self._graph.constant(values, quantization)
 
     def custom(
@@ -93,6 +94,7 @@ class ModelBuilder:
         return outputs[0] if output is None else output
 
     def output(self, tensor: Tensor, name: str | None = None) -> None:
+        """Make a tensor an output of the subgraph."""
         self._graph.require_own(tensor)
         if name is not None:
             tensor.name = self._graph.tensors[tensor.index].name = name
@@ -113,8 +115,10 @@ class ModelBuilder:
         self._model.signatures.append(SignatureDef(inputs, outputs, key, subgraph=self.index))
 
     def build(self) -> bytes:
+        """The content of the .tflite file."""
         return self._model.write()
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the .tflite file."""
         with write_atomically(path) as file:
             file.write(self.build())

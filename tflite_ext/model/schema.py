@@ -40,6 +40,8 @@ def _quantization_details(member: int) -> type[fb.Table]:
 
 @dataclass(eq=False, repr=False)
 class QuantizationDef(fb.Table):
+    """How a tensor's stored integers stand for real values."""
+
     min: Array | None = fb.array("<f4")
     max: Array | None = fb.array("<f4")
     scale: Array | None = fb.array("<f4")
@@ -55,6 +57,8 @@ class QuantizationDef(fb.Table):
 
 @dataclass(eq=False, repr=False)
 class TensorDef(fb.Table):
+    """One tensor. Its data, if it is a constant, is in the buffer of that index."""
+
     shape: tuple[int, ...] = fb.integers()
     type: int = fb.scalar("B")
     buffer: int = fb.scalar("I")
@@ -70,6 +74,8 @@ class TensorDef(fb.Table):
 
 @dataclass(eq=False, repr=False)
 class OperatorDef(fb.Table):
+    """One node: its op code, the indices of its tensors, and its options."""
+
     opcode_index: int = fb.scalar("I")
     inputs: tuple[int, ...] = fb.integers()
     outputs: tuple[int, ...] = fb.integers()
@@ -88,6 +94,8 @@ class OperatorDef(fb.Table):
 
 @dataclass(eq=False, repr=False)
 class SubgraphDef(fb.Table):
+    """One graph, with its nodes in the order in which they run."""
+
     tensors: Sequence[TensorDef] = fb.tables(TensorDef, MAX_TENSORS)
     inputs: tuple[int, ...] = fb.integers()
     outputs: tuple[int, ...] = fb.integers()
@@ -98,6 +106,8 @@ class SubgraphDef(fb.Table):
 
 @dataclass(eq=False, repr=False)
 class OperatorCode(fb.Table):
+    """An op and its version, which nodes refer to by index."""
+
     deprecated_builtin_code: int = fb.scalar("b")
     custom_code: str = fb.string()
     version: int = fb.scalar("i", 1)
@@ -128,6 +138,8 @@ class NamedIndex(fb.Table):
 
 @dataclass(eq=False, repr=False)
 class SignatureDef(fb.Table):
+    """A named way into the model: a subgraph, and names for its inputs and outputs."""
+
     inputs: Sequence[NamedIndex] = fb.tables(NamedIndex)
     outputs: Sequence[NamedIndex] = fb.tables(NamedIndex)
     key: str = fb.string()
@@ -137,6 +149,8 @@ class SignatureDef(fb.Table):
 
 @dataclass(eq=False, repr=False)
 class ModelDef(fb.Table):
+    """The root table of the file."""
+
     version: int = fb.scalar("I")
     operator_codes: Sequence[OperatorCode] = fb.tables(OperatorCode, MAX_NODES)
     subgraphs: Sequence[SubgraphDef] = fb.tables(SubgraphDef, MAX_NODES)

@@ -37,6 +37,6 @@ def _integer_bounds(
 
 
 def clamp(values: Array, low: float, high: float) -> Array:
-    """Passes NaN through and keeps -0, as stock does; np.clip promises neither."""
+    """Limit values to a range, keeping NaN and -0 as stock does. np.clip promises neither."""
     values = np.where(values < low, values.dtype.type(low), values)
     return np.where(values > high, values.dtype.type(high), values)

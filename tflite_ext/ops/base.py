@@ -84,7 +84,7 @@ class ShippedOp(Op):
 
 
 def is_quantized(tensor: Tensor) -> bool:
-    """Converters leave scales on float tensors too, where they mean nothing."""
+    """Whether its integers stand for real values. Converters leave scales on floats too."""
     return tensor.quantization is not None and tensor.type_name in QUANTIZABLE
 
 
@@ -110,7 +110,7 @@ def quantization_of(tensor: Tensor, role: str, *, per_axis: bool = False) -> Qua
 
 
 def require_shape(tensor: Tensor, role: str, *pattern: int | str) -> None:
-    """Integers in the pattern must match; strings name an axis of any size."""
+    """Refuse any other shape. In the pattern, a string names an axis of any size."""
     if tensor.ndim != len(pattern) or any(
         isinstance(wanted, int) and wanted != size
         for wanted, size in zip(pattern, tensor.shape, strict=True)

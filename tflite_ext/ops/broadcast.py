@@ -44,7 +44,7 @@ class Broadcast(NamedTuple):
 
 
 def result_shape(first: Shape, second: Shape, roles: tuple[str, str]) -> Shape:
-    """`roles` name the operands in an error."""
+    """The shape that two operands broadcast to. `roles` name them in an error."""
     rank = max(len(first), len(second))
     pairs = list(zip(_extended(first, rank), _extended(second, rank), strict=True))
     if any(a != b and a != 1 and b != 1 for a, b in pairs):

@@ -50,7 +50,7 @@ class Axis:
         ceil: bool = False,
         allow_empty: bool = False,
     ) -> Axis:
-        """A pool needs a real cell in every window. Other ops pass `allow_empty`."""
+        """Lay out the windows. Each must hold a real cell, as in a pool, unless `allow_empty`."""
         for what, value in (("window", filter), ("stride", stride), ("dilation", dilation)):
             if value < 1:
                 raise OpError(f"the {what} {name} is {value}; it must be at least 1")

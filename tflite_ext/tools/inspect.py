@@ -43,17 +43,17 @@ def inspect(
     `nodes` lists every node too, and `dot` is a file that gets the graph, for Graphviz.
     """
     settings = Settings.of(ops, resolver, builtins, backend, fallback=fallback)
-    host = find_runtime(runtime)
+    installed = find_runtime(runtime)
     loaded = load_model(model, member)
     root = loaded.root
-    answers = survey(loaded, settings, host)
+    answers = survey(loaded, settings, installed)
     kinds = Counter(
         (node.name, node.code.version, node.is_custom, *answers[node.key][:2])
         for node in loaded.nodes()
     )
     facts = {
-        "runtime": host.name,
-        "runtime_version": host.version,
+        "runtime": installed.name,
+        "runtime_version": installed.version,
         "bytes": len(loaded.content),
         "description": root.description,
         "subgraphs": [

@@ -23,9 +23,9 @@ class Runner:
 
     `model` is a path or bytes. `signature` picks a signature, whose names then apply, and `member`
     picks a model of a .task bundle. `runtime` is "litert" or "tflite-runtime", and `kernels` is
-    the stock kernel set: "default", "optimized" or "reference". `resize=True` lets an input change
-    a dimension that the model declares fixed. `image_resize` and `image_range` say how an image
-    file becomes an input. The rest is as for `Interpreter`.
+    the stock kernel set: "default", "fast", "optimized" or "reference". `resize=True` lets an input
+    change a dimension that the model declares fixed. `image_resize` and `image_range` say how an
+    image file becomes an input. The rest is as for `Interpreter`.
     """
 
     @with_job_keywords
@@ -46,6 +46,7 @@ class Runner:
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
+        """The same for each output."""
         return self._entry.outputs
 
     @property
@@ -55,7 +56,11 @@ class Runner:
             return ran_nodes(self._session.running) if self._session else []
 
     def run(self, inputs: Inputs, *, dequantize: bool = False) -> dict[str, Array]:
-        """Arrays or files, by name or by position. Floats for a quantised input are quantised."""
+        """Run the model once, and return copies of its outputs by name.
+
+        `inputs` are arrays or files, by name or by position. Floats for a quantised input are
+        quantised, and `dequantize` gives quantised outputs as floats.
+        """
         arrays = self._job.read(inputs)
         with self._lock:
             self._session = self._session or self._open()
@@ -78,7 +83,7 @@ class Runner:
         return _unpickle, (self._entry.model.content, cloudpickle.dumps(self._keywords | loaded))
 
     def _open(self) -> Session:
-        """Prepared at once, unless the real shapes are known only from the inputs."""
+        """A new session. It is prepared at once, unless only the inputs can tell the shapes."""
         session, ports = Session(self._entry, self._setup), self._entry.inputs
         keep_after_fork(session)
         if not self._keywords.get("resize") and all(-1 not in p.shape_signature for p in ports):

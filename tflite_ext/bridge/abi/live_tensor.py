@@ -17,6 +17,8 @@ from tflite_ext.tensor import Array, Shape, Tensor
 
 
 class Phase(enum.Enum):
+    """What a node is doing, which decides what its op may do with its tensors."""
+
     IDLE, PREPARE, EVAL = range(3)
 
 

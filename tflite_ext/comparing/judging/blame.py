@@ -50,7 +50,10 @@ def blame(
     kernels: str,
     agree: Agree,
 ) -> str:
-    """`answers` has the results of each kernel set that ran. Ours differ from that of `kernels`."""
+    """Who is wrong, in words, where our results differ from those of stock's `kernels`.
+
+    `answers` has the results of each kernel set that ran.
+    """
     theirs, known = answers[kernels], _known_fault(record)
     if "reference" not in answers:
         return known or "stock's other kernels cannot settle it: its reference does not run"

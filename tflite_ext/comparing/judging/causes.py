@@ -31,7 +31,7 @@ class Cause:
 
 
 def find_cause(sides: Sides, run: OurRun, theirs: Sequence[Array], unsteady: Unsteady) -> Cause:
-    """Outputs that stock leaves to chance are left out."""
+    """Why the outputs differ from stock's, leaving out those that stock leaves to chance."""
 
     def same(first: Sequence[Array], second: Sequence[Array]) -> bool:
         outputs = map(unsteady.written_only, (first, second))

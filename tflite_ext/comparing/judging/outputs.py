@@ -17,7 +17,7 @@ TIE = 2**-21  # of the steps from zero: how far float32 can move a value that li
 def against_stock(
     ports: Sequence[Tensor], ours: Sequence[Array], theirs: Sequence[Array], given: Tolerances
 ) -> list[Difference]:
-    """Stock's outputs get no tolerance but the user's."""
+    """Each output's difference from stock's, with no tolerance but the user's."""
     return [
         difference(port.name, a, b, given.given(port.name, a.dtype) or EXACT, port.quantization)
         for port, a, b in zip(ports, ours, theirs, strict=True)
@@ -27,7 +27,10 @@ def against_stock(
 def against_stored(
     ports: Sequence[Tensor], ours: Sequence[Array], stored: Sequence[Array], given: Tolerances
 ) -> list[Difference]:
-    """Stored floats may come from any program, so they get the default tolerance."""
+    """Each output's difference from a stored one, with the default tolerance unless one is given.
+
+    Stored floats may come from any program, so they cannot be held to ours exactly.
+    """
     differences = []
     for port, a, b in zip(ports, ours, stored, strict=True):
         if is_quantized(port) and b.dtype.kind == "f" and a.shape == b.shape:

@@ -17,6 +17,8 @@ MARGIN = 4096
 
 
 class Probe(Op):
+    """Runs another op for `check_op`, with `poison` in each byte that the op has yet to write."""
+
     def __init__(self, source: OpSource, poison: int) -> None:
         self.name, self.versions = source.name, source.versions
         self._source = source

@@ -29,7 +29,7 @@ class StockProcess:
     """Runs models on stock in one child, which keeps its interpreters for the next sample."""
 
     def __init__(self) -> None:
-        self._jobs: dict[tuple[Entry, Setup], int] = {}
+        self._announced: dict[tuple[Entry, Setup], int] = {}
         self._sessions: dict[tuple[int, str], Session] = {}
         self._child = Child(self._serve)
 
@@ -40,31 +40,36 @@ class StockProcess:
         self._child.stop()
 
     def announce(self, entry: Entry, setup: Setup) -> int:
-        """A child knows only the models from before its fork, so announce many before a run."""
-        if (entry, setup) not in self._jobs:
+        """Make a model known to the child, and return its number.
+
+        A child knows only the models from before its fork, so announce many before a run.
+        """
+        if (entry, setup) not in self._announced:
             self._child.stop()
-        return self._jobs.setdefault((entry, setup), len(self._jobs))
+        return self._announced.setdefault((entry, setup), len(self._announced))
 
     def forget(self) -> None:
         self._child.stop()
-        self._jobs.clear()
+        self._announced.clear()
 
     def run(
         self, entry: Entry, setup: Setup, inputs: Sequence[Array], kernels: str | None = None
     ) -> list[Array]:
-        """`kernels` replaces the setup's own. A bug of ours in the child is raised as itself."""
-        job = self.announce(entry, setup)
+        """Stock's outputs, or a StockFailure. A bug of ours in the child is raised as itself."""
+        number = self.announce(entry, setup)
         try:
-            return self._child.ask(job, kernels or setup.kernels, inputs)
+            return self._child.ask(number, kernels or setup.kernels, inputs)
         except ChildDied as death:
             raise StockDied(f"stock {death}") from None
         except (ModelError, OpError, RunError) as error:
             raise StockFailure(f"stock refused it ({error})") from None
 
-    def _serve(self, job: int, kernels: str, inputs: Sequence[Array]) -> list[Array]:
-        """Runs in the child."""
-        session = self._sessions.get((job, kernels))
+    def _serve(self, number: int, kernels: str, inputs: Sequence[Array]) -> list[Array]:
+        """The child's half of `run`."""
+        session = self._sessions.get((number, kernels))
         if session is None or not is_repeatable(session.entry.model):
-            entry, setup = list(self._jobs)[job]
-            session = self._sessions[job, kernels] = Session(entry, replace(setup, kernels=kernels))
+            entry, setup = list(self._announced)[number]
+            session = self._sessions[number, kernels] = Session(
+                entry, replace(setup, kernels=kernels)
+            )
         return session.run(inputs)

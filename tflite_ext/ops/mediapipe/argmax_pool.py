@@ -1,3 +1,5 @@
+"""MediaPipe's max pool that also says where each maximum was."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -16,6 +18,8 @@ INDEX_OFFSET = np.float32(0.1)  # MediaPipe adds it, so that truncation never fa
 
 @dataclass(frozen=True)
 class ArgmaxPoolPlan:
+    """What a backend needs to know about a MaxPoolingWithArgmax2D node."""
+
     kernels: ClassVar = {"cpu": "mediapipe.argmax_pool_recipe"}
 
     batches: int

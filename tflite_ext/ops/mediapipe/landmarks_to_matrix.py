@@ -1,3 +1,5 @@
+"""MediaPipe's op that finds the crop around some landmarks."""
+
 from __future__ import annotations
 
 import math
@@ -14,7 +16,7 @@ from tflite_ext.tensor import Array
 
 @dataclass(frozen=True)
 class LandmarksToMatrixPlan:
-    """Every index is known to lie among the landmarks."""
+    """Which landmarks make the crop, and its size. Every index is known to be in range."""
 
     kernels: ClassVar = {"cpu": "mediapipe.landmarks_to_matrix_recipe"}
 

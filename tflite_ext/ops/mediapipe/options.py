@@ -36,6 +36,8 @@ def struct_help(fields: tuple[str, ...]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class WindowOptions:
+    """The windows of a MediaPipe pool or convolution, from the C struct that the node stores."""
+
     padding: Padding
     strides: tuple[int, int]
     filter: tuple[int, int]

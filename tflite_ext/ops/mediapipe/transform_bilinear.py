@@ -1,3 +1,5 @@
+"""MediaPipe's op that warps an image."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -13,6 +15,8 @@ from tflite_ext.tensor import Array
 
 @dataclass(frozen=True)
 class BilinearPlan:
+    """What a backend needs to know about a TransformTensorBilinear node."""
+
     kernels: ClassVar = {"cpu": "mediapipe.bilinear_recipe"}
 
     height: int

@@ -1,3 +1,5 @@
+"""MediaPipe's op that maps landmarks from a crop back to its image."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -12,6 +14,8 @@ from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 
 @dataclass(frozen=True)
 class TransformLandmarksPlan:
+    """What a backend needs to know about a TransformLandmarks node."""
+
     kernels: ClassVar = {"cpu": "mediapipe.transform_landmarks_recipe"}
 
     count: int

@@ -1,3 +1,5 @@
+"""MediaPipe's transposed convolution."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -16,7 +18,10 @@ from tflite_ext.tensor import Tensor
 
 @dataclass(frozen=True)
 class TransposeConvolutionPlan:
-    """The axes are those of the convolution that this undoes: `size` is our output's."""
+    """What a backend needs to know about a Convolution2DTransposeBias node.
+
+    The axes are those of the convolution that this undoes: `size` is our output's.
+    """
 
     kernels: ClassVar = {"cpu": "mediapipe.transpose_convolution_recipe"}
 

@@ -1,3 +1,5 @@
+"""The reverse of a max pool, in MediaPipe's form and in TensorFlow's."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -16,7 +18,10 @@ from tflite_ext.tensor import Array
 
 @dataclass(frozen=True)
 class UnpoolPlan:
-    """The axes are those of the pool that this undoes: `size` is our output's."""
+    """What a backend needs to know about a MaxUnpooling2D node.
+
+    The axes are those of the pool that this undoes: `size` is our output's.
+    """
 
     kernels: ClassVar = {"cpu": "mediapipe.unpool_recipe"}
 

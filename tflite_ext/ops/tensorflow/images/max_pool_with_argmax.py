@@ -1,3 +1,5 @@
+"""TensorFlow's max pool that also says where each maximum was."""
+
 from __future__ import annotations
 
 import numpy as np

@@ -15,6 +15,8 @@ from tflite_ext.tensor import DType
 
 @dataclass(frozen=True)
 class ErfPlan:
+    """What a backend needs to know about an Erf node."""
+
     kernels: ClassVar = {"cpu": "erf.erf_recipe"}
 
     dtype: DType
