@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.models import chain
-from tflite_ext import ModelBuilder, Op, compare, op, rewrite
+from tflite_ext import ModelBuilder, Op, Quantization, compare, op, rewrite
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
 QUARTERS = np.float32([0.5, 0.25, 1.25, 3])
@@ -46,6 +46,22 @@ def test_a_tie_that_nothing_rounded_has_one_right_answer(ending, right, wrong):
     for function, status in ((right, "match"), (wrong, "mismatch")):
         mine = op("Mine", lower=scaled(2.0, ending))(lambda x, f=function: np.float32(f(x * 2)))
         assert compare(chain("Mine"), QUARTERS, ops=[mine]).status == status
+
+
+@pytest.mark.parametrize("stored", [None, Quantization(1.0)])
+def test_a_mask_of_bytes_has_no_step_to_spare(stored):
+    def lower(node, graph):
+        graph.approximate()
+        real = mask(graph, graph.builtin("DEQUANTIZE", node.inputs, graph.tensor([4])))
+        y = graph.tensor([4], np.uint8, stored)
+        return graph.builtin("QUANTIZE" if stored else "CAST", [real], y)
+
+    builder = ModelBuilder()
+    x = builder.input("x", [4], np.uint8, Quantization(0.25))
+    builder.output(builder.custom("Above", [x], builder.tensor([4], np.uint8, stored)))
+    for function, status in ((np.greater, "match"), (np.less_equal, "mismatch")):
+        above = op("Above", lower=lower)(lambda x, f=function: np.uint8(f(x, 4)))
+        assert compare(builder.build(), np.uint8([0, 4, 5, 200]), ops=[above]).status == status
 
 
 def test_a_value_that_was_rounded_may_cross_an_edge():

@@ -11,6 +11,8 @@ from tflite_ext.model.schema import TYPE_NAMES
 TensorKey = tuple[int, int]
 """A subgraph's index, and a tensor's index within it."""
 
+INDEX_BUILTINS = ("ARG_MAX", "ARG_MIN", "TOPK_V2", "UNIQUE", "WHERE")
+"""The last output of each holds indices."""
 RANDOM_BUILTINS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 RANDOM_TENSORFLOW_OPS = re.compile(
     r"(Flex)?(Random(Uniform(Int)?|StandardNormal|Shuffle|Gamma|Poisson(V2)?)|Multinomial"
@@ -59,3 +61,17 @@ def reached_from(model: Model, subgraph: int, sources: Iterable[TensorKey]) -> s
                 if node.called_subgraphs or read & variables:
                     reached |= variables
     return {index for number, index in reached if number == subgraph}
+
+
+def decided_tensors(model: Model, subgraph: int) -> set[int]:
+    """The booleans and indices that nodes give, and all that is made of those and of constants."""
+    decided: set[int] = set()
+    for node in model.nodes(subgraph):
+        inputs, outputs = node.operator.inputs, node.operator.outputs
+        fed = {n for n in inputs if n >= 0 and not model.tensor(subgraph, n).is_constant}
+        if fed and fed <= decided:
+            decided.update(outputs)
+        elif node.name in INDEX_BUILTINS:
+            decided.update(outputs[-1:])
+        decided.update(n for n in outputs if model.tensor(subgraph, n).type_name == "bool")
+    return decided

@@ -26,11 +26,11 @@ from tflite_ext.comparing.running.stock import StockFailure
 from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
 from tflite_ext.errors import Error
 from tflite_ext.io.random_data import random_like
+from tflite_ext.model.flow import INDEX_BUILTINS, decided_tensors
 from tflite_ext.ops.base import ShippedOp, is_quantized
 from tflite_ext.ops.registry import is_shipped
 from tflite_ext.tensor import Array, Tensor
 
-INDEX_BUILTINS = ("ARG_MAX", "ARG_MIN", "TOPK_V2", "UNIQUE", "WHERE")
 FEWEST_DRAWS, HOPELESS_EXCESS = 4, 100  # further draws do not make up for so large an error
 
 
@@ -214,6 +214,8 @@ def _own(output: Tensor, reference: Array, spread: Array | float) -> Array | flo
 def _has_a_step(alone: NodeAlone, output: Tensor) -> bool:
     """Whether it is a magnitude that the twin rounds from float. An index or a boolean is none."""
     if not alone.twin.approximate or output.dtype.kind not in "iu":
+        return False
+    if output.index in decided_tensors(alone.twin.model, 0):
         return False
     if is_quantized(output):
         return True
