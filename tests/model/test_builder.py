@@ -1,3 +1,5 @@
+"""Making models with `ModelBuilder`."""
+
 import numpy as np
 import pytest
 

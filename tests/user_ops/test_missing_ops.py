@@ -1,3 +1,5 @@
+"""What a user is told about custom ops that nothing implements."""
+
 import ast
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Rewriting custom nodes as builtins, and back."""
+
 import io
 import zipfile
 from dataclasses import replace

@@ -1,3 +1,5 @@
+"""The faults that `check_op` finds in an op."""
+
 import ctypes
 
 import numpy as np
