@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from conftest import unavailable
 
 import tflite_ext
+from support.availability import unavailable
 from support.command import nnrun
 from support.models import chain, while_model
 from support.paths import EXAMPLES
