@@ -17,6 +17,7 @@ from tflite_ext.text import as_text
 
 Function = Callable[..., Any]
 BY_RULE = "its shape rule says {}"
+BY_INPUTS = "it is elementwise, so it must be {}"
 BY_MODEL = "the model declares {}; if the model is wrong, give the op a shape rule (shape=)"
 
 
@@ -26,6 +27,7 @@ def op(
     versions: Collection[int] | None = None,
     shape: Function | None = None,
     lower: Function | None = None,
+    elementwise: bool = False,
 ) -> Callable[[Function], FunctionOp]:
     """Make an op from a function of arrays, which returns an array or a tuple of them.
 
@@ -37,12 +39,16 @@ def op(
     `shape` is called like the function but with the inputs' shapes, and returns the output's
     shape or a list of them. `lower` is `Op.lower` as a function of the node and the graph.
 
+    `elementwise` promises that each output value depends only on the input values at its place.
+    The function then works in real numbers on quantised tensors too, where it becomes a table.
+
     Text comes as an object array of `bytes`. For a scalar variant or resource tensor, the function
     gets or returns the Python object that the tensor carries.
     """
     if not isinstance(name, str):
         raise UsageError('@op needs the name that models use, as in @op("Mish")')
-    return lambda function: FunctionOp(name, function, versions, shape, lower)
+    kind = ElementwiseOp if elementwise else FunctionOp
+    return lambda function: kind(name, function, versions, shape, lower)
 
 
 class FunctionOp(Op):
@@ -66,12 +72,19 @@ class FunctionOp(Op):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 
-    def prepare(self, node: Node) -> None:
-        self._bound = _bind(self._function, node)
+    def bound_to(self, node: Node) -> Function:
+        """The function of this node's inputs alone."""
+        return _bind(self._function, node)
+
+    def prepare(self, node: Node) -> Any:
+        self._bound = self.bound_to(node)
         tensors = (*node.inputs, *node.outputs)
         self._has_objects = any(t and t.dtype.hasobject for t in tensors)
         is_pair = len(node.inputs) == len(node.outputs) == 1 and node.inputs[0] is not None
         self._pair: Any = tensors if is_pair and not self._has_objects else None
+        self._size_outputs(node)
+
+    def _size_outputs(self, node: Node) -> None:
         self._expectation = BY_RULE if self._shape_rule else BY_MODEL
         if self._shape_rule:
             self._apply_shape_rule(self._shape_rule, node)
@@ -147,6 +160,43 @@ class FunctionOp(Op):
                     )
                 y.resize(value.shape)
             y.data[...] = value
+
+
+class ElementwiseOp(FunctionOp):
+    """The op of `@op(elementwise=True)`. Its `eval` always calls the function, and its kernel is
+    the table, so that one can be checked against the other.
+    """
+
+    def prepare(self, node: Node) -> Any:
+        from tflite_ext import elementwise
+
+        super().prepare(node)
+        if not elementwise.has_scales(node):
+            return None
+        function, self._bound = self._bound, elementwise.in_real_numbers(self._bound, node)
+        self._pair = None
+        return elementwise.table_plan(function, node)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor | Sequence[Tensor]:
+        from tflite_ext import elementwise
+
+        if self._lowering and elementwise.has_scales(node):
+            return elementwise.lower_in_real_numbers(self._lowering, node, graph)
+        return super().lower(node, graph)
+
+    def _accepts_kernels(self) -> bool:
+        return True
+
+    def _size_outputs(self, node: Node) -> None:
+        from tflite_ext import elementwise
+
+        self._expectation, shape = BY_INPUTS, elementwise.broadcast_shape(node)
+        if self._shape_rule:
+            self._apply_shape_rule(self._shape_rule, node)
+            if any(y.shape != shape for y in node.outputs):
+                raise OpError(f"its shape rule is wrong: {BY_INPUTS.format(list(shape))}")
+        for y in node.outputs:
+            y.resize(shape)
 
 
 def _carries_one_object(tensor: Tensor) -> bool:

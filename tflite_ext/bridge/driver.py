@@ -59,6 +59,7 @@ class Driver:
         """None until a Prepare has succeeded, and after one has failed."""
         self.too_small: str | None = None
         """Why the node cannot run at its present shapes, which a resize may yet mend."""
+        self.absorbed: tuple[int, ...] = ()
         self._binding = structs.Binding()
         self._shared = shared
         self._is_private = is_private
@@ -93,6 +94,7 @@ class Driver:
             node=prepared.node if prepared else None,
             backend=prepared.backend if prepared else None,
             runs=self._binding.runs,
+            absorbed=self.absorbed,
         )
 
     @property

@@ -16,9 +16,10 @@ from tflite_ext.bridge.abi.structs import VARIANT
 from tflite_ext.bridge.driver import Driver
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.flex import take_back_from_flex
+from tflite_ext.bridge.fuser import Fuser
 from tflite_ext.bridge.leftovers import Leftovers
 from tflite_ext.bridge.offers import Offers
-from tflite_ext.bridge.placement import Placement, place_builtin, place_custom
+from tflite_ext.bridge.placement import Placement, has_native_kernels, place_builtin, place_custom
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.shared import Shared
@@ -45,6 +46,7 @@ class Extension:
         self.xnnpack = Xnnpack(wrapper, self.offers)
         self.taken = TakenNodes(self.shared, self.offers.nodes)
         self.leftovers = Leftovers(self.shared)
+        self.fuser = Fuser(self.offers.nodes, self.taken, self.leftovers, self.xnnpack)
         self.settings: Settings | None = None
         self.fallback: Fallback | None = None
         self._placements: dict[NodeKey, Placement] = {}
@@ -64,7 +66,7 @@ class Extension:
         self.leftovers.clear()
         self._watched.clear()
         free = [live for live in self._free_nodes() if live.is_custom or not custom_only]
-        placed = [(live, self._place(live)) for live in free]
+        placed = self.fuser.others([(live, self._place(live)) for live in free])
         waiting = [
             (live, placement)
             for live, placement in placed
@@ -105,6 +107,9 @@ class Extension:
             and PART_NAME in str(first_failure)
         ):
             raise self._naming_the_node()
+        if has_native_kernels(self.settings) and self.fuser.fuse(graphs):
+            self.allocate(subgraph)
+            return
         for graph in graphs:
             self.leftovers.settle(graph, self.settings)
 
@@ -121,7 +126,7 @@ class Extension:
 
     def placements(self) -> dict[NodeKey, Placement]:
         """The answer for each node that the runtime has offered."""
-        return self._placements | self.leftovers.placements
+        return self._placements | self.leftovers.placements | self.fuser.placements
 
     def unresolved(self) -> list[Node]:
         """The custom nodes that nothing runs."""

@@ -152,6 +152,10 @@ def _construct(
     extension = Guard.of(interpreter).extension
     if not arguments.get("experimental_preserve_all_tensors"):
         extension.taken.graph_outputs = [subgraph.outputs for subgraph in model.root.subgraphs]
+        extension.fuser.model = model
+        extension.fuser.open_on_xnnpack = lambda content: interpreter_class(runtime)(
+            model_content=content, resolver=OpResolver(), kernels="fast"
+        )
     if adds_xnnpack:
         extension.xnnpack.use_fast(runtime.module, arguments.get("num_threads"))
 

@@ -98,6 +98,10 @@ class Leftovers:
             if placement.outlook == "hidden from XNNPACK":
                 live.hide()
 
+    def forget(self, live: LiveNode) -> None:
+        """For a node that has no stand-in yet, and is not to get one."""
+        self._waiting.get(live.graph.number, {}).pop(live.index, None)
+
     def settle(self, graph: LiveGraph, settings: Settings) -> None:
         """After an allocation, place each waiting node that is left and whose shapes are new."""
         if waiting := self._waiting.get(graph.number):

@@ -107,7 +107,7 @@ def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Setti
         return Placement(source, f"stock would not name the fault: {error}", op)
     if is_leftover:
         # Standing in, where we can, keeps stock's kernel for the shapes that the op refuses.
-        outlook: Outlook = "hidden from XNNPACK" if _has_native_kernels(settings) else "final"
+        outlook: Outlook = "hidden from XNNPACK" if has_native_kernels(settings) else "final"
         return Placement(source, ALL, op, node, outlook)
     if reason := _reason_to_take(op, node, settings):
         return Placement(source, reason, op, node)
@@ -146,8 +146,8 @@ def _readable(node: Node) -> Node:
 
 
 def _takes_for_speed(settings: Settings) -> bool:
-    return settings.builtins == "auto" and _has_native_kernels(settings)
+    return settings.builtins == "auto" and has_native_kernels(settings)
 
 
-def _has_native_kernels(settings: Settings) -> bool:
+def has_native_kernels(settings: Settings) -> bool:
     return settings.backend != "numpy" and library.load() is not None

@@ -33,6 +33,8 @@ class NodeRecord:
     """As Prepare last saw it, with its plan. This and `backend` are None until it is prepared."""
     backend: str | None
     runs: int
+    absorbed: tuple[int, ...] = ()
+    """The DEQUANTIZE and QUANTIZE that are in this node's table. It then has their tensors."""
 
     @property
     def key(self) -> NodeKey:

@@ -33,6 +33,8 @@ class Setup:
     runtime: str | None = None
     kernels: str = "default"
     threads: int | None = None
+    fuses: bool = True
+    """Whether an elementwise op may become one table with the conversions around it."""
 
     def __post_init__(self) -> None:
         if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
@@ -51,6 +53,8 @@ class Session:
         self.runtime = find_runtime(setup.runtime)
         self._interpreter = self._open()
         self._native = self._interpreter._interpreter
+        if setup.settings and not setup.fuses:
+            self.extension.fuser.model = None
         self._shapes: list[tuple[int, ...]] | None = None
 
     @property

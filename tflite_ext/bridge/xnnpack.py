@@ -75,7 +75,11 @@ class Xnnpack:
     @property
     def can_be_lifted(self) -> bool:
         """Lifting drops every delegate, so it is not done beside one of the user's."""
-        return bool(self._choices) and all(part.is_xnnpack for part in self._all_parts())
+        return bool(self._choices) and not self.is_beside_another_delegate
+
+    @property
+    def is_beside_another_delegate(self) -> bool:
+        return not all(part.is_xnnpack for part in self._all_parts())
 
     @property
     def takes_only_fixed_shapes(self) -> bool:

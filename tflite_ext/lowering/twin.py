@@ -86,7 +86,7 @@ def _prepared(record: NodeRecord, model: Model) -> tuple[Op, Node]:
     if not is_shipped(record.source) and not instantiate(record.source)._has_lowering():
         # A user's op in place of a shipped one is measured against what the name stands for.
         stand_in = resolver_over(None, ()).find(record.name, record.version)
-    if op and node and not stand_in:
+    if op and node and not stand_in and not record.absorbed:
         return op, node
     described = model.node(record.key).described(record.host)
     for tensor, live in zip(described.inputs, node.inputs if node else (), strict=False):

@@ -46,6 +46,8 @@ class TablePlan:
 
     table: Table
     count: int
+    operand: int = 0
+    """Which of the node's inputs is looked up."""
 
     def apply(self, x: Array) -> Array:
         return self.table.apply(x)

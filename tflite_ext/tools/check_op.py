@@ -18,8 +18,9 @@ from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances
 from tflite_ext.contract import Options
+from tflite_ext.elementwise import is_same_but_for_rounding
 from tflite_ext.errors import Error, OpError, RunError, UsageError
-from tflite_ext.function_op import FunctionOp
+from tflite_ext.function_op import ElementwiseOp, FunctionOp
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
@@ -105,6 +106,7 @@ class _Trial:
             ("kernel", self._check_kernel),
             ("resize", self._check_resize),
             ("twin", self._check_twin),
+            *[("elementwise", self._check_elementwise)] * isinstance(self.op, ElementwiseOp),
         ]
 
     def _probed(self, poison: int = POISONS[0]) -> Session:
@@ -180,6 +182,22 @@ class _Trial:
                     np.concatenate([x, np.flip(x, axis)], axis) if shares and n < count else x
                     for n, (x, shares) in enumerate(zip(self.inputs, sharing, strict=True))
                 ]
+
+    def _check_elementwise(self) -> str | None:
+        """Some of the values, in another order, must give the same results as among the rest."""
+        ports = (*self.entry.inputs, *self.entry.outputs)
+        if any(p.dtype.hasobject or (p.quantization and p.quantization.is_per_axis) for p in ports):
+            return "skipped: its values cannot be moved"
+        arrays = np.broadcast_arrays(*self.inputs)
+        if not arrays or (size := arrays[0].size) < 2:
+            return "skipped: it has too few values"
+        session, shape = self._probed(), arrays[0].shape
+        whole = session.run(self.inputs)
+        places = np.resize(np.arange(size // 2, size)[::-1], shape)
+        for part, y in zip(session.run([x.ravel()[places] for x in arrays]), whole, strict=True):
+            if not is_same_but_for_rounding(part, y.ravel()[places]):
+                raise OpError("its result for a value depends on more than that value")
+        return None
 
     def _check_twin(self) -> str | None:
         with StockProcess() as stock:

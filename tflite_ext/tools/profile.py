@@ -20,16 +20,20 @@ def profile_rows(
     """`profile`, `op_totals` and `nodes`, from the last `runs` timings of each step."""
     records = {record.key: record for record in ours}
     profile, nodes = [], []
+    absorbed = {(record.subgraph, index) for record in ours for index in record.absorbed}
     for step in steps:
+        last = model.node((step.subgraph, step.nodes[-1]))
+        if last.key in absorbed:
+            continue
         times = step.nanoseconds[-runs:]
-        members = [model.node((step.subgraph, index)) for index in step.nodes]
-        last = members[-1]
         record = None if step.is_xnnpack else records.get(last.key)
-        outputs = last.operator.outputs
+        indices = sorted((*step.nodes, *record.absorbed)) if record else list(step.nodes)
+        members = [model.node((step.subgraph, index)) for index in indices]
+        outputs = members[-1].operator.outputs
         profile.append(
             {
                 "subgraph": step.subgraph,
-                "nodes": list(step.nodes),
+                "nodes": indices,
                 "op": "XNNPACK" if step.is_xnnpack else last.name,
                 "members": [member.name for member in members],
                 "name": last.graph.tensors[outputs[0]].name if outputs else "",

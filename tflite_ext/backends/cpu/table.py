@@ -18,6 +18,7 @@ class Lookup(Params):
     results: Array
     is_signed: int
     lowest: int
+    operand: int
 
 
 def table_recipe(plan: TablePlan, target: Target) -> Recipe:
@@ -32,6 +33,7 @@ def table_recipe(plan: TablePlan, target: Target) -> Recipe:
         results=table(results, results.dtype).view(f"u{results.itemsize}"),
         is_signed=dtype.kind == "i",
         lowest=smallest if lowest is None else lowest,
+        operand=plan.operand,
     )
     kernel = f"lookup_{8 * dtype.itemsize}_to_{8 * results.itemsize}"
     return target.recipe("vector/table.h", kernel, params, params.loops.threads)

@@ -48,13 +48,17 @@ class Judge:
         run = self._sides.run_ours(inputs)
         expected = None if stored is None else stored(run.outputs)
         runtime, outputs = self._sides.runtime, self._named(run.outputs)
-        report = Report("skipped", "", runtime.name, runtime.version, ran_nodes(run.ran), outputs)
+        report = Report(
+            "skipped", "", runtime.name, runtime.version, ran_nodes(run.as_run), outputs
+        )
         if expected is None:
             self._against_stock(report, run)
         else:
             self._judge_outputs(report, run, expected, is_stored=True)
         if self._by_node or (report.status != "match" and run.ran):
             self._judge_nodes(report, run)
+        if run.fused and not report.blame:
+            self._judge_tables(report, run)
         if report.status == "mismatch" and not report.blame:
             if expected is None:
                 self._account_for_the_rest(report, run)
@@ -127,6 +131,19 @@ class Judge:
         report.reason += _tally(checks)
         if failed and run.recording.overwritten:
             report.reason += f"; nodes that write to an input: {len(run.recording.overwritten)}"
+
+    def _judge_tables(self, report: Report, run: OurRun) -> None:
+        """A fused table must change no bit of what its three nodes give."""
+        runs = map(self._unsteady.written_only, (run.outputs, run.watched))
+        for port, fused, unfused in zip(self._entry.outputs, *runs, strict=True):
+            if not self._unsteady.cause(port.index) and not is_identical(fused, unfused):
+                report.status = "mismatch"
+                report.reason += f"; '{printable(port.name)}' changes when nodes are fused"
+                tables = " or ".join(record.label for record in run.fused)
+                report.blame = (
+                    f"the table of {tables} differs from its function: is it elementwise?"
+                )
+                return
 
     def _account_for_the_rest(self, report: Report, run: OurRun) -> None:
         """The outputs differ from stock's, though none of our nodes does."""

@@ -13,6 +13,7 @@ from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.running.recording import Recording, Values, substituting
 from tflite_ext.comparing.running.stock import NoTwin, StockDied, StockFailure, StockProcess
 from tflite_ext.contract import Node
+from tflite_ext.function_op import ElementwiseOp
 from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import computed_tensors, constant_results, exposing
@@ -25,16 +26,29 @@ if TYPE_CHECKING:  # imported late, since a run whose outputs agree cuts out no 
 
 @dataclass(frozen=True)
 class OurRun:
-    """One sample on our side. `nodes` are ours in this entry, whether or not they came to run."""
+    """One sample on our side. `nodes` are ours in this entry, whether or not they came to run.
+
+    Nodes are watched one by one, in a run that gives `watched`. Where a user's run would differ
+    from that, as by making `fused` tables, `outputs` come from such a run.
+    """
 
     inputs: Sequence[Array]
     outputs: list[Array]
     nodes: list[NodeRecord]
     recording: Recording
+    watched: list[Array]
+    fused: list[NodeRecord]
 
     @property
     def ran(self) -> list[NodeRecord]:
         return [record for record in self.nodes if self.recording.has_run(record.key)]
+
+    @property
+    def as_run(self) -> list[NodeRecord]:
+        """The nodes that gave `outputs`."""
+        tables = {record.key: record for record in self.fused}
+        absorbed = {(r.subgraph, index) for r in self.fused for index in r.absorbed}
+        return [tables.get(r.key, r) for r in self.ran if r.key not in absorbed]
 
 
 class Sides:
@@ -75,9 +89,14 @@ class Sides:
         if self._has_run:
             self._session = self._session_for("ours", self.entry)
         self._has_run, recording = True, Recording()
-        outputs = self._session.run(inputs, around=recording.record)
+        outputs = watched = self._session.run(inputs, around=recording.record)
         nodes = [record for record in self._session.running if record.subgraph in self._subgraphs]
-        if any(record.backend not in ("cpu", "numpy") for record in nodes):
+        fused = []
+        if any(isinstance(r.source, ElementwiseOp) and r.backend == "numpy" for r in nodes):
+            session = self._session_for("fused", self.entry)
+            outputs = session.run(inputs)
+            fused = [r for r in session.running if r.absorbed and recording.has_run(r.key)]
+        elif any(record.backend not in ("cpu", "numpy") for record in nodes):
             # Only unwatched do tensors stay on a device between nodes, so that run must count.
             outputs = self._session_for("ours", self.entry).run(inputs)
         if self.shares_ops:
@@ -87,7 +106,7 @@ class Sides:
         if shapes != self._shapes:
             self._stock.forget()
             self._shapes, self._twin, self._exposed, self._alone = shapes, None, None, {}
-        return OurRun(inputs, outputs, nodes, recording)
+        return OurRun(inputs, outputs, nodes, recording, watched, fused)
 
     @property
     def twin(self) -> Twin:
@@ -153,7 +172,8 @@ class Sides:
     def _session_for(self, purpose: str, entry: Entry, kernels: str | None = None) -> Session:
         key = purpose, kernels or self.setup.kernels
         if key not in self._sessions or not self._is_repeatable:
-            self._sessions[key] = Session(entry, replace(self.setup, kernels=key[1]))
+            setup = replace(self.setup, kernels=key[1], fuses=purpose == "fused")
+            self._sessions[key] = Session(entry, setup)
         return self._sessions[key]
 
     def _rerun(self, run: OurRun, kernels: str, around: Around) -> list[Array]:

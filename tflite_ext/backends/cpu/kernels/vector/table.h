@@ -10,6 +10,7 @@ typedef struct {
   const void *results; /* in the order of the input's bits */
   int64_t is_signed;
   int64_t lowest; /* an input below this is an error */
+  int64_t operand;
 } Lookup;
 
 INLINE void look_up_items(Run run, const Lookup *params, int from_size, int to_size) {
@@ -49,6 +50,7 @@ INLINE bool has_refused_input(const void *x, const Lookup *params, int size) {
     look_up_items(*run, params, from / 8, to / 8);                              \
   }                                                                             \
   VECTOR_KERNEL(lookup_##from##_to_##to) {                                      \
+    inputs += ((const Lookup *)params)->operand;                                \
     if (has_refused_input(inputs[0], params, from / 8)) return 1;               \
     return map_elements(run_lookup_##from##_to_##to, inputs, outputs, params);  \
   }
