@@ -91,7 +91,9 @@ class Extension:
         if not self._has_allocated:
             self._has_allocated = True
             self.xnnpack.notice()
-        if failure and not self.xnnpack.is_lifted and self.xnnpack.can_be_lifted:
+        # A delegate for fixed shapes refuses a node that is sized in Eval without a word.
+        is_in_the_way = self.xnnpack.is_idle if failure and not str(failure) else False
+        if failure and not self.xnnpack.is_lifted and (self.xnnpack.can_be_lifted or is_in_the_way):
             # XNNPACK names no node and hides its shapes. Stock's own kernels do neither.
             self.xnnpack.lift(failed=graphs)
             failure = attempt()
@@ -108,7 +110,8 @@ class Extension:
         ):
             raise self._naming_the_node()
         if has_native_kernels(self.settings) and self.fuser.fuse(graphs):
-            self.allocate(subgraph)
+            if not self.shared.errors:
+                self.allocate(subgraph)
             return
         for graph in graphs:
             self.leftovers.settle(graph, self.settings)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,14 +35,22 @@ OpenOnXnnpack = Callable[[bytes], Any]
 """Makes an interpreter in which XNNPACK takes every node that it can."""
 
 
-@dataclass
+class Converted(NamedTuple):
+    """A kernel may round whole vectors of `vector` values in one way, and those left in another."""
+
+    in_vectors: Array
+    alone: Array
+    vector: int
+
+
+@dataclass(eq=False)
 class FusedTable(Op):
     """Runs the rewired node. The values after the last whole `vector` have a table of their own."""
 
     operand: int
     table: Table
-    vector: int
     last_table: Table
+    vector: int
 
     def prepare(self, node: Node) -> TablePlan | None:
         (y,) = node.outputs
@@ -92,31 +100,33 @@ def find_fusions(
 ) -> Iterator[Fusion]:
     """In one subgraph, whose `drivers` are given by node index."""
 
-    def convert(live: LiveNode, values: Array) -> Array | None:
-        if live.index in in_xnnpack:
-            return _on_xnnpack(live.described(), values, open_on_xnnpack)
-        return live.stock_kernel(values) if live.stock_kernel else None
+    def convert(live: LiveNode, values: Array) -> Converted | None:
+        if live.index not in in_xnnpack:
+            return _on_builtin(live, values)
+        results = _on_xnnpack(live.described(), values, open_on_xnnpack)
+        return Converted(results, results, 1)
 
     for first, middle, last in _triples(model, nodes, drivers):
         source = drivers[middle.index].source
         assert isinstance(source, ElementwiseOp)
         node, dtype = middle.described(source.name), first.described().inputs[0].dtype
-        if (operand := varying_operand(node)) is None:
-            continue
-        if (real := convert(first, every_value(dtype))) is None:
+        operand = varying_operand(node)
+        if operand is None or not (real := convert(first, every_value(dtype))):
             continue
         try:
-            results = results_for(source.bound_to(node), node, real)
+            results = results_for(source.bound_to(node), node, np.concatenate(real[:2]))
         except OpError as error:
             warnings.warn(f"{node} gets no table, since {error}", Notice, 1)
             continue
-        if results is None or results.dtype != np.float32:
+        if results is None or results.dtype != np.float32 or not (stored := convert(last, results)):
             continue
-        if (stored := convert(last, results)) is None:
-            continue
-        rest = (1, stored) if last.index in in_xnnpack else _last_values(last, results, stored)
-        op = FusedTable(operand, Table(dtype, stored), rest[0], Table(dtype, rest[1]))
-        yield Fusion(first, middle, last, op)
+        vector, count = max(real.vector, stored.vector), len(real.alone)
+        if {real.vector, stored.vector} <= {1, vector}:
+            tables = Table(dtype, stored.in_vectors[:count]), Table(dtype, stored.alone[count:])
+            is_same = np.array_equal(tables[0].results, tables[1].results)
+            yield Fusion(
+                first, middle, last, FusedTable(operand, *tables, 1 if is_same else vector)
+            )
 
 
 def _triples(
@@ -152,29 +162,31 @@ def _triples(
                 yield first, middle, last
 
 
-def _last_values(live: LiveNode, real: Array, in_vectors: Array) -> tuple[int, Array]:
-    """A build's QUANTIZE may round whole vectors in one way, and the values left in another.
-
-    This gives the length of a vector and that other rounding. They can differ only near a tie,
-    or beyond int32.
-    """
-    quantization, run = live.described().outputs[0].quantization, live.stock_kernel
-    assert quantization and run
-    with np.errstate(all="ignore"):
-        steps = np.abs(real.astype(float) / quantization.scale)
-        is_near_a_tie = (np.abs(steps % 1 - 0.5) <= TIE * steps) & (steps < 2**17)
-    doubtful = is_near_a_tie | ~(steps < 2**30)
-    distinct, places = np.unique(real[doubtful], return_inverse=True)
-    alone = in_vectors.copy()
+def _on_builtin(live: LiveNode, values: Array) -> Converted | None:
+    run: Any = live.stock_kernel
+    if not run or (in_vectors := run(values)) is None:
+        return None
+    doubtful, alone = _doubtful(live.described(), values), in_vectors.copy()
+    distinct, places = np.unique(values[doubtful], return_inverse=True)
     if distinct.size:
         few = np.array_split(distinct, -(-distinct.size // (SHORTEST_VECTOR - 1)))
-        results: list[Any] = [run(values) for values in few]
-        alone[doubtful] = np.concatenate(results)[places]
+        alone[doubtful] = np.concatenate([run(each) for each in few])[places]
     if not (differing := np.flatnonzero(alone != in_vectors)).size:
-        return 1, in_vectors
+        return Converted(in_vectors, alone, 1)
     # One value short of whole vectors, whatever their length.
-    row = run(np.full(2 * LONGEST_VECTOR - 1, real[differing[0]]))
-    return 1 + int(np.sum(row != in_vectors[differing[0]])), alone
+    row = run(np.full(2 * LONGEST_VECTOR - 1, values[differing[0]]))
+    return Converted(in_vectors, alone, 1 + int(np.sum(row != in_vectors[differing[0]])))
+
+
+def _doubtful(node: Node, values: Array) -> Array:
+    """Where two ways to convert can differ: by a zero point, near a tie, or beyond int32."""
+    if node.name == "DEQUANTIZE":
+        return np.full(values.shape, node.inputs[0].quantization.zero_point != 0)
+    assert node.outputs[0].quantization
+    with np.errstate(all="ignore"):
+        steps = np.abs(values.astype(float) / node.outputs[0].quantization.scale)
+        is_near_a_tie = (np.abs(steps % 1 - 0.5) <= TIE * steps) & (steps < 2**17)
+    return np.asarray(is_near_a_tie | ~(steps < 2**30))
 
 
 def _on_xnnpack(node: Node, values: Array, open_on_xnnpack: OpenOnXnnpack) -> Array:

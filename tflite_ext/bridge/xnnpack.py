@@ -78,6 +78,11 @@ class Xnnpack:
         return bool(self._choices) and not self.is_beside_another_delegate
 
     @property
+    def is_idle(self) -> bool:
+        """Whether no delegate has held a node. XNNPACK may still insist on fixed shapes."""
+        return not self._choices and not self._all_parts()
+
+    @property
     def is_beside_another_delegate(self) -> bool:
         return not all(part.is_xnnpack for part in self._all_parts())
 
@@ -87,8 +92,12 @@ class Xnnpack:
         return any(not flag & structs.ALLOW_DYNAMIC_TENSORS for flag in flags)
 
     def lift(self, failed: Collection[LiveGraph] = ()) -> None:
-        """A subgraph that `failed` may have lost its parts, but not the memory plan for them."""
-        self.is_lifted = True
+        """A subgraph that `failed` may have lost its parts, but not the memory plan for them.
+
+        An XNNPACK that holds no node has never shown its address, and is dropped for good.
+        """
+        self.notice()
+        self.is_lifted = bool(self._choices)
         for graph in reversed(self._offers.graphs.values()):
             if graph in failed or self.parts(graph):
                 self._offers.remove_delegates(graph)

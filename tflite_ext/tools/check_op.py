@@ -24,7 +24,7 @@ from tflite_ext.function_op import ElementwiseOp, FunctionOp
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
-from tflite_ext.resolver import OpSource
+from tflite_ext.resolver import OpSource, instantiate
 from tflite_ext.tensor import HANDLE_TYPES, Array, Quantization, Tensor
 from tflite_ext.text import as_text
 
@@ -201,13 +201,42 @@ class _Trial:
 
     def _check_twin(self) -> str | None:
         with StockProcess() as stock:
-            judge = Judge(Sides(self.entry, self.setup, stock), Tolerances(), by_node=False)
+            builtin = self._as_builtin()
+            sides = Sides(builtin or self.entry, self.setup, stock)
+            judge = Judge(sides, Tolerances(), by_node=False)
             report = judge.verdict(self.inputs)
-        if judge.stock_failure:
+        if builtin and report.status == "mismatch":
+            raise OpError(f"it differs from the builtin: {report}")
+        if judge.stock_failure and not builtin:
             raise OpError(f"its twin does not run: {judge.stock_failure}")
         if report.status == "mismatch" and report.references:
             raise OpError(f"it differs from its twin: {report}")
         return None if report else f"skipped: {report.reason}"
+
+    def _as_builtin(self) -> Entry | None:
+        """The same node as the builtin that the op is named after, which is then its twin."""
+        if not self.op.name.isupper() or instantiate(self.op)._has_lowering():
+            return None
+        stored, builder = self.entry.model.node((0, 0)), ModelBuilder()
+        ports = {
+            x.index: builder.input(x.name, x.shape, x.type_name, x.quantization)
+            for x in self.entry.inputs
+        }
+        inputs = [ports.get(index) for index in stored.operator.inputs]
+        shapes = [y.shape for y in self._probed().run(self.inputs)]
+        outputs = [
+            builder.tensor(shape, y.type_name, y.quantization)
+            for y, shape in zip(self.entry.outputs, shapes, strict=True)
+        ]
+        try:
+            builder.builtin(self.op.name, inputs, outputs, options=stored.options())
+            for n, y in enumerate(outputs):
+                builder.output(y, f"output_{n}")
+            entry = Entry.of(load_model(builder.build()))
+            Session(entry, self.setup).run(self.inputs)
+        except Error:  # it is no builtin, or these are not its inputs and options
+            return None
+        return entry
 
     def _require_same(self, ours: list[Array], expected: list[Array], fault: str) -> None:
         for port, a, b in zip(self.entry.outputs, ours, expected, strict=True):

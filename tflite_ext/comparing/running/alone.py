@@ -11,9 +11,11 @@ from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.shaking import Shaken, Spread
 from tflite_ext.comparing.running.stock import NoTwin, StockProcess
+from tflite_ext.function_op import ElementwiseOp
 from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.extract import one_node_model
 from tflite_ext.model.model import StoredNode
+from tflite_ext.ops.base import is_quantized
 from tflite_ext.tensor import Array
 
 
@@ -46,6 +48,9 @@ class NodeAlone:
         self._numpy_settings = replace(settings, backend="numpy", device=None)
         self._shaken: dict[str, Shaken] = {}
         self.twin = self._lowered(values) if record.is_custom else Twin(self.entry.model)
+        is_real = isinstance(record.source, ElementwiseOp) and any(map(is_quantized, node.outputs))
+        if is_real and not record.is_custom:  # stock's kernel works in fixed point
+            self.twin.approximate.add((0, 0))
         self._twin_entry = self.entry.within(self.twin.model)
         stock.announce(self._twin_entry, self._stock_setup)
 
