@@ -22,6 +22,7 @@ from tflite_ext.elementwise import is_same_but_for_rounding
 from tflite_ext.errors import Error, OpError, RunError, UsageError
 from tflite_ext.function_op import ElementwiseOp, FunctionOp
 from tflite_ext.model.builder import ModelBuilder
+from tflite_ext.model.builtins import BUILTIN_CODES
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.resolver import OpSource, instantiate
@@ -215,7 +216,7 @@ class _Trial:
 
     def _as_builtin(self) -> Entry | None:
         """The same node as the builtin that the op is named after, which is then its twin."""
-        if not self.op.name.isupper() or instantiate(self.op)._has_lowering():
+        if self.op.name not in BUILTIN_CODES or instantiate(self.op)._has_lowering():
             return None
         stored, builder = self.entry.model.node((0, 0)), ModelBuilder()
         ports = {
@@ -234,7 +235,7 @@ class _Trial:
                 builder.output(y, f"output_{n}")
             entry = Entry.of(load_model(builder.build()))
             Session(entry, self.setup).run(self.inputs)
-        except Error:  # it is no builtin, or these are not its inputs and options
+        except Error:  # these are not the builtin's inputs and options
             return None
         return entry
 
