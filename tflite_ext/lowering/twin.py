@@ -82,17 +82,17 @@ def twin_of(model: Model, records: Iterable[NodeRecord]) -> Twin:
 
 def _prepared(record: NodeRecord, model: Model) -> tuple[Op, Node]:
     op, node = record.op, record.node
-    stand_in = None
+    namesake = None
     if not is_shipped(record.source) and not instantiate(record.source)._has_lowering():
         # A user's op in place of a shipped one is measured against what the name stands for.
-        stand_in = resolver_over(None, ()).find(record.name, record.version)
-    if op and node and not stand_in and not record.absorbed:
+        namesake = resolver_over(None, ()).find(record.name, record.version)
+    if op and node and not namesake and not record.absorbed:
         return op, node
     described = model.node(record.key).described(record.host)
     for tensor, live in zip(described.inputs, node.inputs if node else (), strict=False):
         if tensor is not None:
             tensor.shape = live.shape
-    op = instantiate(stand_in or record.source)
+    op = instantiate(namesake or record.source)
     try:
         described.plan = op.prepare(described)
     except OpError as error:
