@@ -213,9 +213,7 @@ class Driver:
         """WHILE and IF free their subgraphs' memory, and change how their outputs are kept."""
         for output in node.outputs:
             if output.is_dynamic:
-                struct = self.live.graph.tensor_struct(output.index)
-                if struct.allocation_type != structs.DYNAMIC:
-                    struct.allocation_type, struct.data = structs.DYNAMIC, None
+                self.live.graph.mark_dynamic(output.index)
             self.live.graph.resize(output.index, output.shape)
 
     def _live_node(self) -> Node:

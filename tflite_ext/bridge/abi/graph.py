@@ -89,6 +89,12 @@ class LiveGraph:
         if self._resize(self.address, tensor, structs.new_int_array(shape)) != structs.OK:
             raise RunError(f"the runtime could not resize tensor {index} to {list(shape)}")
 
+    def mark_dynamic(self, index: int) -> None:
+        """Take a tensor out of the arena, so that it can be resized during a run."""
+        struct = self.tensor_struct(index)
+        if struct.allocation_type != structs.DYNAMIC:
+            struct.allocation_type, struct.data = structs.DYNAMIC, None
+
     def describe(self, index: int, make: Callable[..., Tensor] = Tensor) -> Tensor:
         """The tensor at its present shape. A plain `Tensor` has data only if it is a constant."""
         struct = self.tensor_struct(index)

@@ -124,9 +124,7 @@ class LiveTensor(Tensor):
     def mark_dynamic(self) -> None:
         if not self._is_output or self._scope.phase is not PREPARE:
             raise OpError("only outputs can be marked dynamic, and only in Prepare")
-        struct = self._scope.graph.tensor_struct(self.index)
-        if struct.allocation_type != structs.DYNAMIC:
-            struct.allocation_type, struct.data = structs.DYNAMIC, None
+        self._scope.graph.mark_dynamic(self.index)
         self.is_dynamic, self.is_resized = True, False
 
     def is_held(self) -> bool:
