@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tflite_ext.errors import UsageError, printable
 from tflite_ext.model.model import Model
 from tflite_ext.model.schema import NamedIndex
-from tflite_ext.tensor import Tensor
+from tflite_ext.tensor import Array, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,10 @@ class Entry:
             if port.index in aliases or tensors[port.index].name == name
         ]
         return matches[0] if len(matches) == 1 else None
+
+
+def by_name(ports: Iterable[Tensor], arrays: Iterable[Array]) -> dict[str, Array]:
+    return {port.name: array for port, array in zip(ports, arrays, strict=True)}
 
 
 def listing(ports: Iterable[Tensor]) -> str:

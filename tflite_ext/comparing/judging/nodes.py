@@ -26,6 +26,7 @@ from tflite_ext.comparing.running.stock import StockFailure
 from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
 from tflite_ext.errors import Error
 from tflite_ext.io.random_data import random_like
+from tflite_ext.model.entry import by_name
 from tflite_ext.model.flow import INDEX_BUILTINS, decided_tensors
 from tflite_ext.ops.base import ShippedOp, is_quantized
 from tflite_ext.ops.registry import is_shipped
@@ -230,6 +231,5 @@ def _weakness(ruling: Ruling) -> tuple[int, float]:
 
 
 def _repro(alone: NodeAlone, call: Call) -> Repro:
-    names = (port.name for port in alone.entry.inputs)
-    inputs = dict(zip(names, alone.inputs(call.inputs), strict=True))
+    inputs = by_name(alone.entry.inputs, alone.inputs(call.inputs))
     return Repro(alone.entry.model.content, inputs)

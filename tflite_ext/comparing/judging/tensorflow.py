@@ -21,7 +21,7 @@ from tflite_ext.comparing.running.recording import Call, Recording, handle_type
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances
 from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
-from tflite_ext.model.entry import Entry
+from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.extract import one_node_model
 from tflite_ext.model.flow import RANDOM_BUILTINS
 from tflite_ext.resolver import resolver_over
@@ -45,7 +45,7 @@ class TensorFlowJudge:
         outputs = session.run(inputs, around=recording.record)
         ran = [record for record in session.running if recording.has_run(record.key)]
         runtime = session.runtime
-        named = self._named(outputs)
+        named = by_name(self._entry.outputs, outputs)
         report = Report("skipped", "", runtime.name, runtime.version, ran_nodes(ran), named)
         lists = [record for record in ran if record.node and handle_type(record.node)]
         checks = self._through_outputs(report, lists, inputs, recording) if lists else {}
@@ -56,9 +56,6 @@ class TensorFlowJudge:
         report.unchecked = ran_nodes(record for record in ran if not checks[record.key].isolated)
         _conclude(report)
         return report
-
-    def _named(self, outputs: Sequence[Array]) -> dict[str, Array]:
-        return {port.name: y for port, y in zip(self._entry.outputs, outputs, strict=True)}
 
     def _alone(self, report: Report, record: NodeRecord, recording: Recording) -> NodeCheck:
         node, calls = record.node, recording.calls.get(record.key, [])
@@ -97,7 +94,7 @@ class TensorFlowJudge:
             theirs = Session(self._entry, setup).run(inputs, around=recording.playback())
         except OpError as error:
             return {record.key: _unchecked(record, str(error)) for record in lists}
-        report.references = self._named(theirs)
+        report.references = by_name(self._entry.outputs, theirs)
         ports, ours = self._entry.outputs, report.outputs.values()
         report.differences = list(map(self._measured, ports, ours, theirs))
         found, note = worst_of(report.differences), "the list ops are judged by the model's outputs"

@@ -22,6 +22,7 @@ from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.comparing.running.stock import NoTwin, StockFailure
 from tflite_ext.comparing.tolerance import Tolerances
 from tflite_ext.errors import printable
+from tflite_ext.model.entry import by_name
 from tflite_ext.tensor import Array
 
 Stored = Callable[[Sequence[Array]], Sequence[Array]]
@@ -47,7 +48,7 @@ class Judge:
         """`stored` outputs stand in for stock's."""
         run = self._sides.run_ours(inputs)
         expected = None if stored is None else stored(run.outputs)
-        runtime, outputs = self._sides.runtime, self._named(run.outputs)
+        runtime, outputs = self._sides.runtime, by_name(self._entry.outputs, run.outputs)
         report = Report(
             "skipped", "", runtime.name, runtime.version, ran_nodes(run.as_run), outputs
         )
@@ -67,9 +68,6 @@ class Judge:
         if run.nodes and (self._by_node or report.status == "mismatch"):
             self._add_table(report, run, is_against_stock=expected is None)
         return report
-
-    def _named(self, outputs: Sequence[Array]) -> dict[str, Array]:
-        return {port.name: y for port, y in zip(self._entry.outputs, outputs, strict=True)}
 
     def _against_stock(self, report: Report, run: OurRun) -> None:
         self.stock_failure = None
@@ -92,7 +90,7 @@ class Judge:
     ) -> None:
         source = "the other model" if self._sides.shares_ops else "stock"
         source = "the expected outputs" if is_stored else source
-        report.references = self._named(theirs)
+        report.references = by_name(self._entry.outputs, theirs)
         report.differences = self._measured(run.outputs, theirs, is_stored=is_stored)
         total = len(report.differences)
         if wrong := sum(not found.matches for found in report.differences):
