@@ -13,7 +13,10 @@ from tflite_ext.tensor import Array, Tensor
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """Names are the tensors' own, or the signature's if one was chosen. They are unique."""
+    """What a run starts from: one subgraph of a model, and its input and output tensors, or ports.
+
+    Their names are the tensors' own, or the signature's if one was chosen. They are unique.
+    """
 
     model: Model
     subgraph: int

@@ -47,7 +47,7 @@ class Ruling:
 def judge_nodes(
     sides: Sides, run: OurRun, records: Sequence[NodeRecord], tolerances: Tolerances
 ) -> list[Ruling]:
-    """A node that did not run, as in a branch that was not taken, gets random inputs."""
+    """A ruling on each node. One that did not run, as in a branch not taken, gets random data."""
     judges = [NodeJudge(sides, record, tolerances) for record in records]
     # All are cut out first, so that one child process knows them all.
     calls = [judge.calls(run) for judge in judges]
