@@ -16,7 +16,7 @@ from tflite_ext.tensor import Array, Tensor
 MARGIN = 4096
 
 
-class Probe(Op):
+class WatchedOp(Op):
     """Runs another op for `check_op`, with `poison` in each byte that the op has yet to write."""
 
     def __init__(self, source: OpSource, poison: int) -> None:
