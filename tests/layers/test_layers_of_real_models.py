@@ -7,7 +7,7 @@ import pytest
 from layer_models import with_range_scaled
 
 from support.command import nnrun, nnrun_json
-from tflite_ext import Runner, compare
+from tflite_ext import MissingOpsError, Runner, compare
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.model.load import load_model
 
@@ -114,6 +114,16 @@ def test_custom_nodes_run_on_both_sides_and_count_as_unchecked(corpus):
     report = compare(path, against="reference")
     assert [node.op for node in report.unchecked] == ["Erf"]
     assert report.outputs.keys() == {port.name for port in Runner(path).outputs}
+
+
+def test_ops_that_only_the_other_model_needs_are_asked_for(cnn):
+    with pytest.raises(MissingOpsError, match="SoftClip"):
+        compare(cnn[1], against=cnn[1].with_name("cnn_softclip.tflite"))
+
+
+def test_a_model_with_loops_and_lists(corpus):
+    report = compare(corpus / "select_tf/lstm_flex.tflite", against="reference")
+    assert report and "WHILE" in {layer.op for layer in report.layers}
 
 
 def test_the_other_runtime(cnn):

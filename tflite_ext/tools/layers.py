@@ -11,7 +11,6 @@ from tflite_ext.comparing.layers.graph import Graph
 from tflite_ext.comparing.layers.others import SecondRun, StoredTensors
 from tflite_ext.comparing.layers.tally import real_values
 from tflite_ext.comparing.report import Report
-from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Bound, Tolerances
 from tflite_ext.files import StrPath
 from tflite_ext.io.array_files import save_arrays
@@ -30,16 +29,15 @@ def against_another(
     minimums: Mapping[str, Bound],
     keywords: Keywords,
 ) -> Report:
-    with StockProcess() as child:
-        other = SecondRun(
-            Graph(job.entry),
-            job.setup,
-            against,
-            child,
-            signature=keywords.get("signature"),
-            member=keywords.get("member"),
-            resize=keywords.get("resize", False),
-        )
+    other = SecondRun(
+        Graph(job.entry),
+        job.setup,
+        against,
+        signature=keywords.get("signature"),
+        member=keywords.get("member"),
+        resize=keywords.get("resize", False),
+    )
+    with other.child:
         return Comparison(other, job.setup, tolerances, minimums).report(samples)
 
 

@@ -19,7 +19,7 @@ BEYOND_ROUNDING = 3  # times the error of rounding alone
 RESIDUE = 1e-4  # of the values that cancelled
 CANCELLING = ("MEAN", "SUM", "SUB", "ADD")
 FIXED_RANGE = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")
-ONLY_RESIDUE = "its values cancel to rounding noise on both sides, so its figures mean little"
+ONLY_RESIDUE = "it holds only rounding noise"
 
 
 def score(op: str, own: Tally) -> float:

@@ -111,6 +111,9 @@ class Comparison:
                 self._allow_for_shared_kernels(report, other, records)
         else:
             report.first_divergence = self._first_unexpected(report, layers)
+        if other.left_out:
+            compared = {(layer.subgraph, layer.index) for layer in report.layers}
+            report.unchecked = ran_nodes(r for r in records if r.key not in compared)
         if report.status != "mismatch":
             report.mismatched_samples = 0
         return report

@@ -13,16 +13,17 @@ from tflite_ext.comparing.layers.feeds import Feeds
 from tflite_ext.comparing.layers.graph import Graph
 from tflite_ext.comparing.layers.pairing import Pairing
 from tflite_ext.comparing.layers.ports import paired_inputs, paired_outputs
-from tflite_ext.comparing.layers.sides import Side
+from tflite_ext.comparing.layers.sides import InProcess, Side
 from tflite_ext.comparing.layers.tally import real_values, stored_values
 from tflite_ext.comparing.running.recording import Values
-from tflite_ext.comparing.running.stock import StockProcess
-from tflite_ext.errors import InputError, UsageError, printable
+from tflite_ext.comparing.running.stock import StockFailure
+from tflite_ext.errors import Error, InputError, UsageError, printable
 from tflite_ext.io.expected import Expectations
 from tflite_ext.io.inputs import fitted
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.ops.base import is_quantized
+from tflite_ext.processes import Child, ChildDied
 from tflite_ext.tensor import Array, Tensor
 
 
@@ -64,13 +65,15 @@ class SecondRun(Other):
         ours: Graph,
         setup: Setup,
         against: ModelSource,
-        child: StockProcess,
         *,
         signature: str | None,
         member: str | None,
         resize: bool,
     ) -> None:
         entry, self._resize = ours.entry, resize
+        assert setup.settings
+        if setup.settings.backend != "numpy":  # a device cannot be shared with a child
+            setup = replace(setup, settings=replace(setup.settings, backend="cpu", device=None))
         if isinstance(against, str) and against in (*KERNEL_SETS, *PACKAGES):
             self.setup, self.label = _named_setup(setup, against)
             self.pairing = Pairing.with_itself(ours, ours.origin)
@@ -91,13 +94,22 @@ class SecondRun(Other):
         self._fed = [graph.tensor(index) for _, index in self.feeds.pairs]
         self._side = Side(
             graph,
-            lambda form, inputs: child.run(form, self.setup, inputs),
+            self._run,
             list(graph.results),
             [tensor.index for tensor in self._fed],
             self.feeds.their_rewiring,
         )
-        for form in self._side.entries:
-            child.announce(form, self.setup)
+        run = InProcess(self.setup)
+        self.child = Child(lambda form, inputs: run(self._side.entries[form], inputs))
+
+    def _run(self, form: Entry, inputs: Sequence[Array]) -> list[Array]:
+        """A kernel set may lack what the model needs. Another model's faults are the user's."""
+        try:
+            return self.child.ask(self._side.entries.index(form), inputs)
+        except ChildDied as death:
+            raise StockFailure(f"the runtime {death}") from None
+        except Error as error:
+            raise StockFailure(str(error)) if self.is_meant_equal else error from None
 
     def _pair_with(self, ours: Graph, theirs: Graph) -> None:
         entry, other = ours.entry, theirs.entry
@@ -179,7 +191,7 @@ class StoredTensors(Other):
 def _named_setup(setup: Setup, name: str) -> tuple[Setup, str]:
     """The other side runs only its custom nodes on our ops."""
     assert setup.settings
-    setup = replace(setup, settings=replace(setup.settings, builtins="none", backend="cpu"))
+    setup = replace(setup, settings=replace(setup.settings, builtins="none"))
     if name in KERNEL_SETS:
         return replace(setup, kernels=name), f"the {name} kernels"
     return replace(setup, runtime=name), f"{name} {find_runtime(name).version}"

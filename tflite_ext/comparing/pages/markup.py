@@ -9,6 +9,7 @@ from string import Template
 
 from tflite_ext.errors import printable
 
+LONGEST_TAIL = 40
 LONG = ("name", "members", "note", "likely cause")
 """The headings of the columns whose text may wrap."""
 
@@ -51,7 +52,10 @@ def table(headings: Sequence[str], rows: Iterable[tuple[str, Sequence[object]]])
     """
     listed = list(rows)
     shown = [n for n in range(len(headings)) if any(row[n] is not None for _, row in listed)]
-    kinds = ["number" if h.endswith(">") else "long" * (h in LONG) for h in headings]
+    kinds = [
+        "number" if h.endswith(">") else "long" * (h in LONG) + " name" * (h == "name")
+        for h in headings
+    ]
     head = "".join(f'<th class="{kinds[n]}">{text(headings[n].rstrip(">"))}</th>' for n in shown)
     body = "\n".join(
         f'<tr class="{style}">' + "".join(_cell(row[n], kinds[n]) for n in shown) + "</tr>"
@@ -63,6 +67,9 @@ def table(headings: Sequence[str], rows: Iterable[tuple[str, Sequence[object]]])
 def _cell(value: object, kind: str) -> str:
     if isinstance(value, Share):
         return f'<td class="number share" style="--share: {value:.1%}">{value:.1%}</td>'
+    if kind == "long name" and isinstance(value, str) and ";" in value[:-LONGEST_TAIL]:
+        # A fused node is named after all its parts, of which the first says enough.
+        return f'<td class="long" title="{text(value)}">{text(value.partition(";")[0])};…</td>'
     return f'<td class="{kind}">{"" if value is None else text(value)}</td>'
 
 
