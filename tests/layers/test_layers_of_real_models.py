@@ -7,7 +7,7 @@ import pytest
 from layer_models import with_range_scaled
 
 from support.command import nnrun, nnrun_json
-from tflite_ext import MissingOpsError, Runner, compare
+from tflite_ext import MissingOpsError, ModelBuilder, compare
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.model.load import load_model
 
@@ -110,10 +110,11 @@ def test_float_kernel_sets_match_and_one_set_alone_shows_nothing(cnn):
 
 
 def test_custom_nodes_run_on_both_sides_and_count_as_unchecked(corpus):
-    path = corpus / "converted/erf_custom.tflite"
-    report = compare(path, against="reference")
-    assert [node.op for node in report.unchecked] == ["Erf"]
-    assert report.outputs.keys() == {port.name for port in Runner(path).outputs}
+    builder = ModelBuilder()
+    builder.output(builder.custom("Abs", [builder.input("x", [8])]))
+    assert compare(builder.build(), against="reference").status == "skipped"
+    report = compare(corpus / "select_tf/crop_flex.tflite", against="reference")
+    assert report and [node.op for node in report.unchecked] == ["FlexCropAndResize"]
 
 
 def test_ops_that_only_the_other_model_needs_are_asked_for(cnn):

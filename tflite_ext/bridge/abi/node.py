@@ -16,9 +16,12 @@ from tflite_ext.model.builtin_options import POOLS, builtin_options, op_options,
 from tflite_ext.model.builtins import OPTIONS_TABLES, builtin_name
 from tflite_ext.model.model import NodeKey
 from tflite_ext.model.options import decode_options
-from tflite_ext.model.schema import CUSTOM, OperatorDef
+from tflite_ext.model.schema import CUSTOM, OperatorCode, OperatorDef
 from tflite_ext.ops.registry import op_name_of
 from tflite_ext.tensor import Tensor
+
+FLEX_PLACEHOLDER = "Flex"
+"""The one kernel, which only fails, that the reference set gives to every Select-TF node."""
 
 C_PADDINGS = {1: "SAME", 2: "VALID"}
 C_POOL_FIELDS = (
@@ -44,6 +47,8 @@ class LiveNode:
         name = (own.custom_name or b"").decode(errors="backslashreplace") if self.is_custom else ""
         self.name = name or builtin_name(own.builtin_code)
         self.is_resolved = not self.is_custom or bool(own.prepare or own.external)
+        if name == FLEX_PLACEHOLDER and self._stored_code:
+            self.name, self.is_resolved = self._stored_code.custom_code, False
 
     @functools.cached_property
     def inputs(self) -> tuple[int, ...]:
@@ -58,10 +63,14 @@ class LiveNode:
         """None for an unresolved node of a model whose file cannot be found."""
         if self.is_resolved:
             return int(self._registration.version)
+        return self._stored_code.version if self._stored_code else None
+
+    @property
+    def _stored_code(self) -> OperatorCode | None:
         if (file := self.graph.file) is None:
             return None
         stored = file.subgraphs[self.graph.number].nodes[self.index]
-        return file.operator_codes[stored.opcode_index].version
+        return file.operator_codes[stored.opcode_index]
 
     @functools.cached_property
     def stock_kernel(self) -> StockKernel | None:

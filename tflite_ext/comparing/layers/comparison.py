@@ -122,7 +122,8 @@ class Comparison:
         self, report: Report, other: SecondRun, records: Sequence[NodeRecord]
     ) -> None:
         """Our ops run the custom nodes of both sides, so those are not checked."""
-        report.unchecked = ran_nodes(record for record in records if record.is_custom)
+        shared = {record.key for record in records if record.is_custom}
+        report.unchecked = ran_nodes(record for record in records if record.key in shared)
         ours, theirs = (
             (find_runtime(s.runtime).name, s.kernels) for s in (self._run.setup, other.setup)
         )
@@ -131,6 +132,8 @@ class Comparison:
             report.reason = (
                 f"both sides ran {other.label}; choose others with `kernels` or `runtime`"
             )
+        elif report.status == "match" and shared.issuperset(n.key for n in self._graph.nodes):
+            report.status, report.reason = "skipped", "our ops ran every node on both sides"
         elif report.unchecked:
             report.reason += (
                 f"; custom nodes that ran our ops on both sides: {len(report.unchecked)}"

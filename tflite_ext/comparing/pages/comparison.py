@@ -84,7 +84,7 @@ def _samples(report: Findings) -> str:
 def _chart(report: Findings) -> str:
     if not report.layers:
         points = [
-            Point(c.index, str(c), *map(_relative, (c.accumulated, c.isolated)), _is_wrong(c))
+            Point(c.index, str(c), _relative(c.accumulated), _relative(c.isolated), _is_wrong(c))
             for c in report.node_checks
         ]
         return error_chart(points, "is beyond the tolerance")
@@ -92,7 +92,8 @@ def _chart(report: Findings) -> str:
         Point(
             layer.index,
             f"{layer}, {layer.name}",
-            *map(_ratio, (layer.sqnr_db, layer.own_sqnr_db)),
+            _ratio(layer.sqnr_db),
+            _ratio(layer.own_sqnr_db),
             layer is report.worst_layer,
         )
         for layer in report.layers

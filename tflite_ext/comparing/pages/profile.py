@@ -51,6 +51,5 @@ def profile_page(
 
 def _places(step: Mapping[str, Any]) -> str:
     first, last = min(step["nodes"]), max(step["nodes"])
-    return (
-        f"{step['subgraph']}:" * bool(step["subgraph"]) + f"{first}" + f"-{last}" * (last > first)
-    )
+    within = f"{step['subgraph']}:" if step["subgraph"] else ""
+    return f"{within}{first}-{last}" if last > first else f"{within}{first}"
