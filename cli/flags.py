@@ -217,7 +217,7 @@ class PlacementFlags(Flags):
         "Which builtin nodes our ops run. Default: all when comparing with stock, else auto.",
     )
     backend: str = choice(
-        "--backend", "cpu numpy opencl", "What runs our ops. Default: cpu.", "cpu"
+        "--backend", "cpu numpy opencl wgpu", "What runs our ops. Default: cpu.", "cpu"
     )
 
 
@@ -225,7 +225,7 @@ class ExecutionFlags(RunFlags, PlacementFlags):
     """Running a model on chosen hardware."""
 
     device: str | None = flag(
-        "--device", keyword="device", help="The OpenCL device: an index, or part of its name."
+        "--device", keyword="device", help="The GPU: an index, or part of its name or its API's."
     )
     threads: int | None = flag(
         "--threads",

@@ -58,10 +58,9 @@ def _describe(ops: list[Document]) -> None:
 
 def _show_hardware(facts: Document) -> None:
     field("cpu", facts["instruction_set"] or "the native kernels are not built for this machine")
-    devices = [
-        f"{d['index']}: {d['name']} ({d['kind']}, {d['platform']})" for d in facts["devices"]
-    ]
-    field("opencl", *devices or [facts["opencl_problem"] or "no device"])
+    for backend, key in (("opencl", "devices"), ("wgpu", "wgpu_devices")):
+        devices = [f"{d['index']}: {d['name']} ({d['kind']}, {d['platform']})" for d in facts[key]]
+        field(backend, *devices or [facts[f"{backend}_problem"]])
 
 
 def _named(ops: list[Document], name: str) -> list[Document]:

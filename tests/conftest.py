@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from support.paths import CORPUS, IN_CI
 from tflite_ext import UsageError
+from tflite_ext.backends import opencl, wgpu
 from tflite_ext.backends.cpu import library
-from tflite_ext.backends.opencl import list_devices
 
 # Seeded and quick by default. TFLITE_EXT_EXAMPLES=5000 searches afresh, and longer.
 EXAMPLES = os.environ.get("TFLITE_EXT_EXAMPLES")
@@ -55,13 +55,32 @@ def host_backend(request):
     return request.param
 
 
-@pytest.fixture(scope="session", params=["numpy", "cpu", "opencl"])
+def devices_of(package):
+    try:
+        return package.list_devices()
+    except UsageError as error:
+        return unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
+def opencl_devices():
+    return devices_of(opencl)
+
+
+@pytest.fixture(scope="session")
+def wgpu_devices():
+    """Only on request, as compiling shaders is slow. The API asked for must be the default one."""
+    if not (api := os.environ.get("TFLITE_EXT_TEST_WGPU")):
+        pytest.skip("run .ci/wgpu, or set TFLITE_EXT_TEST_WGPU to the default device's API")
+    devices = devices_of(wgpu)
+    assert wgpu.WgpuBackend().device.platform == api
+    return devices
+
+
+@pytest.fixture(scope="session", params=["numpy", "cpu", "opencl", "wgpu"])
 def backend(request):
-    if request.param == "cpu":
+    if request.param in ("cpu", "wgpu"):
         request.getfixturevalue("native")
-    if request.param == "opencl":
-        try:
-            list_devices()
-        except UsageError as error:
-            unavailable(str(error))
+    if request.param in ("opencl", "wgpu"):
+        request.getfixturevalue(f"{request.param}_devices")
     return request.param

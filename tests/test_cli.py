@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.command import SKEWED_PRELU, nnrun, nnrun_json
-from support.models import RUNTIME, Case, assert_identical, chain
+from support.models import RUNTIME, Case, assert_identical, backend_for, chain
 from support.paths import EXAMPLES
 from tflite_ext import ModelBuilder, Runner
 
@@ -26,6 +26,7 @@ def test_the_examples_match(backend, name):
     model, x = EXAMPLES / f"{name}.tflite", EXAMPLES / f"{name}.npy"
     report = nnrun_json(model, "--input", x, "--backend", backend, "--output", "y.npz")
     assert report["runtime"] == RUNTIME.name
+    backend = backend_for(backend, np.float32 if "float" in name else np.int8)
     assert [(node["index"], node["op"], node["backend"]) for node in report["nodes"]] == [
         (1, "Abs", backend),
         (3, "PRelu", backend),
@@ -190,7 +191,7 @@ def test_rewrite(tmp_path):
 
 def test_ops():
     listed = {op["name"]: op for op in nnrun_json("ops", "--ops", "skewed.py")["ops"]}
-    assert listed["L2Pool"]["backends"] == ["numpy", "cpu", "opencl"]
+    assert listed["L2Pool"]["backends"] == ["numpy", "cpu", "opencl", "wgpu"]
     assert "exclude_padding" in listed["L2Pool"]["options"]
     assert not listed["PRelu"]["shipped"]
 

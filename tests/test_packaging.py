@@ -45,7 +45,9 @@ def install_and_run(source, folder, **variables):
 def test_a_wheel_built_from_the_sdist(native, sdist, tmp_path):
     call(sys.executable, "-m", "pip", "wheel", *PIP_INSTALL[-2:], "--wheel-dir", tmp_path, sdist)
     (wheel,) = tmp_path.glob("*-py3-none-*.whl")
-    sources = [p for kind in ("py", "cl", "html") for p in ROOT.glob(f"tflite_ext/**/*.{kind}")]
+    sources = [
+        p for kind in ("py", "cl", "wgsl", "html") for p in ROOT.glob(f"tflite_ext/**/*.{kind}")
+    ]
     assert {str(path.relative_to(ROOT)) for path in sources} <= set(
         zipfile.ZipFile(wheel).namelist()
     )

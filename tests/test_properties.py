@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tflite_ext
 from support import reference
-from support.models import RUNTIME, assert_identical, assert_within_a_step
+from support.models import RUNTIME, assert_identical, assert_within_a_step, backend_for
 from support.strategies import pool_cases, prelu_cases, sign_cases
 from tflite_ext import OpError, Runner
 from tflite_ext.model.load import load_model
@@ -20,7 +20,7 @@ def run_on(backend, case):
     runner = Runner(case.model(), backend=backend)
     y = runner.run(case.inputs)["y"]
     if case.x.dtype != np.float64 and y.size:
-        assert [node.backend for node in runner.nodes] == [backend]
+        assert [node.backend for node in runner.nodes] == [backend_for(backend, y.dtype)]
     if backend != "numpy" and y.dtype.kind != "f":
         assert_identical(y, case.run(backend="numpy"))
     return y

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from support.models import Case
+from support.models import Case, backend_for
 from support.paths import corpus_files
 from tflite_ext import Runner
 
@@ -37,7 +37,7 @@ def test_vector(corpus, backend, name):
     )
     runner = Runner(case.model(), backend=backend)
     y, expected = runner.run(case.inputs)["y"], vector["expected"]
-    assert [node.backend for node in runner.nodes] == [backend]
+    assert [node.backend for node in runner.nodes] == [backend_for(backend, y.dtype)]
     assert (y.shape, y.dtype) == (expected.shape, expected.dtype)
     tolerance = TOLERANCES.get(y.dtype.name, 0)
     np.testing.assert_allclose(y.astype(float), expected, rtol=tolerance, atol=tolerance or 1)

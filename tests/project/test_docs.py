@@ -16,7 +16,7 @@ from tflite_ext import catalog
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .* -->\n)?```(python|console)\n([\s\S]*?)```")
 # Their examples need a GPU, or a model of the reader's own.
-NOT_RUN = ("opencl.md", "kernels.md", "performance.md")
+NOT_RUN = ("gpu.md", "kernels.md", "performance.md")
 
 
 def name(page):

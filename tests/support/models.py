@@ -25,6 +25,11 @@ BUILTINS = {
 }
 
 
+def backend_for(backend, dtype):
+    """What runs a node of this type when `backend` is asked for."""
+    return "cpu" if backend == "wgpu" and dtype not in (np.float16, np.float32) else backend
+
+
 @dataclass
 class Case:
     """One node. Quantisations are (scale, zero point) or (scales, zero points, axis)."""

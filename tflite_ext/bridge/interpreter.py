@@ -95,7 +95,7 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
         """The stock interpreter, with our ops. Every stock argument and method works.
 
         The model is checked first. `ops` adds ops, `resolver` replaces the shipped ones, `builtins`
-        is "auto", "all" or "none", and `backend` is "cpu", "numpy" or "opencl" on `device`.
+        is "auto", "all" or "none", and `backend` is "cpu", "numpy", "opencl" or "wgpu" on `device`.
         `kernels` is stock's kernel set: "default", "fast", "optimized" or "reference".
         `fallback="tensorflow"` runs the TensorFlow ops that we do not ship on TensorFlow.
         """

@@ -47,7 +47,7 @@ class NodeRecord:
 
 @dataclass(frozen=True)
 class RanNode:
-    """A node that one of our ops runs, as users see it. `backend` is "cpu", "numpy" or "opencl"."""
+    """A node that one of our ops runs, as users see it. `backend` names what runs it."""
 
     index: int
     op: str

@@ -18,7 +18,11 @@ from tflite_ext.tensor import Array, DType, Tensor
 
 @dataclass(frozen=True)
 class AbsNegPlan:
-    kernels: ClassVar = {"cpu": "abs_neg.abs_neg_recipe", "opencl": "abs_neg.abs_neg_job"}
+    kernels: ClassVar = {
+        "cpu": "abs_neg.abs_neg_recipe",
+        "opencl": "abs_neg.abs_neg_recipe",
+        "wgpu": "recipes.abs_neg_recipe",
+    }
 
     kind: Literal["abs", "neg"]
     dtype: DType

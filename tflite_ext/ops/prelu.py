@@ -58,7 +58,11 @@ class PReluRescale:
 class PReluPlan:
     """What a backend needs to know about a PRelu node."""
 
-    kernels: ClassVar = {"cpu": "prelu.prelu_recipe", "opencl": "prelu.prelu_job"}
+    kernels: ClassVar = {
+        "cpu": "prelu.prelu_recipe",
+        "opencl": "prelu.prelu_recipe",
+        "wgpu": "recipes.prelu_recipe",
+    }
 
     dtype: DType
     alpha_dtype: DType

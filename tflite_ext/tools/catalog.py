@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+from tflite_ext.backends import opencl, wgpu
 from tflite_ext.backends.cpu import instruction_set
-from tflite_ext.backends.opencl import list_devices
+from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error
 from tflite_ext.op_files import Ops
@@ -25,15 +27,19 @@ def catalog(ops: Ops = ()) -> dict[str, Any]:
             or source is resolver.find_builtin(source.name)
         ],
         "instruction_set": instruction_set(),
-        "devices": [],
-        "opencl_problem": None,
     }
-    try:
-        keys = ("index", "name", "platform", "kind")
-        facts["devices"] = [{key: getattr(d, key) for key in keys} for d in list_devices()]
-    except Error as error:
-        facts["opencl_problem"] = str(error)
+    facts["devices"], facts["opencl_problem"] = _devices(opencl.list_devices)
+    facts["wgpu_devices"], facts["wgpu_problem"] = _devices(wgpu.list_devices)
     return facts
+
+
+def _devices(list_devices: Callable[[], list[Device]]) -> tuple[list[dict[str, Any]], str | None]:
+    """A backend's devices, or why it has none."""
+    keys = ("index", "name", "platform", "kind")
+    try:
+        return [{key: getattr(device, key) for key in keys} for device in list_devices()], None
+    except Error as error:
+        return [], str(error)
 
 
 def _entry(source: OpSource) -> dict[str, Any]:

@@ -1,22 +1,24 @@
-"""Abs and Neg, as a job for abs_neg.cl."""
+"""Abs and Neg, as a recipe for abs_neg.cl."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.backends.opencl.job import (
+from tflite_ext.backends.gpu.recipe import (
     MAX_PACK_BYTES,
     SPECIALIZE_FROM,
-    Job,
     Program,
+    Recipe,
     Step,
+)
+from tflite_ext.backends.opencl.source import (
     element_defines,
     rescale_settings,
 )
 from tflite_ext.ops.abs_neg import AbsNegPlan
 
 
-def abs_neg_job(plan: AbsNegPlan) -> Job:
+def abs_neg_recipe(plan: AbsNegPlan) -> Recipe:
     is_float = plan.dtype.kind == "f"
     bits = np.dtype(f"i{plan.dtype.itemsize}") if is_float else plan.dtype
     specialized = plan.count >= SPECIALIZE_FROM
@@ -29,7 +31,7 @@ def abs_neg_job(plan: AbsNegPlan) -> Job:
         **rescale_settings(plan.rescale),
     }
     packs, left_over = divmod(plan.count, lanes)
-    return Job(
+    return Recipe(
         Program(("abs_neg.cl",), defines, settings, specialized),
         steps=(
             Step("abs_neg_packs", packs, ("x", "y")),

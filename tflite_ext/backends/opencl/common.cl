@@ -1,5 +1,5 @@
 // What every program starts with. Names in capitals that no .cl file defines come from the
-// Python module beside it: see `Program` in job.py.
+// Python module beside it: see `Program` in gpu/recipe.py.
 
 // A fused multiply-add rounds once, where the ops' definitions round twice.
 #pragma OPENCL FP_CONTRACT OFF

@@ -7,11 +7,10 @@ import warnings
 
 import pyopencl as cl
 
-from tflite_ext.backends.opencl.devices import Device
-from tflite_ext.errors import OpError
+from tflite_ext.backends.gpu.backend import build_failure
+from tflite_ext.backends.gpu.devices import Device
+from tflite_ext.backends.gpu.recipe import MAX_CACHED_PROGRAMS
 from tflite_ext.processes import keep_after_fork
-
-MAX_CACHED_PROGRAMS = 256
 
 
 class Compiler:
@@ -33,10 +32,7 @@ class Compiler:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
                 program.build(self.options)
         except cl.Error as error:
-            raise OpError(
-                f"the OpenCL build failed on {self.device.name}; update its driver, or choose "
-                f"another device or the cpu backend. The driver says: {error}"
-            ) from error
+            raise build_failure(self.device, error) from error
         return program
 
 

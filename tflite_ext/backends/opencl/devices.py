@@ -1,35 +1,14 @@
-"""Finding the OpenCL devices, and choosing one."""
+"""Finding the OpenCL devices."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from tflite_ext.backends.opencl.fork import claim_driver
+from tflite_ext.backends.gpu.devices import Device
+from tflite_ext.backends.gpu.fork import claim_driver
 from tflite_ext.errors import UsageError
 
-if TYPE_CHECKING:
-    import pyopencl as cl
-
-
-@dataclass(frozen=True)
-class Device:
-    """An OpenCL device, and what it can do. `kind` is "gpu", "cpu" or "accelerator"."""
-
-    index: int
-    name: str
-    platform: str
-    kind: str
-    shares_host_memory: bool
-    has_float64: bool
-    has_int64: bool
-    max_buffer_bytes: int
-    handle: cl.Device = field(repr=False, compare=False)
-
-    def __str__(self) -> str:
-        return f"{self.index}: {self.name} ({self.kind}, {self.platform})"
+API = "OpenCL"
 
 
 def list_devices() -> list[Device]:
@@ -42,7 +21,7 @@ def list_devices() -> list[Device]:
             "install it with: pip install pyopencl"
         ) from error
 
-    claim_driver()
+    claim_driver(API)
     handles: list[cl.Device] = []
     # OpenCL reports "none" as an error, both for drivers and for the devices of one driver.
     with contextlib.suppress(cl.Error):
@@ -58,6 +37,7 @@ def list_devices() -> list[Device]:
     kinds = {cl.device_type.GPU: "gpu", cl.device_type.CPU: "cpu"}
     return [
         Device(
+            api=API,
             index=index,
             name=handle.name.strip(),
             platform=handle.platform.name.strip(),
@@ -71,20 +51,3 @@ def list_devices() -> list[Device]:
         )
         for index, handle in enumerate(handles)
     ]
-
-
-def choose_device(devices: Sequence[Device], wanted: str | None) -> Device:
-    """By index, or by part of its own or its platform's name. Among several, the first GPU."""
-    if wanted is None:
-        matches = list(devices)
-    elif wanted.isdecimal():
-        matches = [device for device in devices if device.index == int(wanted)]
-    else:
-        part = wanted.casefold()
-        matches = [d for d in devices if part in d.name.casefold() or part in d.platform.casefold()]
-    if not matches:
-        raise UsageError(
-            f"no OpenCL device matches {wanted!r}; give the index or part of the name of one of "
-            f"these: {'; '.join(map(str, devices))}"
-        )
-    return min(matches, key=lambda device: device.kind != "gpu")

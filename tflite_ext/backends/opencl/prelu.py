@@ -1,4 +1,4 @@
-"""PRelu, as a job for prelu.cl."""
+"""PRelu, as a recipe for prelu.cl."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ import math
 
 import numpy as np
 
-from tflite_ext.backends.opencl.job import (
-    C_TYPES,
+from tflite_ext.backends.gpu.prelu import loop_settings
+from tflite_ext.backends.gpu.recipe import (
     SPECIALIZE_FROM,
-    WORDS,
-    Job,
     Program,
-    Setting,
+    Recipe,
     Step,
+)
+from tflite_ext.backends.opencl.source import (
+    C_TYPES,
+    WORDS,
     element_defines,
     rescale_settings,
     widest_lanes,
@@ -22,7 +24,7 @@ from tflite_ext.ops.prelu import PReluPlan, PReluRescale
 from tflite_ext.tensor import Array
 
 
-def prelu_job(plan: PReluPlan) -> Job:
+def prelu_recipe(plan: PReluPlan) -> Recipe:
     loops = plan.loops
     count = math.prod(loops.extents)
     specialized = count >= SPECIALIZE_FROM
@@ -33,13 +35,7 @@ def prelu_job(plan: PReluPlan) -> Job:
         "ALPHA_WORD": WORDS[lanes * plan.alpha_dtype.itemsize],
         "WIDE_STEPS": int(plan.alpha_dtype == np.int16),  # such a product can need 33 bits
     }
-    settings: dict[str, Setting] = {
-        "LOOPS": len(loops.extents),
-        # The outermost extent is never read. Leaving it out lets batch sizes share a build.
-        "EXTENT": loops.extents[:0:-1],
-        "X_STRIDE": loops.first_strides[::-1],
-        "ALPHA_STRIDE": loops.second_strides[::-1],
-    }
+    settings = loop_settings(loops)
     channels = np.zeros(0, np.int32)
     if plan.rescale is not None:
         channels = _channel_table(plan.rescale)
@@ -52,7 +48,7 @@ def prelu_job(plan: PReluPlan) -> Job:
             "HIGH": np.iinfo(plan.dtype).max,
             **rescale_settings(plan.rescale.positive),
         }
-    return Job(
+    return Recipe(
         Program(("prelu.cl",), defines, settings, specialized),
         steps=(Step("prelu", count // lanes, ("x", "alpha", "y", "channels")),),
         dtype=plan.dtype,

@@ -27,7 +27,11 @@ class PoolPlan:
     stored values pass from input to output as they are; `zero_point` is the input's.
     """
 
-    kernels: ClassVar = {"cpu": "pool.pool_recipe", "opencl": "pool.pool_job"}
+    kernels: ClassVar = {
+        "cpu": "pool.pool_recipe",
+        "opencl": "pool.pool_recipe",
+        "wgpu": "recipes.pool_recipe",
+    }
 
     kind: PoolKind
     dtype: DType

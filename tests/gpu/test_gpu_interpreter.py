@@ -1,18 +1,16 @@
 import numpy as np
 import pytest
-from opencl_nodes import assert_same_bits, random_values
+from gpu_nodes import SAME_3X3, assert_same_bits, random_values
 
 import tflite_ext
+from support.models import backend_for
 from tflite_ext import ModelBuilder, Quantization
 from tflite_ext.bridge.guard import Guard
 
 ALPHA = np.float32([0.5, -1, 2, 0.25])
-SAME_3X3 = {"filter": 3, "padding": "SAME"}
-
-pytestmark = pytest.mark.usefixtures("transfer")
 
 
-def load(builder, backend="opencl", **keywords):
+def load(builder, backend, **keywords):
     interpreter = tflite_ext.Interpreter(model_content=builder.build(), backend=backend, **keywords)
     interpreter.allocate_tensors()
     return interpreter
@@ -49,85 +47,85 @@ def chain():
     negated = builder.custom("Neg", [builder.input("x", [1, 9, 9, 4])])
     activated = builder.custom("PRelu", [negated, builder.constant(ALPHA)])
     pooled = builder.custom("MaxPool", [activated], options={"filter": 8, "padding": "SAME"})
-    builder.output(builder.custom("AveragePool", [pooled], options=SAME_3X3))
+    builder.output(builder.custom("MaxPool", [pooled], options=SAME_3X3))
     return builder, negated
 
 
-def test_only_the_ends_of_a_chain_cross_to_the_device_even_after_a_resize():
+def test_only_the_ends_of_a_chain_cross_to_the_device_even_after_a_resize(gpu):
     builder, _ = chain()
-    interpreter = load(builder)
+    interpreter = load(builder, gpu.name)
     moved = ALPHA.nbytes
     for seed, size in enumerate([9, 9, 30, 2]):
         x = random_values((1, size, size, 4), "float32", seed)
         assert_matches_numpy(interpreter, builder, x)
         moved += 2 * x.nbytes
-    assert backends_of(interpreter) == ["opencl"] * 4
+    assert backends_of(interpreter) == [gpu.name] * 4
     assert bytes_moved(interpreter) == moved
 
 
 @pytest.mark.filterwarnings("ignore:.*experimental_preserve_all_tensors")
-def test_every_tensor_reaches_the_host_when_all_are_preserved():
+def test_every_tensor_reaches_the_host_when_all_are_preserved(gpu):
     builder, negated = chain()
-    interpreter = load(builder, experimental_preserve_all_tensors=True)
+    interpreter = load(builder, gpu.name, experimental_preserve_all_tensors=True)
     x = random_values((1, 9, 9, 4), "float32")
     assert_matches_numpy(interpreter, builder, x)
     assert_same_bits(interpreter.get_tensor(negated.index), -x)
 
 
-def test_a_tensor_that_is_also_an_output_reaches_the_host():
+def test_a_tensor_that_is_also_an_output_reaches_the_host(gpu):
     builder, negated = chain()
     builder.output(negated)
     x = random_values((1, 9, 9, 4), "float32")
-    assert_same_bits(run(load(builder), x)[1], -x)
+    assert_same_bits(run(load(builder, gpu.name), x)[1], -x)
 
 
-def test_stock_nodes_and_ops_without_a_kernel_read_the_devices_results():
+def test_stock_nodes_and_ops_without_a_kernel_read_the_devices_results(gpu):
     builder = ModelBuilder()
     negated = builder.custom("Neg", [builder.input("x", [2, 3])])
     absolute = builder.custom("Abs", [negated])
     total = builder.builtin("ADD", [negated, absolute])
     builder.output(builder.custom("Erf", [builder.custom("Neg", [total])]))
-    interpreter = load(builder)
+    interpreter = load(builder, gpu.name)
     (y,) = run(interpreter, np.float32([[0, 1, -20], [-30, 5, 6]]))
     assert y.tolist() == [[0, 0, -1], [-1, 0, 0]]
-    assert [backend == "opencl" for backend in backends_of(interpreter)] == [True] * 3 + [False]
+    assert [backend == gpu.name for backend in backends_of(interpreter)] == [True] * 3 + [False]
 
 
-def test_a_private_tensor_outlives_the_nodes_between_its_readers():
+def test_a_private_tensor_outlives_the_nodes_between_its_readers(gpu):
     builder = ModelBuilder()
     negated = builder.custom("Neg", [builder.input("x", [1, 6, 6, 4])])
     pooled = builder.custom("MaxPool", [negated], options=SAME_3X3)
     alpha = builder.custom("Abs", [builder.builtin("ADD", [pooled, pooled])])
     builder.output(builder.custom("PRelu", [negated, alpha]))
     x = np.random.default_rng(0).standard_normal((1, 6, 6, 4), np.float32)
-    assert_matches_numpy(load(builder), builder, x)
+    assert_matches_numpy(load(builder, gpu.name), builder, x)
 
 
-def test_builtin_nodes_are_taken():
+def test_builtin_nodes_are_taken(gpu):
     builder = ModelBuilder()
     x = builder.input("x", [5, 4], np.int8, Quantization(0.11, 3))
     alpha = builder.constant(np.int8([-128, -3, 50, 127]), Quantization(0.01, -4))
     activated = builder.builtin("PRELU", [x, alpha])
     y = builder.tensor([5, 4], np.int8, Quantization(0.1, -100))
     builder.output(builder.builtin("ABS", [activated], y))
-    interpreter = load(builder, builtins="all")
+    interpreter = load(builder, gpu.name, builtins="all")
     assert_matches_numpy(interpreter, builder, random_values((5, 4), "int8"))
-    assert backends_of(interpreter) == ["opencl"] * 2
+    assert backends_of(interpreter) == [backend_for(gpu.name, np.int8)] * 2
 
 
-def test_interpreters_with_the_same_tensor_numbers_do_not_share_tensors():
+def test_interpreters_with_the_same_tensor_numbers_do_not_share_tensors(gpu):
     def sloped(slope):
         builder = ModelBuilder()
         alpha = builder.constant(np.float32([slope]))
         builder.output(builder.custom("PRelu", [builder.input("x", [1]), alpha]))
-        return load(builder)
+        return load(builder, gpu.name)
 
     interpreters = [sloped(2), sloped(3)]
     assert [run(each, np.float32([-1]))[0].item() for each in interpreters] == [-2, -3]
 
 
-def test_a_chain_may_be_resized_to_nothing_and_back():
+def test_a_chain_may_be_resized_to_nothing_and_back(gpu):
     builder, _ = chain()
-    interpreter = load(builder)
+    interpreter = load(builder, gpu.name)
     for batch in (0, 2):
         assert_matches_numpy(interpreter, builder, random_values((batch, 9, 9, 4), "float32"))

@@ -2,14 +2,28 @@ import itertools
 
 import numpy as np
 import pytest
-from opencl_nodes import LARGE, PLAIN, RESCALED, SAME_SCALE, check, evaluated, random_values
+from gpu_nodes import (
+    CEIL,
+    GEOMETRIES,
+    HUGE_WINDOWS,
+    LARGE,
+    PLAIN,
+    POOLS,
+    RESCALED,
+    SAME_3X3,
+    SAME_SCALE,
+    VARIATIONS,
+    check,
+    evaluated,
+    pool_values,
+    special_windows,
+)
 
-from tflite_ext.backends.opencl.pool import pool_job
+from tflite_ext.backends.opencl.pool import pool_recipe
 from tflite_ext.ops import AveragePool, L2Pool, MaxPool
 from tflite_ext.ops.pool.plan import KERNEL_TYPES
 from tflite_ext.tensor import Quantization
 
-POOLS = [MaxPool, AveragePool, L2Pool]
 TYPES = [
     pytest.param(op, dtype, scales, id=f"{op.name}-{dtype}-{label}")
     for op in POOLS
@@ -20,32 +34,6 @@ TYPES = [
     ]
     for dtype in dtypes
 ]
-GEOMETRIES = [
-    {"filter": 1},
-    {"filter": 2, "strides": 2},
-    {"filter": 3, "padding": "SAME"},
-    {"filter": [2, 5], "strides": [3, 2], "padding": "SAME"},
-    {"filter": 3, "strides": 2, "pads": [1, 0, 2, 1], "rounding": "ceil"},
-    {"filter": [3, 2], "dilations": [2, 4], "pads": [3, 2, 1, 4]},
-    {"filter": [9, 8], "padding": "SAME"},
-    {"filter": 8, "dilations": [2, 1], "strides": [1, 3], "padding": "SAME"},
-    {"global": True},
-]
-VARIATIONS = [
-    {},
-    {"layout": "NCHW", "activation": "RELU"},
-    {"exclude_padding": False, "activation": "RELU6"},
-    {"mixed_precision": False},
-    {"activation": "RELU_N1_TO_1"},
-]
-
-
-def pool_values(shape, dtype, seed=0):
-    """Only the first batch has NaN and infinity, which would swamp every large window."""
-    x = random_values(shape, dtype, seed)
-    if x.dtype.kind == "f":
-        x[1:] = np.where(abs(x[1:]) < 100, x[1:], 1)
-    return x
 
 
 @pytest.mark.parametrize(("op", "dtype", "scales"), TYPES)
@@ -53,10 +41,6 @@ def test_every_type_with_every_option(opencl, op, dtype, scales):
     x = pool_values((2, 11, 13, 10), dtype)
     for geometry, variation in itertools.product(GEOMETRIES, VARIATIONS):
         check(opencl, op, [x], scales, geometry | variation)
-
-
-SAME_3X3 = {"filter": 3, "padding": "SAME"}
-CEIL = {"filter": [3, 2], "strides": 2, "pads": [2, 1, 1, 0], "rounding": "ceil"}
 
 
 @pytest.mark.parametrize(
@@ -74,8 +58,8 @@ CEIL = {"filter": [3, 2], "strides": 2, "pads": [2, 1, 1, 0], "rounding": "ceil"
 )
 def test_a_large_tensor(opencl, kernel, op, dtype, channels, scales, options):
     x = pool_values((LARGE // (133 * 127 * channels) + 1, 133, 127, channels), dtype)
-    job = pool_job(evaluated(op, [x], scales, options).plan)
-    assert (job.program.specialized, job.steps[0].kernel) == (True, kernel)
+    recipe = pool_recipe(evaluated(op, [x], scales, options).plan)
+    assert (recipe.program.specialized, recipe.steps[0].kernel) == (True, kernel)
     check(opencl, op, [x], scales, options)
 
 
@@ -83,9 +67,7 @@ def test_a_large_tensor(opencl, kernel, op, dtype, channels, scales, options):
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("activation", ["NONE", "RELU"])
 def test_every_window_of_special_floats(opencl, op, dtype, activation):
-    limits = np.finfo(dtype)
-    special = [0.0, -0.0, np.nan, np.inf, -np.inf, limits.max, limits.smallest_subnormal, -1]
-    x = np.array(list(itertools.product(special, repeat=4)), dtype).reshape(-1, 2, 2, 1)
+    x = special_windows(dtype)
     check(opencl, op, [x], options={"filter": 2, "activation": activation})
 
 
@@ -112,13 +94,7 @@ def test_a_sum_may_outgrow_32_bits(opencl):
 @pytest.mark.parametrize(("dtype", "scales"), [("float32", PLAIN), ("int8", SAME_SCALE)])
 @pytest.mark.parametrize(
     "options",
-    [
-        {"filter": 2**31 - 1},
-        {"filter": 2**20, "exclude_padding": False},
-        {"filter": 2**31 - 1, "exclude_padding": False},
-        {"filter": 3, "dilations": 2**31 - 1},
-        {"filter": 2, "strides": 2**31 - 1},
-    ],
+    HUGE_WINDOWS,
 )
 def test_huge_windows_visit_only_real_cells(opencl, op, dtype, scales, options):
     check(opencl, op, [pool_values((2, 9, 8, 3), dtype)], scales, options | {"padding": "SAME"})

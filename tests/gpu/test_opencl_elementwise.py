@@ -2,19 +2,22 @@ import itertools
 
 import numpy as np
 import pytest
-from opencl_nodes import LARGE, PLAIN, RESCALED, check, random_values
+from gpu_nodes import (
+    LARGE,
+    NO_SCALES,
+    PLAIN,
+    RESCALED,
+    UNUSUAL_SHAPES,
+    check,
+    every_value,
+    random_values,
+)
 
 from tflite_ext.ops import Abs, Neg, PRelu
 from tflite_ext.tensor import Quantization
 
-NO_SCALES = (None, None, None)
 SCALES = (Quantization(0.05, 7), Quantization(0.004, 3), Quantization(0.031, 12))
 RATIOS = [2.0**-40, 2.0**-31, 1e-3, 0.25, 0.5, 1, 1.1, 2.0**17, 2.0**35]
-
-
-def every_value(dtype):
-    size = np.dtype(dtype).itemsize
-    return np.arange(256**size).astype(f"u{size}").view(dtype)
 
 
 @pytest.mark.parametrize("op", [Abs, Neg])
@@ -83,7 +86,7 @@ def test_prelu_broadcasts_either_operand_along_any_axis(opencl):
 
 @pytest.mark.parametrize(
     ("x_shape", "alpha_shape"),
-    [((), ()), ((5,), ()), ((), (5,)), ((2, 1) * 6, (1, 2) * 6), ((0, 3), (3,)), ((1,), (0,))],
+    UNUSUAL_SHAPES,
 )
 def test_prelu_of_unusual_shapes(opencl, x_shape, alpha_shape):
     arrays = [-abs(random_values(x_shape, "float32")), random_values(alpha_shape, "float32", 1)]

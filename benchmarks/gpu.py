@@ -1,4 +1,4 @@
-"""Time the OpenCL backend: `kernels` beside PyTorch's, or `invoke` beside the CPU backend."""
+"""Time the GPU backends: `kernels` beside PyTorch's, or `invoke` beside the CPU backend."""
 
 from __future__ import annotations
 
@@ -13,28 +13,27 @@ from typing import Any
 import numpy as np
 
 import tflite_ext
+from tflite_ext.backends import open_backends
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.cpu import instruction_set
-from tflite_ext.backends.opencl import OpenClBackend
 from tflite_ext.contract import Node
 from tflite_ext.ops import Abs, AveragePool, L2Pool, MaxPool, Neg, PRelu
 from tflite_ext.ops.base import ShippedOp
+from tflite_ext.ops.pool.plan import PoolPlan
 from tflite_ext.tensor import Array, Quantization, Tensor
 
 IMAGE = (112, 112, 64)
 ROUNDS = 15
 LAUNCHES = 100  # back to back, so that the host's share hides behind the device's
 Timer = Callable[[], float]
+Choice = tuple[str, str | None]  # a backend and its device
 
 
 @dataclass(frozen=True)
 class Case:
-    """`target` is the speed-up over PyTorch that float32 should reach."""
-
     label: str
     op: type[ShippedOp]
     options: Mapping[str, Any] = field(default_factory=dict)
-    target: float | None = None
 
 
 def window(size: int, stride: int) -> dict[str, int]:
@@ -43,11 +42,11 @@ def window(size: int, stride: int) -> dict[str, int]:
 
 
 CASES = (
-    Case("Abs", Abs, target=0.95),
-    Case("Neg", Neg, target=0.95),
-    Case("PRelu", PRelu, target=1.1),
-    Case("MaxPool 3x3, stride 2", MaxPool, window(3, 2), target=1.8),
-    Case("AveragePool 3x3, stride 1", AveragePool, window(3, 1), target=5),
+    Case("Abs", Abs),
+    Case("Neg", Neg),
+    Case("PRelu", PRelu),
+    Case("MaxPool 3x3, stride 2", MaxPool, window(3, 2)),
+    Case("AveragePool 3x3, stride 1", AveragePool, window(3, 1)),
     Case("MaxPool 2x2, stride 2", MaxPool, window(2, 2)),
     Case("MaxPool 13x13, stride 1", MaxPool, window(13, 1)),
     Case("AveragePool, global", AveragePool, {"global": True}),
@@ -75,13 +74,19 @@ def evaluated_node(case: Case, shape: tuple[int, ...], dtype: str) -> Node:
     return node
 
 
-def device_timer(launch: Callable[[], object], wait: Callable[[], object]) -> Timer:
+def device_timer(
+    launch: Callable[[], object], wait: Callable[[], object], *, only_records: bool = False
+) -> Timer:
+    """Where a launch `only_records`, the device starts at the wait, and so does the clock."""
+
     def seconds_per_launch() -> float:
         launch()
         wait()
         start = time.perf_counter()
         for _ in range(LAUNCHES):
             launch()
+        if only_records:
+            start = time.perf_counter()
         wait()
         return (time.perf_counter() - start) / LAUNCHES
 
@@ -94,9 +99,9 @@ def medians(timers: Mapping[str, Timer]) -> dict[str, float]:
     return {name: statistics.median(times[name] for times in rounds[1:]) for name in timers}
 
 
-def opencl_timer(node: Node, device: str | None) -> Timer:
+def kernel_timer(node: Node, choice: Choice) -> Timer:
     """With inputs and output on the device, once the output has been checked."""
-    backend = OpenClBackend(device)
+    backend: Any = open_backends(*choice)[0]
     inputs, expected = [tensor.data for tensor in node.inputs], node.outputs[0].data
     outputs = [np.zeros_like(expected)]
     checked = False
@@ -106,9 +111,18 @@ def opencl_timer(node: Node, device: str | None) -> Timer:
     launch = backend.kernel(node.plan, site)
     assert launch is not None
     launch(inputs, outputs)
-    np.testing.assert_array_equal(outputs[0], expected)
+    is_wgpu = backend.name == "wgpu"
+    if is_wgpu and isinstance(node.plan, PoolPlan) and node.plan.kind != "max":
+        # WGSL's quotients and roots may be a few float32 steps off.
+        limits = np.finfo(expected.dtype)
+        steps = max(limits.eps, 6 * np.finfo(np.float32).eps)
+        np.testing.assert_allclose(outputs[0], expected, steps, limits.smallest_subnormal)
+    else:
+        np.testing.assert_array_equal(outputs[0], expected)
     checked = True
-    return device_timer(lambda: launch(inputs, outputs), backend.launcher.queue.finish)
+    return device_timer(
+        lambda: launch(inputs, outputs), backend.launcher.wait, only_records=is_wgpu
+    )
 
 
 def torch_timer(case: Case, node: Node) -> Timer | None:
@@ -154,23 +168,25 @@ def print_header(title: str, *cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
-def time_kernels(batch: int, dtype: str, device: str | None) -> None:
+def time_kernels(batch: int, dtype: str, choices: Mapping[str, Choice]) -> None:
+    """Each time but the first is followed by its ratio to the first."""
     shape = (batch, *IMAGE)
-    columns = "Op", "OpenCL, µs", "GB/s", "Noise", "PyTorch, µs", "Speed-up", "Target"
-    print_header(f"Kernel time, {dtype} {list(shape)}", *columns)
+    first, *others = *choices, "PyTorch"
+    print_header(f"Kernel time in µs, {dtype} {list(shape)}", "Op", first, *others, "GB/s", "Noise")
     for case in CASES:
         node = evaluated_node(case, shape, dtype)
-        ours, theirs = opencl_timer(node, device), torch_timer(case, node)
-        times = medians({"ours": ours, "again": ours} | ({"theirs": theirs} if theirs else {}))
+        timers = {name: kernel_timer(node, choice) for name, choice in choices.items()}
+        if theirs := torch_timer(case, node):
+            timers["PyTorch"] = theirs
+        times = medians(timers | {"again": timers[first]})
         moved = sum(tensor.data.nbytes for tensor in (*node.inputs, *node.outputs))
+        beside = {name: f"{t * 1e6:.1f} ({t / times[first]:.2f}x)" for name, t in times.items()}
         print_row(
             case.label,
-            f"{times['ours'] * 1e6:.1f}",
-            f"{moved / times['ours'] / 1e9:.0f}",
-            f"{abs(times['again'] / times['ours'] - 1):.1%}",
-            f"{times['theirs'] * 1e6:.1f}" if theirs else "",
-            f"{times['theirs'] / times['ours']:.2f}x" if theirs else "",
-            f"{case.target}x" if case.target and dtype == "float32" else "",
+            f"{times[first] * 1e6:.1f}",
+            *(beside.get(name, "") for name in others),
+            f"{moved / times[first] / 1e9:.0f}",
+            f"{abs(times['again'] / times[first] - 1):.1%}",
         )
 
 
@@ -202,15 +218,15 @@ def invoke_timer(model: bytes, x: Array, **keywords: Any) -> tuple[Timer, Array]
     return seconds_per_invoke, interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
 
 
-def time_whole_runs(batch: int, threads: int, device: str | None) -> None:
+def time_whole_runs(batch: int, threads: int, choices: Mapping[str, Choice]) -> None:
     shape = (batch, *IMAGE)
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     contenders: dict[str, dict[str, Any]] = {
-        "OpenCL, ms": {"backend": "opencl", "device": device},
-        "CPU, 1 thread, ms": {"num_threads": 1},
-        f"CPU, {threads} threads, ms": {"num_threads": threads},
+        **{name: {"backend": backend, "device": d} for name, (backend, d) in choices.items()},
+        "CPU, 1 thread": {"num_threads": 1},
+        f"CPU, {threads} threads": {"num_threads": threads},
     }
-    print_header(f"invoke() with transfers, float32 {list(shape)}", "Model", *contenders)
+    print_header(f"invoke() with transfers in ms, float32 {list(shape)}", "Model", *contenders)
     for label, chain in CHAINS.items():
         model = chain_model(chain, shape)
         runs = {name: invoke_timer(model, x, **keywords) for name, keywords in contenders.items()}
@@ -227,16 +243,20 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--dtype", choices=["float32", "float16", "int8"], default="float32")
     parser.add_argument("--threads", type=int, default=8, help="for the CPU backend")
-    parser.add_argument("--device")
+    parser.add_argument("--on", nargs="+", default=["opencl", "wgpu"], metavar="BACKEND[:DEVICE]")
     arguments = parser.parse_args()
-    print("Device", OpenClBackend(arguments.device).device)
+    choices: dict[str, Choice] = {}
+    for name in arguments.on:
+        backend, _, device = name.partition(":")
+        choices[name] = backend, device or None
+        print(name, "is", open_backends(*choices[name])[0].device)
     if arguments.part == "kernels":
-        time_kernels(arguments.batch, arguments.dtype, arguments.device)
+        time_kernels(arguments.batch, arguments.dtype, choices)
     elif arguments.dtype != "float32":
         parser.error("invoke times float32 only")
     else:
         print("CPU kernels:", instruction_set() or "not compiled, so NumPy runs in their place")
-        time_whole_runs(arguments.batch, arguments.threads, arguments.device)
+        time_whole_runs(arguments.batch, arguments.threads, choices)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,105 @@
+"""Running recipes on a device."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Generic, TypeAlias
+
+from tflite_ext.backends.base import Site
+from tflite_ext.backends.gpu.devices import Device
+from tflite_ext.backends.gpu.fork import refuse_if_forked
+from tflite_ext.backends.gpu.memory import Buffer, Memory
+from tflite_ext.backends.gpu.recipe import Program, Recipe, Step
+from tflite_ext.errors import RunError
+from tflite_ext.processes import keep_after_fork
+from tflite_ext.tensor import Array
+
+GROUP_SIZE = 128  # the most that OpenGL ES 3.1 promises; some drivers compile anew for each size
+INPUT_NAMES = ("x", "alpha")
+Enqueue: TypeAlias = Callable[[Mapping[str, Buffer | None]], None]
+"""Queues one step, given the buffers by name."""
+
+
+class Launcher(ABC, Generic[Buffer]):
+    """The queue and the memory that the nodes of one interpreter share, on one API."""
+
+    errors: tuple[type[Exception], ...]
+    """What the API raises."""
+    lock: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+    """Held during every use of the API."""
+    memory: Memory[Buffer]
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        keep_after_fork(self)
+
+    @abstractmethod
+    def bind(self, program: Program, step: Step) -> Enqueue[Buffer]:
+        """Builds the step's kernel, or raises OpError with the compiler's message."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Until the device has done all that is queued."""
+
+    def failure(self, error: Exception) -> str:
+        return f"{self.device.api} failed on {self.device.name}: {error}"
+
+
+class NodeLaunch(Generic[Buffer]):
+    """One node's kernels, built and ready to be given its tensors."""
+
+    def __init__(self, launcher: Launcher[Buffer], recipe: Recipe, site: Site) -> None:
+        self._launcher = launcher
+        self._memory = memory = launcher.memory
+        self._scratch_bytes = recipe.scratch_bytes
+        self._is_private = site.is_private
+        self._input_keys = site.input_keys or tuple(object() for _ in INPUT_NAMES)
+        self._output_key = site.output_keys[0] if site.output_keys else object()
+        for key, values in zip(self._input_keys, site.constants, strict=False):
+            if values is not None:
+                memory.hold_constant(key, values)
+        self._tables = {name: memory.table(values) for name, values in recipe.tables.items()}
+        self._steps = [launcher.bind(recipe.program, step) for step in recipe.steps if step.items]
+        keep_after_fork(self)
+
+    def __call__(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        refuse_if_forked(self._launcher.device.api)
+        try:
+            with self._launcher.lock:
+                self._run(inputs, outputs[0])
+        except self._launcher.errors as error:
+            message = self._launcher.failure(error)
+        else:
+            return
+        # Not chained, since the frames of the first error hold views of the interpreter's memory.
+        raise RunError(message)
+
+    def _run(self, inputs: Sequence[Array], output: Array) -> None:
+        memory = self._memory
+        tensors = self._input_buffers(inputs)
+        is_private = self._is_private()
+        if is_private:
+            tensors["y"] = memory.private(self._output_key, output.nbytes)
+        else:
+            tensors["y"] = memory.writable(self._output_key, output)
+        if self._scratch_bytes:
+            tensors["scratch"] = memory.shared("scratch", self._scratch_bytes)
+        try:
+            for enqueue in self._steps:
+                enqueue({**self._tables, **tensors})
+            if not is_private:
+                memory.deliver(tensors["y"], output)
+        finally:
+            memory.release(tensors.values())
+
+    def _input_buffers(self, inputs: Sequence[Array]) -> dict[str, Buffer]:
+        """A tensor given twice gets one buffer, as OpenCL forbids mapping memory twice."""
+        by_key: dict[Hashable, Buffer] = {}
+        by_name = {}
+        for name, key, view in zip(INPUT_NAMES, self._input_keys, inputs, strict=False):
+            if key not in by_key:
+                by_key[key] = self._memory.readable(name, key, view)
+            by_name[name] = by_key[key]
+        return by_name
