@@ -18,6 +18,7 @@ from tflite_ext.comparing.tolerance import Tolerance
 X = np.float32([1, -2, 3, -4])
 EDGES = EXAMPLES / "edges_float.tflite"
 OUR_BUILTINS = ("ABS", "NEG", "PRELU", "MAX_POOL_2D")
+OUR_INTEGER_BUILTINS = ("SOFTMAX",)
 
 
 @pytest.mark.parametrize("kernels", ["default", "optimized"])
@@ -29,9 +30,8 @@ def test_published_models_match_with_every_node_native(corpus, native, name, ker
     path = corpus / "models" / f"{name}.tflite"
     report = compare(path, kernels=kernels, by_node=False)
     assert report and all(found.max_error == 0 for found in report.differences)
-    count = sum(
-        kind["count"] for kind in tflite_ext.inspect(path)["ops"] if kind["op"] in OUR_BUILTINS
-    )
+    ours = OUR_BUILTINS + (OUR_INTEGER_BUILTINS if "int8" in name else ())
+    count = sum(kind["count"] for kind in tflite_ext.inspect(path)["ops"] if kind["op"] in ours)
     assert [node.backend for node in report.nodes] == ["cpu"] * count
 
 
