@@ -38,7 +38,8 @@ def fault_of_the_ops(setup: Setup, cases: Sequence[Case]) -> str | None:
         for case in cases:
             judge = Judge(Sides(case.entry, setup, stock), Tolerances(), by_node=True)
             if (report := judge.verdict(case.inputs)).status == "mismatch":
-                return report.reason + (f"; {report.blame}" if report.blame else "")
+                wrong = (c for c in report.node_checks if c.isolated and not c.isolated.matches)
+                return "; ".join([report.reason, *(f"{check} differs" for check in wrong)])
     return None
 
 

@@ -14,11 +14,13 @@ from tflite_ext.backends.cpu.instruction_sets import AVX2, AVX512, NEON, SSE2
 from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.node import LiveNode
+from tflite_ext.bridge.fusion import FusedTable
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session
 from tflite_ext.c_kernel import CKernel
-from tflite_ext.contract import Node
+from tflite_ext.contract import Node, node_label
 from tflite_ext.exporting.checksums import content_crc, quantization_crc
+from tflite_ext.exporting.two_tables import two_tables
 from tflite_ext.model.model import NodeKey, StoredNode
 from tflite_ext.model.schema import CUSTOM
 from tflite_ext.ops.registry import is_shipped
@@ -53,11 +55,15 @@ class PlannedNode:
     """
 
     stored: StoredNode
-    label: str
     node: Node
     kernel: NativeKernel
     role: Role
     options: bytes | None
+    absorbed: tuple[int, ...]
+
+    @property
+    def label(self) -> str:
+        return node_label(self.node.name, self.stored.index, self.stored.subgraph)
 
     @property
     def operands(self) -> tuple[Tensor | None, ...]:
@@ -119,7 +125,7 @@ def select_nodes(session: Session, entry_points: set[int]) -> Selection:
             )
         assert record.node
         selection.planned.append(
-            PlannedNode(stored, record.label, record.node, kernel, role, options)
+            PlannedNode(stored, record.node, kernel, role, options, record.absorbed)
         )
     return selection
 
@@ -134,6 +140,8 @@ def _native_kernel(record: NodeRecord) -> NativeKernel | str:
             return f"C kernels cannot take its {tensor.type_name} tensor"
     if isinstance(node.plan, CKernel):
         return node.plan
+    if isinstance(op, FusedTable) and node.plan is None:
+        return two_tables(op, node)
     if record.backend == "cpu" and not op._accepts_kernels():
         return "its kernel is machine code in this process, with no C source"
     write_recipe = kernel_maker(node.plan, "cpu") if op._accepts_kernels() else None

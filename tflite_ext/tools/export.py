@@ -16,8 +16,9 @@ from tflite_ext.comparing.findings import Status
 from tflite_ext.errors import OpError, UsageError, note
 from tflite_ext.exporting.checking import Outputs, check_library, fault_of_the_ops, run_cases
 from tflite_ext.exporting.folder import require_room, save_project, write_files
+from tflite_ext.exporting.fused import without_absorbed
 from tflite_ext.exporting.model_file import with_fixed_shapes
-from tflite_ext.exporting.nodes import PlannedNode, select_nodes
+from tflite_ext.exporting.nodes import select_nodes
 from tflite_ext.exporting.project import LIBRARY, MODEL, build_library, project_files
 from tflite_ext.files import StrPath
 from tflite_ext.io.input_files import Inputs
@@ -95,7 +96,7 @@ def export(
     _require_kernels(session, selection.without_kernel)
     for text in selection.notes:
         note(text)
-    planned = selection.planned
+    exported, planned = without_absorbed(fixed, selection.planned)
     result = Export(
         library=None,
         model=None,
@@ -110,7 +111,8 @@ def export(
     needs_a_look = twin.lowered or any(isinstance(p.kernel, CKernel) for p in planned)
     if needs_a_look and (fault := fault_of_the_ops(job.setup, cases)):
         return _unsaved(replace(result, reason=fault))
-    return _finished(result, destination, session, planned, cases, expected)
+    files = project_files(exported, planned, f"{session.runtime.name} {session.runtime.version}")
+    return _finished(result, destination, files, session, cases, expected)
 
 
 def _require_portable(setup: Setup) -> None:
@@ -148,13 +150,12 @@ def _require_kernels(session: Session, without_kernel: Mapping[NodeKey, str]) ->
 def _finished(
     result: Export,
     folder: Path,
+    files: dict[str, bytes],
     session: Session,
-    planned: Sequence[PlannedNode],
     cases: Sequence[Case],
     expected: Outputs,
 ) -> Export:
-    runtime = session.runtime
-    files = project_files(session.entry.model, planned, f"{runtime.name} {runtime.version}")
+    """Build, check and save the project."""
     require_room(folder, files)
     if find_compiler() is None:
         reason = f"the library is neither built nor checked, since {NoCompilerError()}"
