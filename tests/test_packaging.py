@@ -42,6 +42,7 @@ def install_and_run(source, folder, **variables):
     return {node["backend"] for node in report["nodes"]}, result.stderr
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_sdist(native, sdist, tmp_path):
     call(sys.executable, "-m", "pip", "wheel", *PIP_INSTALL[-2:], "--wheel-dir", tmp_path, sdist)
     (wheel,) = tmp_path.glob("*-py3-none-*.whl")
@@ -54,6 +55,7 @@ def test_a_wheel_built_from_the_sdist(native, sdist, tmp_path):
     assert install_and_run(wheel, tmp_path)[0] == {"cpu"}
 
 
+@pytest.mark.slow
 def test_a_git_url(native, tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("this is no git checkout")
