@@ -25,6 +25,6 @@ def test_the_slow_nodes_are_ours_and_the_outputs_are_stocks(corpus, name, taken)
     (details,) = stock.get_input_details()
     x = Dice(0).rng.uniform(-127, 127, details["shape"]).astype(details["dtype"])
     expected = invoke(stock, x)
-    assert len(np.unique(expected)) > 1 or name == "mobilenet_v3_int8"
+    assert len(np.unique(expected)) > 1
     assert_identical(invoke(ours, x), expected)
     assert taken <= {op for op, backend in ran(ours) if backend == "cpu"}

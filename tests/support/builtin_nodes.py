@@ -143,7 +143,7 @@ def mean(dice):
 
 
 def softmax(dice):
-    dtype = dice.pick("int8", "uint8")
+    dtype = dice.pick(*QUANTIZED)
     depth = dice.pick(1, 2, 2, 3, 10, 15, 16, 17, 32, 64, 100, 1001)
     x = tensor(
         dice, [*dice.pick([], [1], [5], [3, 7], [2, 3, 5000 // depth // 6 + 1]), depth], dtype
@@ -151,6 +151,7 @@ def softmax(dice):
     y_dtype = dice.pick(dtype, dtype, "int16")
     bounds = np.iinfo(y_dtype)
     y = Tensor(x.shape, y_dtype, Quantization(1 / (bounds.max - bounds.min + 1), bounds.min))
+    y.quantization = Quantization(2**-15) if dtype == "int16" else y.quantization
     return BuiltinNode("SOFTMAX", [x], y, {"beta": dice.pick(1.0, 1.0, 0.25)})
 
 

@@ -1,10 +1,16 @@
-"""The recipe for SOFTMAX."""
+"""Recipes for SOFTMAX."""
 
 from __future__ import annotations
 
+from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
 from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up, type_name
 from tflite_ext.ops.builtins.softmax import SoftmaxPlan
+from tflite_ext.ops.builtins.softmax_int16 import (
+    Int16SoftmaxPlan,
+    exponential_curve,
+    reciprocal_curve,
+)
 from tflite_ext.tensor import Array
 
 BLOCK_VALUES = 1024  # their two floats each stay in the first cache
@@ -47,3 +53,33 @@ def softmax_recipe(plan: SoftmaxPlan, target: Target) -> Recipe:
     )
     kernel = f"softmax_{type_name(weights.dtype)}_to_{type_name(weights.output_dtype)}"
     return target.recipe("vector/softmax.h", kernel, params, threads)
+
+
+class Int16Softmax(Params):
+    threads: int
+    rows: int
+    depth: int
+    rescale: Rescale
+    exponential_curve: Array
+    reciprocal_curve: Array
+    pitch: int
+    places: Scratch
+
+
+def int16_softmax_recipe(plan: Int16SoftmaxPlan, target: Target) -> Recipe:
+    rows, depth = plan.rows, plan.depth
+    if not rows * depth:
+        return NOTHING
+    threads = min(rows, target.threads_for(rows * depth * 2 * SOFTMAX_COST))
+    pitch = round_up(depth, CACHE_LINE)
+    params = Int16Softmax(
+        threads=threads,
+        rows=rows,
+        depth=depth,
+        rescale=Rescale.of(0, plan.multiplier),
+        exponential_curve=exponential_curve(),
+        reciprocal_curve=reciprocal_curve(),
+        pitch=pitch,
+        places=Scratch(threads * pitch * FLOAT_BYTES),
+    )
+    return target.recipe("vector/softmax_int16.h", "softmax_int16", params, threads)

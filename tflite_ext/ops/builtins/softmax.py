@@ -1,4 +1,4 @@
-"""SOFTMAX of bytes."""
+"""Quantised SOFTMAX."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from tflite_ext.contract import Node
 from tflite_ext.errors import OpError
-from tflite_ext.ops.base import quantization_of, require_dtype
+from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
     BuiltinOp,
     Sample,
@@ -21,7 +21,8 @@ from tflite_ext.ops.builtins.base import (
     input_and_output,
     scattered,
 )
-from tflite_ext.ops.fixed_point import KEPT
+from tflite_ext.ops.builtins.softmax_int16 import EXPONENT_RANGE, LAST, Int16SoftmaxPlan
+from tflite_ext.ops.fixed_point import KEPT, Multiplier
 from tflite_ext.tensor import Array, DType, Quantization, Tensor, saturate
 
 BELOW_HALF = 0.5 - 2**-25  # added to a float32 that is then truncated, it rounds exactly
@@ -41,7 +42,7 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True)
 class SoftmaxPlan:
-    """A softmax along each of `rows` rows."""
+    """A softmax of bytes, along each of `rows` rows."""
 
     kernels: ClassVar = {"cpu": "softmax.softmax_recipe"}
 
@@ -58,15 +59,15 @@ class SoftmaxPlan:
         return saturate(rounded + weights.output_zero_point, weights.output_dtype)
 
 
-class Softmax(BuiltinOp[Weights]):
+class Softmax(BuiltinOp[Weights | Multiplier]):
     """The softmax along the last axis, into the input's type or int16."""
 
     name = "SOFTMAX"
-    quantized_types = ("int8", "uint8")
+    quantized_types = QUANTIZABLE
     plan_type = SoftmaxPlan
     min_values = 256
 
-    def fix(self, node: Node) -> Weights:
+    def fix(self, node: Node) -> Weights | Multiplier:
         x, y = input_and_output(node)
         require_dtype(x, "input", *self.quantized_types)
         require_dtype(y, "output", x.type_name, "int16")
@@ -76,17 +77,26 @@ class Softmax(BuiltinOp[Weights]):
             raise OpError("beta or the output's scale is out of range")
         if y.dtype == np.int8 and (target.zero_point != -128 or abs(256 * target.scale - 1) > 9e-4):
             raise OpError("an int8 output must have scale 1/256 and zero point -128")
+        if x.dtype == np.int16 and (source.zero_point or target.zero_point or step >= 1):
+            raise OpError("int16 needs zero points of 0, and an input scale times beta below 1")
         self.confirm(node, lambda: _samples(x, target, node.options["beta"]))
+        if x.dtype == np.int16:
+            return Multiplier.from_ratio(step / (EXPONENT_RANGE / LAST))
         # For uint8, stock ignores the zero point and rounds less carefully.
         zero, nudge = (0, 0.5) if y.dtype == np.uint8 else (target.zero_point, BELOW_HALF)
         return Weights(x.dtype, _exponentials(step), y.dtype, target.scale, zero, nudge)
 
-    def plan(self, node: Node, fixed: Weights) -> SoftmaxPlan:
+    def plan(self, node: Node, fixed: Weights | Multiplier) -> SoftmaxPlan | Int16SoftmaxPlan:
         x = node.inputs[0]
         if not x.shape:
             raise OpError("the input is a scalar; it needs an axis")
         node.outputs[0].resize(x.shape)
-        return SoftmaxPlan(fixed, math.prod(x.shape[:-1]), x.shape[-1])
+        rows, depth = math.prod(x.shape[:-1]), x.shape[-1]
+        if isinstance(fixed, Weights):
+            return SoftmaxPlan(fixed, rows, depth)
+        if depth > LAST:
+            raise OpError("the sum of a row can overflow 32 bits")
+        return Int16SoftmaxPlan(fixed, rows, depth)
 
 
 @functools.lru_cache(KEPT)
@@ -99,4 +109,5 @@ def _exponentials(step: float) -> Array:
 def _samples(x: Tensor, target: Quantization, beta: float) -> Iterator[Sample]:
     """Enough rows that stock's fixed-point kernels, which are seldom a step away, show it."""
     scale = 0.0213 / beta if 1e-6 < beta < 1e6 else 1.0
+    scale /= 128 if x.dtype == np.int16 else 1
     yield [holding(scattered((2000, 5), x.type_name), Quantization(scale, 0))], target

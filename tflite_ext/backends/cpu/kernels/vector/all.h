@@ -11,6 +11,7 @@
 #include "quantize.h"
 #include "rsqrt.h"
 #include "softmax.h"
+#include "softmax_int16.h"
 #include "table.h"
 #include "transpose_convolution.h"
 #include "unpool.h"
