@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 
 from nnrun.flags import ExecutionFlags, VerdictFlags
@@ -51,6 +52,9 @@ def show_run(document: Document, flags: VerdictFlags) -> None:
             for key, word in (("nan", "NaN"), ("infinite", "infinite"))
             if output[key]
         ]
+        if strings := output.get("text"):
+            rest = math.prod(output["shape"]) - len(strings)
+            figures = [*map(repr, strings), *([f"and {rest} more"] if rest else [])]
         errors = _described(differences[name]) if name in differences else []
         errors += [_agreement(each) for each in comparison["agreements"] if each["name"] == name]
         name += f" ({output['signature_name']})" if output["signature_name"] else ""

@@ -121,6 +121,11 @@ def _name_and_dtype(given: npt.DTypeLike) -> tuple[str, DType]:
     return ("string", np.dtype(object)) if dtype.kind in "OSU" else (name_of_dtype(dtype), dtype)
 
 
+def type_name_of(array: Array) -> str:
+    """As a tensor's `type_name`, so that text is "string" however NumPy holds it."""
+    return _name_and_dtype(array.dtype)[0]
+
+
 @functools.cache
 def name_of_dtype(dtype: DType) -> str:
     """As `dtype.name`, which NumPy works out anew each time, slowly."""

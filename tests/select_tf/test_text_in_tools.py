@@ -72,3 +72,14 @@ def test_lines_go_in_and_come_out(lower, tmp_path):
     assert saved.read_text() == "one\n\nÉa\nfour\n"
     assert tflite_ext.compare(lower, given, expect=saved).status == "match"
     assert tflite_ext.compare(lower, given, expect=given).status == "mismatch"
+
+
+def test_a_text_output_is_shown(lower, tmp_path):
+    strings = [b"A \xc3\xa9", b"", b"\x1b[2J", b"\xff", b"X" * 201, b"unseen"]
+    np.save(given := tmp_path / "x.npy", np.reshape(strings, (3, 2)))
+    (output,) = tflite_ext.compare(lower, given).to_dict()["outputs"]
+    assert output["dtype"] == "string"
+    assert output["text"] == ["a é", "", "\x1b[2j", "\\xff", "x" * 200 + "..."]
+    shown = " ".join(nnrun(lower, "--input", given).stdout.split())
+    assert "y: string[3, 2] 'a é', '', '\\x1b[2j'," in shown
+    assert "and 1 more" in shown

@@ -13,7 +13,10 @@ from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.comparing.findings import Findings
 from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.io.array_files import save_arrays
-from tflite_ext.tensor import Array
+from tflite_ext.tensor import Array, type_name_of
+
+SHOWN_STRINGS = 5
+SHOWN_BYTES = 200
 
 
 class Report(Findings):
@@ -77,8 +80,10 @@ class Report(Findings):
 
 
 def summary(name: str, array: Array) -> dict[str, Any]:
-    facts: dict[str, Any] = {"name": name, "shape": array.shape, "dtype": array.dtype.name}
+    facts: dict[str, Any] = {"name": name, "shape": array.shape, "dtype": type_name_of(array)}
     facts |= {"min": None, "max": None, "mean": None, "nan": 0, "infinite": 0}
+    if facts["dtype"] == "string":
+        facts["text"] = [_beginning(string) for string in array.flat[:SHOWN_STRINGS]]
     if array.dtype.kind in "biuf":
         facts |= {"nan": np.isnan(array).sum(), "infinite": np.isinf(array).sum()}
         if (finite := array[np.isfinite(array)]).size:
@@ -89,6 +94,11 @@ def summary(name: str, array: Array) -> dict[str, Any]:
                     "mean": finite.mean(dtype=float),
                 }
     return dict(jsonable(facts))
+
+
+def _beginning(string: bytes) -> str:
+    shown = string[:SHOWN_BYTES].decode(errors="backslashreplace")
+    return f"{shown}..." if len(string) > SHOWN_BYTES else shown
 
 
 def jsonable(value: Any) -> Any:

@@ -13,7 +13,7 @@ from tflite_ext.comparing.layers.records import IDENTICAL_DB, Layer
 from tflite_ext.comparing.pages.chart import Point, error_chart
 from tflite_ext.comparing.pages.heat_map import heat_map
 from tflite_ext.comparing.pages.markup import facts, figure, page, remark, section, table, text
-from tflite_ext.tensor import Array
+from tflite_ext.tensor import Array, type_name_of
 
 FIGURES = ("max error>", "mean error>", "steps>", "cosine>", "mismatches>", "NaN, infinite")
 LAYER_HEADINGS = (
@@ -68,7 +68,7 @@ def arrays_table(arrays: Mapping[str, Array]) -> str:
     def row(name: str, array: Array) -> list[object]:
         finite = array[np.isfinite(array)] if array.dtype.kind in "iuf" else np.zeros(0)
         extremes = map(figure, (finite.min(), finite.max())) if finite.size else (None, None)
-        return [name, array.dtype.name, _shape(array.shape), *extremes]
+        return [name, type_name_of(array), _shape(array.shape), *extremes]
 
     rows = (("", row(*pair)) for pair in arrays.items())
     return table(("name", "type", "shape", "min>", "max>"), rows)
