@@ -36,7 +36,7 @@ def _code_points(text: bytes) -> list[int]:
 def _is_character(points: Array) -> Array:
     is_surrogate = (points >= 0xD800) & (points <= 0xDFFF)
     is_noncharacter = ((points >= 0xFDD0) & (points <= 0xFDEF)) | (points & 0xFFFE == 0xFFFE)
-    return (points >= 0) & (points <= sys.maxunicode) & ~is_surrogate & ~is_noncharacter
+    return np.asarray((points >= 0) & (points <= sys.maxunicode) & ~is_surrogate & ~is_noncharacter)
 
 
 def _mended(
