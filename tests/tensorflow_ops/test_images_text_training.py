@@ -7,7 +7,7 @@ import pytest
 
 from support.models import assert_identical
 from support.recorded_cases import Recorded
-from tflite_ext import OpError, Runner
+from tflite_ext import ModelBuilder, OpError, Runner
 
 ONES = [1, 1, 1, 1]
 IMAGE = np.ones((1, 4, 4, 1), np.float32)
@@ -142,3 +142,12 @@ def test_an_absent_library_is_named(monkeypatch, op, module, package, result, at
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(OpError, match=f"pip install {package}"):
         run(op, LONG, types=(result,), **attributes)
+
+
+@pytest.mark.parametrize(("name", "rank"), [("MaxPool", 4), ("AvgPool3D", 5)])
+def test_a_pools_data_format_is_refused_by_that_name(name, rank):
+    builder = ModelBuilder()
+    options = {"ksize": [1] * rank, "strides": [1] * rank, "data_format": "NCHW_VECT_C"}
+    builder.output(builder.custom(name, [builder.input("x", [1] * rank)], options=options))
+    with pytest.raises(OpError, match="data_format is 'NCHW_VECT_C'"):
+        Runner(builder.build()).run(np.zeros([1] * rank, np.float32))

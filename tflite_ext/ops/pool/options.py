@@ -63,9 +63,8 @@ class PoolOptions:
         """Read the options of a pool with `rank` spatial axes."""
         given = _in_our_spelling(options, ignore)
         layouts = LAYOUTS[rank]
-        channels_first = (
-            choice_option("layout", given.get("layout", layouts[0]), *layouts) != layouts[0]
-        )
+        key = "data_format" if "data_format" in options else "layout"
+        channels_first = choice_option(key, given.get("layout", layouts[0]), *layouts) != layouts[0]
 
         group = _channel_group(given, channels_first) if over_channels else 1
         if group > 1:
