@@ -64,7 +64,7 @@ def table_plan(function: Function, node: Node) -> TablePlan | None:
     if (operand := varying_operand(node)) is None:
         return None
     x, y = node.inputs[operand], node.outputs[0]
-    is_per_axis = any(t.quantization.is_per_axis for t in (x, y) if _is_scaled(t))
+    is_per_axis = any(t.quantization and t.quantization.is_per_axis for t in (x, y))
     if x.type_name not in QUANTIZABLE or y.dtype.itemsize > 4 or is_per_axis:
         return None
     results = results_for(function, node, _real(x, every_value(x.dtype)))

@@ -259,5 +259,5 @@ def _movement(differences: Sequence[Difference]) -> str:
         return f"{name} moved to another shape{others}"
     distance = f" by up to {most.max_error:.3g}" if most.max_error else ""
     if most.specials and most.excess == math.inf:
-        distance += ", or to or from NaN or infinity"
+        distance += f"{', or' if distance else ''} to or from NaN or infinity"
     return f"{most.unequal:,} of {most.count:,} values of {name} moved{distance}{others}"
