@@ -64,7 +64,7 @@ class Node:
         self.host = host or latest_profile(runtime)
         self.runtime = self.host.name
         self.plan: Any = None
-        self.run_stock: StockRun | None = None
+        self._stock_kernel: StockRun | None = None
         self._options = options
 
     @functools.cached_property

@@ -114,7 +114,7 @@ class LiveNode:
             subgraph=graph.number,
             host=graph.profile,
         )
-        node.run_stock = self.stock_kernel
+        node._stock_kernel = self.stock_kernel
         return node
 
     @functools.cached_property

@@ -69,11 +69,11 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
         Builds of stock round differently: with NEON or without, reference or optimised. Each
         kernel is asked once in a process for each type, set of options and `form`.
         """
-        if node.run_stock is None:
+        if node._stock_kernel is None:
             return
         types = [tensor.type_name for tensor in (*node.inputs, *node.outputs)]
         options = node.options if self.samples_need_options else {}
-        key = (self.name, node.run_stock.identity, *types, *options.values(), *form)
+        key = (self.name, node._stock_kernel.identity, *types, *options.values(), *form)
         if key not in _confirmed:
             _confirmed[key] = all(self._agrees(node, options, *sample) for sample in samples())
         if not _confirmed[key]:
@@ -82,12 +82,12 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
     def _agrees(
         self, node: Node, options: Options, inputs: Sequence[Tensor], result: Quantization | None
     ) -> bool:
-        assert node.run_stock
+        assert node._stock_kernel
         y = Tensor((), node.outputs[0].dtype, result)
         sample, op = Node(node.name, inputs, [y], options, host=node.host), type(self)()
         sample.plan = op.prepare(sample)
         op.eval(sample)
-        theirs = node.run_stock.on(inputs, result, has_options=self.samples_need_options)
+        theirs = node._stock_kernel.on(inputs, result, has_options=self.samples_need_options)
         return theirs is not None and theirs.tobytes() == y.data.tobytes()
 
 

@@ -15,16 +15,16 @@ def stock_table(node: Node) -> Table:
     """What the node's own stock kernel makes of every value that it accepts."""
     x = node.inputs[0]
     zero = quantization_of(x, "input").zero_point
-    if node.run_stock is None:
+    if node._stock_kernel is None:
         raise OpError("its table comes from stock's kernel, so it needs an interpreter")
     values = every_value(x.dtype)
-    if (results := node.run_stock(values)) is not None:
+    if (results := node._stock_kernel(values)) is not None:
         return Table(x.dtype, results)
     # Roots and logarithms refuse what is below zero, or zero as well.
     smallest, largest = int(values.min()), int(values.max())
     for lowest in range(max(zero, smallest + 1), min(zero + 1, largest) + 1):
-        if (results := node.run_stock(np.maximum(values, x.dtype.type(lowest)))) is not None:
-            if node.run_stock(np.array([lowest - 1], x.dtype)) is None:
+        if (results := node._stock_kernel(np.maximum(values, x.dtype.type(lowest)))) is not None:
+            if node._stock_kernel(np.array([lowest - 1], x.dtype)) is None:
                 return Table(x.dtype, results, lowest)
             break
     raise OpError(f"stock's kernel refuses {x!r}")
