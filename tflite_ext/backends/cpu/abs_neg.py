@@ -10,13 +10,13 @@ from tflite_ext.backends.cpu import lines
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.elementwise import RESCALE_COST, Elementwise
 from tflite_ext.backends.cpu.params import Params
-from tflite_ext.backends.cpu.recipe import Recipe, Target, type_name
+from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.backends.cpu.table import table_recipe
 from tflite_ext.ops import fixed_point
 from tflite_ext.ops.abs_neg import AbsNegPlan
 from tflite_ext.ops.broadcast import Broadcast
 from tflite_ext.ops.table import Table, TablePlan, every_value
-from tflite_ext.tensor import DType
+from tflite_ext.tensor import DType, name_of_dtype
 
 SOURCE = "vector/abs_neg.h"
 
@@ -51,7 +51,7 @@ def abs_neg_recipe(plan: AbsNegPlan, target: Target) -> Recipe | None:
         return target.recipe(SOURCE, "rescaled_abs_neg_int16", params, loops.threads)
     if negates and rescale.ratio == 1:
         mirror = Mirror(loops=loops, zero_point_sum=source + zero)
-        return target.recipe(SOURCE, f"mirror_{type_name(dtype)}", mirror, loops.threads)
+        return target.recipe(SOURCE, f"mirror_{name_of_dtype(dtype)}", mirror, loops.threads)
     if not target.isa.has_byte_lookup and (fit := _fit(negates, dtype, rescale)):
         return fit.recipe(target, flat)
     return table_recipe(

@@ -7,8 +7,9 @@ import math
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.elementwise import RESCALE_COST, Elementwise, Stream
 from tflite_ext.backends.cpu.params import Params
-from tflite_ext.backends.cpu.recipe import Recipe, Target, type_name
+from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.ops.builtins.binary import BinaryPlan, Scaling
+from tflite_ext.tensor import name_of_dtype
 
 ONE = 2**16  # a step of the result, in the units of an estimate
 FLOAT_ERROR = 5 * 2**-24  # of an estimate, relative to the sum of its terms' magnitudes
@@ -71,7 +72,7 @@ def binary_recipe(plan: BinaryPlan, target: Target) -> Recipe:
         high=arithmetic.high,
         estimate=estimate,
     )
-    kernel = f"{'sum' if kind == 'difference' else kind}_{type_name(dtype)}"
+    kernel = f"{'sum' if kind == 'difference' else kind}_{name_of_dtype(dtype)}"
     return target.recipe("vector/binary.h", kernel, params, params.loops.threads)
 
 

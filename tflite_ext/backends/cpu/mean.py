@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
-from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up, type_name
+from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
 from tflite_ext.ops.builtins.mean import MeanPlan
+from tflite_ext.tensor import name_of_dtype
 
 MIN_WIDTH = 64
 SUM_BYTES = 4
@@ -39,4 +40,4 @@ def mean_recipe(plan: MeanPlan, target: Target) -> Recipe:
         pitch=pitch,
         sums=Scratch(threads * pitch * SUM_BYTES),
     )
-    return target.recipe("vector/mean.h", f"mean_{type_name(plan.dtype)}", params, threads)
+    return target.recipe("vector/mean.h", f"mean_{name_of_dtype(plan.dtype)}", params, threads)

@@ -11,10 +11,10 @@ from tflite_ext.backends.cpu import lines
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.elementwise import RESCALE_COST, Elementwise, Stream
 from tflite_ext.backends.cpu.params import Params
-from tflite_ext.backends.cpu.recipe import Recipe, Target, type_name
+from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.ops.fixed_point import KEPT
 from tflite_ext.ops.prelu import PReluPlan, PReluRescale
-from tflite_ext.tensor import DType, Shape
+from tflite_ext.tensor import DType, Shape, name_of_dtype
 
 SOURCE = "vector/prelu.h"
 # A fit must be cheap, and must save more than a microsecond or so.
@@ -34,7 +34,7 @@ def prelu_recipe(plan: PReluPlan, target: Target) -> Recipe | None:
     streams = [Stream(data=None, item_size=plan.alpha_dtype.itemsize)]
     if rescale is None:
         loops = Elementwise.of(target, plan.loops, dtype, dtype.itemsize, streams)
-        return target.recipe(SOURCE, f"prelu_{type_name(dtype)}", loops, loops.threads)
+        return target.recipe(SOURCE, f"prelu_{name_of_dtype(dtype)}", loops, loops.threads)
     if (
         alpha is not None
         and dtype.itemsize == 1
@@ -54,7 +54,7 @@ def prelu_recipe(plan: PReluPlan, target: Target) -> Recipe | None:
         positive=Rescale.of(above.input_zero_point, above.multiplier, above.output_zero_point),
         negative=negative,
     )
-    return target.recipe(SOURCE, f"prelu_{type_name(dtype)}", params, params.loops.threads)
+    return target.recipe(SOURCE, f"prelu_{name_of_dtype(dtype)}", params, params.loops.threads)
 
 
 @functools.lru_cache(KEPT)

@@ -6,9 +6,10 @@ import numpy as np
 
 from tflite_ext.backends.cpu.elementwise import Elementwise
 from tflite_ext.backends.cpu.params import Params
-from tflite_ext.backends.cpu.recipe import Recipe, Target, type_name
+from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.ops.broadcast import Broadcast
 from tflite_ext.ops.builtins.quantize import AffinePlan
+from tflite_ext.tensor import name_of_dtype
 
 FLOAT = np.dtype(np.float32)
 AFFINE_COST = 6  # the work of one element, in bytes copied
@@ -27,5 +28,5 @@ def affine_recipe(plan: AffinePlan, target: Target) -> Recipe:
         scale=plan.quantization.scale,
         zero_point=plan.quantization.zero_point,
     )
-    kernel = f"{plan.kind}_{type_name(plan.dtype)}"
+    kernel = f"{plan.kind}_{name_of_dtype(plan.dtype)}"
     return target.recipe("vector/quantize.h", kernel, params, params.loops.threads)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflite_ext.backends.cpu.instruction_sets import InstructionSet
 from tflite_ext.backends.cpu.params import Params
-from tflite_ext.tensor import DType
 
 WORK_PER_THREAD = 2**19
 """In bytes copied, or the like: about 15 microseconds, which is what waking a thread costs."""
@@ -42,12 +40,6 @@ class Target:
         """The files in vector/ have a function for each instruction set."""
         suffix = f"_{self.isa.name}" if source.startswith("vector/") else ""
         return Recipe(source, f"tfx_{kernel}{suffix}", params, threads)
-
-
-@functools.cache
-def type_name(dtype: DType) -> str:
-    """As kernels' names spell it. NumPy takes microseconds to work it out."""
-    return dtype.name
 
 
 def round_up(size: int, unit: int) -> int:

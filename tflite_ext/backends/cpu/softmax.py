@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
-from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up, type_name
+from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
 from tflite_ext.ops.builtins.softmax import SoftmaxPlan
 from tflite_ext.ops.builtins.softmax_int16 import (
     Int16SoftmaxPlan,
     exponential_curve,
     reciprocal_curve,
 )
-from tflite_ext.tensor import Array
+from tflite_ext.tensor import Array, name_of_dtype
 
 BLOCK_VALUES = 1024  # their two floats each stay in the first cache
 ROWS_TOGETHER = 4
@@ -51,7 +51,7 @@ def softmax_recipe(plan: SoftmaxPlan, target: Target) -> Recipe:
         pitch=pitch,
         scratch=Scratch(threads * 2 * pitch * FLOAT_BYTES),
     )
-    kernel = f"softmax_{type_name(weights.dtype)}_to_{type_name(weights.output_dtype)}"
+    kernel = f"softmax_{name_of_dtype(weights.dtype)}_to_{name_of_dtype(weights.output_dtype)}"
     return target.recipe("vector/softmax.h", kernel, params, threads)
 
 
