@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.paths import CORPUS, IN_CI
+from support.availability import unavailable
+from support.paths import CORPUS
 from tflite_ext import UsageError
 from tflite_ext.backends import opencl, wgpu
 from tflite_ext.backends.cpu import library
@@ -20,10 +21,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("project")
-
-
-def unavailable(reason):
-    (pytest.fail if IN_CI else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
