@@ -39,7 +39,7 @@ def _describe(ops: list[Document]) -> None:
     for op in ops:
         click.secho(ascii(op["name"])[1:-1], bold=True)
         options = [f"{key}: {text}" for key, text in op["options"].items()]
-        twin = first_with.setdefault(str(options), op["name"])
+        first = first_with.setdefault(str(options), op["name"])
         rows = {
             "": [op["summary"]],
             "family": [op["family"]],
@@ -47,7 +47,7 @@ def _describe(ops: list[Document]) -> None:
             "builtin": [op["builtin"]],
             "versions": [", ".join(map(str, op["versions"] or ()))],
             "types": [op["types"]],
-            "options": options if twin == op["name"] or len(options) < 2 else [f"as for {twin}"],
+            "options": options if first == op["name"] or len(options) < 2 else [f"as for {first}"],
             "backends": [", ".join(op["backends"])],
         }
         for label, lines in rows.items():
