@@ -14,7 +14,7 @@ from tflite_ext.bridge.runtime import Runtime, runtime_of
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.errors import Error, ModelError, UsageError, printable
 from tflite_ext.model.builtins import builtin_name
-from tflite_ext.model.fatal import NEWER_RUNTIME, refusal
+from tflite_ext.model.fatal import UPGRADE, refusal
 from tflite_ext.model.load import load_file, load_model
 from tflite_ext.model.model import Model
 from tflite_ext.op_files import Ops
@@ -172,12 +172,10 @@ def _given_model(path: Any, content: Any) -> Model:
 def _refusal(error: Exception, interpreter: object) -> str:
     runtime = runtime_of(interpreter).name
     if found := re.search(r"builtin opcode '(\w*)' version '(-?\d+)'", str(error)):
-        return (
-            f"is newer than {runtime}, which lacks {found[1]} version {found[2]}; {NEWER_RUNTIME}"
-        )
+        return f"is newer than {runtime}, which lacks {found[1]} version {found[2]}; {UPGRADE}"
     if found := re.search(r"builtin_code out of range: (\d+)", str(error)):
         name = builtin_name(int(found[1]))
-        return f"is newer than {runtime}, which lacks the op {name}; {NEWER_RUNTIME}"
+        return f"is newer than {runtime}, which lacks the op {name}; {UPGRADE}"
     return f"is refused by {runtime}: {stock_message(error)}"
 
 

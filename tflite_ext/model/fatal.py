@@ -10,7 +10,7 @@ from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import TYPE_NAMES, TensorDef
 from tflite_ext.ops.base import QUANTIZABLE
 
-NEWER_RUNTIME = "use the latest LiteRT: pip install -U ai-edge-litert"
+UPGRADE = "use the latest LiteRT: pip install -U ai-edge-litert"
 
 
 def refusal(model: Model, host: Profile) -> str | None:
@@ -20,7 +20,7 @@ def refusal(model: Model, host: Profile) -> str | None:
             if tensor.quantization and tensor.quantization.block_scales:
                 return (
                     f"is newer than {host.name}, which lacks the blockwise quantisation of "
-                    f"{TYPE_NAMES[tensor.type]} tensor '{printable(tensor.name)}'; {NEWER_RUNTIME}"
+                    f"{TYPE_NAMES[tensor.type]} tensor '{printable(tensor.name)}'; {UPGRADE}"
                 )
         for index, operator in enumerate(subgraph.nodes):
             if model.op_names[operator.opcode_index] in ("ADD", "SUB", "CONV_2D"):

@@ -20,7 +20,7 @@ from tflite_ext.errors import InputError, UsageError, printable
 from tflite_ext.io.images import ImageOptions
 from tflite_ext.io.input_files import Inputs, folder_samples, read_inputs
 from tflite_ext.io.random_data import random_inputs
-from tflite_ext.model.entry import Entry
+from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.op_files import Ops
 from tflite_ext.resolver import OpResolver
@@ -108,7 +108,7 @@ class Job:
         return next(self._random(1, seed))[1] if inputs is None else self.read(inputs)
 
     def named(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        return {port.name: array for port, array in zip(self.entry.inputs, inputs, strict=True)}
+        return by_name(self.entry.inputs, inputs)
 
     def described(self, keywords: Mapping[str, object]) -> dict[str, str]:
         """The settings of this job and a caller's further `keywords`, in words for a report."""

@@ -19,7 +19,8 @@ from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.stock import StockFailure
 from tflite_ext.comparing.tolerance import Bound, Tolerances
 from tflite_ext.errors import RunError, UsageError
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.model.entry import by_name
+from tflite_ext.tensor import Array
 
 ROUNDING_DB = 80  # float kernels that add in another order stay well above this
 
@@ -71,8 +72,8 @@ class Comparison:
         self, report: Report, name: str | None, inputs: Sequence[Array], outputs: Sequence[Array]
     ) -> None:
         report.sample = name
-        report.inputs = _named(self._entry.inputs, inputs)
-        report.outputs = _named(self._entry.outputs, outputs)
+        report.inputs = by_name(self._entry.inputs, inputs)
+        report.outputs = by_name(self._entry.outputs, outputs)
 
     @property
     def _our_nodes(self) -> list[NodeRecord]:
@@ -214,7 +215,3 @@ class Comparison:
             )
             for graph, index, reason in found
         ]
-
-
-def _named(ports: Sequence[Tensor], values: Sequence[Array]) -> dict[str, Array]:
-    return {port.name: value for port, value in zip(ports, values, strict=True)}
