@@ -21,7 +21,7 @@ from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import StoredNode
-from tflite_ext.resolver import OpResolver
+from tflite_ext.resolver import resolver_over
 from tflite_ext.tensor import Array, DType, Tensor
 
 EXACT_BUILTINS = frozenset(
@@ -65,7 +65,7 @@ class Shaken:
         ports = (*entry.inputs, *entry.outputs)
         self._noise = _Noise(is_half=any(port.dtype == np.float16 for port in ports))
         shaken = _with_shakes(entry, self._noise)
-        resolver = OpResolver([*setup.settings.resolver, _Shake(self._noise), _Hold(self._noise)])
+        resolver = resolver_over(setup.settings.resolver, [_Shake(self._noise), _Hold(self._noise)])
         settings = replace(setup.settings, resolver=resolver)
         self._session = shaken and Session(shaken, replace(setup, settings=settings))
         self._outputs = len(entry.outputs)
