@@ -109,6 +109,13 @@ def test_what_stock_runs_we_take(family, seed):
     assert is_ours(nodes.DRAWS[family](Dice(seed))) in (True, None)
 
 
+@pytest.mark.parametrize("multiples", [(0, 1, 1), (2, 0, 1), (1, 3, 0)])
+def test_a_tile_of_no_copies_writes_nothing(multiples):
+    x = holding(np.ones((40, 50, 60), np.float32))
+    y = Tensor(np.multiply(x.shape, multiples).tolist())
+    assert is_ours(nodes.BuiltinNode("TILE", [x, nodes.constant(multiples)], y))
+
+
 @some
 @given(seeds)
 def test_mean(seed):

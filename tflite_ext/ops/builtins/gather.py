@@ -95,7 +95,7 @@ class Tile(GatherOp):
         y.resize(size * times for size, times in axes)
         # Each axis gets one of size 1 before it, which is taken several times.
         shape = [n for size in x.shape for n in (1, size)]
-        repeats = [np.zeros(times, np.int64) if times > 1 else None for _, times in axes]
+        repeats = [None if times == 1 else np.zeros(times, np.int64) for _, times in axes]
         indices = [taken for repeat in repeats for taken in (repeat, None)]
         return GatherPlan(x.dtype.itemsize, tuple(shape), tuple(indices))
 
