@@ -87,7 +87,8 @@ def _places(step: Document) -> str:
 def _ops(step: Document) -> str:
     if step["members"] == [step["op"]]:
         return f"{step['op']} x{step['calls']}" if step["calls"] > 1 else str(step["op"])
-    members = (f"{count} {op}" for op, count in Counter(step["members"]).most_common())
+    counts: Counter[str] = Counter(step["members"])
+    members = (f"{count} {op}" for op, count in counts.most_common())
     return f"{step['op']}: {', '.join(members)}"
 
 

@@ -61,6 +61,6 @@ def error_chart(points: Sequence[Point], marked: str) -> str:
         f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="relative error by node">'
         f"{''.join(parts)}</svg>"
     ) + remark(
-        "The line is the error that has built up by each node, over the size of its values. "
+        "The line is the error that has accumulated by each node, over the size of its values. "
         f"A green dot is the error of a node on its own, and a red one {marked}."
     )
