@@ -141,6 +141,25 @@ def test_an_unknown_layout_is_refused(exported, capfd, struct):
     assert f"cannot run MaxPool (node 0): this runtime lays out its C struct {struct}" in said
 
 
+def test_an_unset_quantization_pointer_is_no_unknown_layout(exported):
+    """tflite-runtime leaves there whatever was on its stack."""
+    delegate = RUNTIME.module.load_delegate(str(exported.library))
+    struct = structs.TfLiteDelegate.from_address(delegate._get_native_delegate_pointer())
+    take_nodes = structs.NodeFunction(structs.address_of(struct.prepare))
+
+    @structs.NodeFunction
+    def prepare(context, own):
+        address = structs.TfLiteContext.from_address(context).tensors
+        image = structs.TfLiteTensor.from_address(address)
+        before, image.quantization = image.quantization, 3
+        status = take_nodes(context, own)
+        image.quantization = before
+        return status
+
+    struct.prepare = ctypes.cast(prepare, type(struct.prepare))
+    assert_right(run(load(None, exported.model, delegate), mixed_inputs()), mixed_inputs())
+
+
 def test_only_the_entry_points_are_exported_and_only_libc_is_needed(exported):
     def tool(*command):
         return subprocess.check_output([*command, exported.library], text=True)

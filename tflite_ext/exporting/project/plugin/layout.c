@@ -22,13 +22,14 @@ bool tfx_knows_context(const Context *context) {
          is_address((uintptr_t)context->get_node_and_registration);
 }
 
-/* Nothing has a buffer handle until a delegate gives one, which makes the field a good mark. */
+/* Nothing has a buffer handle until a delegate gives one, which makes the field a good mark.
+ * TFLite 2.14 leaves `affine` uninitialised in a tensor that is not quantised. */
 static bool is_tensor(const Tensor *tensor) {
   return is_below(tensor->type, 64) && is_below(tensor->allocation_type, 16) &&
          is_below(tensor->quantization.type, 16) && tensor->data_is_stale <= 1 &&
          tensor->is_variable <= 1 && (tensor->buffer_handle == -1 || tensor->delegate) &&
-         may_point_to_ints(tensor->dims) && may_point_to_ints(tensor->quantization.affine) &&
-         may_point_to_ints(tensor->dims_signature);
+         may_point_to_ints(tensor->dims) && may_point_to_ints(tensor->dims_signature) &&
+         (tensor->quantization.type != AFFINE || may_point_to_ints(tensor->quantization.affine));
 }
 
 static bool are_tensors_of(const Context *context, const IntArray *indices) {
