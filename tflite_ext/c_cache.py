@@ -7,7 +7,6 @@ import ctypes
 import hashlib
 import os
 import platform
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -21,7 +20,7 @@ from tflite_ext.c_compiler import (
     run_compiler,
 )
 from tflite_ext.c_errors import SOURCE_NAME, at_users_lines
-from tflite_ext.c_kernel import CKernel
+from tflite_ext.c_kernel import CKernel, own_headers
 from tflite_ext.errors import OpError, RunError
 from tflite_ext.files import write_atomically
 
@@ -34,16 +33,14 @@ __attribute__((visibility("default"))) int tfx_entry(void *inputs, void *outputs
     return {}(inputs, outputs, params);
 }}
 """
-LOCAL_INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
 
 _loaded: dict[str, Any] = {}
 
 
 def compiled(kernel: CKernel) -> Any:
     """The kernel as a ctypes function. A NoCompilerError says that it cannot be had here."""
-    headers = _headers(kernel.text.encode(), kernel.include_folder or Path("/"), {})
     machine = sys.platform, platform.machine(), platform.libc_ver(), sys.maxsize
-    key = _digest(kernel.text, list(headers.values()), ENTRY, FLAGS, machine)
+    key = _digest(kernel.text, list(own_headers(kernel).values()), ENTRY, FLAGS, machine)
     if key not in _loaded:
         _loaded[key] = _cached(key) or _built(kernel, key)
     return _loaded[key]
@@ -106,16 +103,6 @@ def _cache_folder() -> Path | None:
     except (OSError, RuntimeError):
         return None
     return folder if status.st_uid == os.geteuid() and not status.st_mode & 0o022 else None
-
-
-def _headers(text: bytes, folder: Path, found: dict[Path, bytes]) -> dict[Path, bytes]:
-    """The user's own headers that this text includes, at any depth."""
-    for name in LOCAL_INCLUDE.findall(text):
-        path = (folder / os.fsdecode(name)).resolve()
-        if path not in found and path.is_file():
-            found[path] = path.read_bytes()
-            _headers(found[path], path.parent, found)
-    return found
 
 
 def _compiler_digest() -> str | None:

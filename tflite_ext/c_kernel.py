@@ -17,6 +17,7 @@ from tflite_ext.errors import OpError
 
 SIGNATURE = "int kernel(void *const *inputs, void *const *outputs, const void *params)"
 NOT_CODE = r'(?s)/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|(?<![^\n])[ \t]*#(?:\\\n|[^\n])*'
+LOCAL_INCLUDE = rb'(?m)^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"'
 DEFINITION = r"([\w\s]*)\bint(?:32_t)?\s+(\w+)\s*\((?:[^(),]*[*\[][^(),]*[,)]){3}\s*\{"
 
 
@@ -49,6 +50,21 @@ class CKernel:
 
     def params_bytes(self, node: Node) -> bytes:
         return element_counts(node).tobytes() if self._constant is None else self._constant
+
+
+def own_headers(kernel: CKernel) -> dict[Path, bytes]:
+    """The user's headers that the kernel includes, at any depth."""
+    found: dict[Path, tuple[Path, bytes]] = {}  # by the real path, so that a circle ends
+    pending = [(kernel.include_folder or Path("/"), kernel.text.encode())]
+    while pending:
+        folder, text = pending.pop()
+        for name in re.findall(LOCAL_INCLUDE, text):
+            path = folder / os.fsdecode(name)
+            if path.is_file() and path.resolve() not in found:
+                content = path.read_bytes()
+                found[path.resolve()] = path, content
+                pending.append((path.parent, content))
+    return dict(found.values())
 
 
 def _read(path: Path) -> str:

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from tflite_ext.backends.cpu import c_text
-from tflite_ext.c_kernel import NOT_CODE, CKernel
+from tflite_ext.c_kernel import NOT_CODE, CKernel, own_headers
 from tflite_ext.contract import Node
 from tflite_ext.exporting.c_source import source_file, wrapped
 
-LOCAL_INCLUDE = rb'(?m)^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"'
-DEFINED_NAME = r"\b([A-Za-z]\w*)\s*(?:\([^();]*\)\s*@|(?:\[[^\]]*\]\s*)*=)"
+DEFINED_NAME = r"(?<=[\w*,@])\s*\b([A-Za-z]\w*)\s*(?:%\s*@|(?:\[[^\]]*\]\s*)*(?:=[^,;]*|(?=[,;])))"
+"""In an outline, where `%` stands for a pair of parentheses and `@` for a pair of braces."""
 
 
 class UserKernels:
@@ -42,7 +42,8 @@ class UserKernels:
         for folder, kernel in self._kernels.values():
             main, sources = _sources(kernel)
             files |= {f"user/{folder}/{name}": content for name, content in sources.items()}
-            names = sorted({kernel.function, *_defined_names(kernel.text)})
+            text = b"\n".join(sources.values()).decode(errors="replace")
+            names = sorted({kernel.function, *_defined_names(text)})
             files[f"user/{folder}.c"] = source_file(
                 "A user's kernel, under names that no other kernel has.",
                 "\n".join(f"#define {name} tfx_{folder}_{name}" for name in names),
@@ -60,23 +61,19 @@ def _sources(kernel: CKernel) -> tuple[str, dict[str, bytes]]:
     if kernel.path is None:
         return "kernel.c", {"kernel.c": kernel.text.encode()}
     main = kernel.path.with_name(re.sub(r"[^\w.-]", "_", kernel.path.name))
-    found = {Path(os.path.normpath(main)): kernel.text.encode()}
-    pending = list(found)
-    while pending:
-        path = pending.pop()
-        for name in re.findall(LOCAL_INCLUDE, found[path]):
-            included = Path(os.path.normpath(path.parent / os.fsdecode(name)))
-            if included not in found and included.is_file():
-                found[included] = included.read_bytes()
-                pending.append(included)
+    files = {main: kernel.text.encode(), **own_headers(kernel)}
+    found = {Path(os.path.normpath(path)): content for path, content in files.items()}
     root = os.path.commonpath([path.parent for path in found])
     sources = {path.relative_to(root).as_posix(): content for path, content in found.items()}
     return next(iter(sources)), sources
 
 
-def _defined_names(text: str) -> list[str]:
-    """The functions and initialised variables at file scope, which two kernels may both have."""
-    outline, bodies = re.sub(NOT_CODE, ";", text), 1
-    while bodies:
-        outline, bodies = re.subn(r"\{[^{}]*\}", "@", outline)
-    return [name for name in re.findall(DEFINED_NAME, outline) if not name.isupper()]
+def _defined_names(text: str) -> set[str]:
+    """The functions and variables at file scope, which two kernels may both have."""
+    outline = re.sub(NOT_CODE, " ", text)
+    for pair, mark in ((r"\{[^{}]*\}", "@"), (r"\([^()]*\)", "%")):
+        while re.search(pair, outline):
+            outline = re.sub(pair, mark, outline)
+    outline = re.sub(r"__attribute__\s*%|\b(?:extern|typedef)\b[^;]*", " ", outline)
+    macros = re.findall(r"#\s*define\s+(\w+)", text)
+    return set(re.findall(DEFINED_NAME, outline)) - set(macros)
