@@ -10,7 +10,7 @@ from exported_models import load, run
 
 import tflite_ext
 from support.command import nnrun_json
-from support.models import assert_identical, chain, if_model, while_model
+from support.models import Stock, assert_identical, chain, if_model, while_model
 from support.paths import EXAMPLES
 from tflite_ext import CKernel, ModelBuilder, Notice, OpError, RunError, UsageError, export
 from tflite_ext.exporting.nodes import OPTION_BYTES
@@ -57,13 +57,16 @@ def contents(folder):
 def test_twins_and_kernels_that_share_names(tmp_path):
     """The op's name would end a C string, a comment or a CMake argument."""
     odd = 'a"\\ */ ${X} ??/ %s\n# é'
-    (tmp_path / "shared.h").write_text("#define STEP 1\n")
+    shared = (
+        "const float /* of f */ GAIN = 2;\nfloat unset[4], last;\nint one(void) { return 1; }\n"
+    )
+    (tmp_path / "shared.h").write_text(shared + "#define STEP one()\n")
     (tmp_path / "ops").mkdir()
     file = tmp_path / "ops/my kernel.c"
     file.write_text(UNARY % '#include "../shared.h"\nfloat f(float x) { return x + STEP; }')
     ops = [
         c_op(odd, file, lambda x: x + 1),
-        c_op("Twice", UNARY % "float f(float x) { return 2 * x; }", lambda x: 2 * x),
+        c_op("Twice", UNARY % (shared + "float f(float x) { return GAIN * x; }"), lambda x: 2 * x),
         squaring("MUL"),
     ]
     result = export(chain(odd, "Square2", "Twice", "Twice"), tmp_path / "out", ops=ops)
@@ -93,6 +96,23 @@ def test_subgraphs_and_signatures(tmp_path):
     interpreter = load(result.library, result.model)
     for name, expected in (("Twice", 2 * X), ("Half", X / 2)):
         assert_identical(interpreter.get_signature_runner(name)(x=X)["y"], expected)
+
+
+@pytest.mark.slow
+def test_signatures_that_differ_only_in_their_shapes(native, tmp_path):
+    main, scale = ModelBuilder(), tflite_ext.Quantization(0.05, 3)
+    inputs = {
+        f"rows{n}": np.arange(n * 512).astype(np.int8).reshape(1, n, 32, 16) for n in (16, 32)
+    }
+    for builder, (key, x) in zip((main, main.subgraph()), inputs.items(), strict=True):
+        q = builder.input("x", x.shape, np.int8, scale)
+        builder.output(builder.builtin("HARD_SWISH", [q]), "y")
+        builder.signature(key)
+    result = export(main.build(), tmp_path)
+    assert [node.subgraph for node in result.nodes] == [0, 1]
+    ours, stock = load(result.library, result.model), Stock(model_content=main.build())
+    for key, x in inputs.items():
+        assert_identical(*(side.get_signature_runner(key)(x=x)["y"] for side in (ours, stock)))
 
 
 @pytest.mark.parametrize(

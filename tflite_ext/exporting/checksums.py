@@ -17,6 +17,13 @@ def wiring_crc(graph: SubgraphDef) -> int:
     return zlib.crc32(np.array(words, np.int32).tobytes())
 
 
+def shapes_crc(graph: SubgraphDef) -> int:
+    """Of the declared shapes of what each node reads, to tell subgraphs that are wired alike."""
+    read = (graph.tensors[index] for node in graph.nodes for index in node.inputs if index >= 0)
+    words = [word for tensor in read for word in (*tensor.shape, -1)]
+    return zlib.crc32(np.array(words, np.int32).tobytes())
+
+
 def quantization_crc(tensor: Tensor) -> int:
     if (quantization := tensor.quantization) is None:
         return 0

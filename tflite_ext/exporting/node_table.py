@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from tflite_ext.bridge.abi.structs import TYPE_NAMES
 from tflite_ext.exporting.c_source import source_file, string, wrapped
-from tflite_ext.exporting.checksums import content_crc, quantization_crc, wiring_crc
+from tflite_ext.exporting.checksums import content_crc, quantization_crc, shapes_crc, wiring_crc
 from tflite_ext.exporting.nodes import PlannedNode
 from tflite_ext.model.model import Model
 from tflite_ext.tensor import Tensor
@@ -16,7 +16,7 @@ TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
 
 
 def node_table(model: Model, variants: Mapping[PlannedNode, Sequence[str]]) -> str:
-    """`variants` has the name of each node's `Variant` for each target."""
+    """`model` is the exported file. `variants` names each node's `Variant` for each target."""
     parts, rows = [], []
     nodes = defaultdict(list)
     for planned, names in variants.items():
@@ -27,9 +27,10 @@ def node_table(model: Model, variants: Mapping[PlannedNode, Sequence[str]]) -> s
     graphs = model.root.subgraphs
     for number in sorted(range(len(graphs)), key=lambda number: -len(nodes[number])):
         fields = f".wiring_crc = {wiring_crc(graphs[number]):#010x}"
+        fields += f", .shapes_crc = {shapes_crc(graphs[number]):#010x}"
         if own := nodes[number]:
             parts.append(f"static const NodePlan subgraph_{number}[] = {{{', '.join(own)}}};")
-            fields += f", .node_count = {len(own)}, .nodes = subgraph_{number}"
+            fields += f",\n     .node_count = {len(own)}, .nodes = subgraph_{number}"
         rows.append(f"    {{{fields}}},\n")
     return source_file(
         "The nodes that the library runs, as they were when it was exported.",

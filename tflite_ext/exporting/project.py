@@ -19,6 +19,7 @@ from tflite_ext.exporting.nodes import TARGETS, PlannedNode
 from tflite_ext.exporting.plans import Plans
 from tflite_ext.exporting.user_kernels import UserKernels
 from tflite_ext.model.entry import Entry
+from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model
 
 MODEL, LIBRARY = "model.tflite", "libtflite_ext_plugin.so"
@@ -50,8 +51,8 @@ def project_files(model: Model, nodes: Sequence[PlannedNode], runtime: str) -> d
         if path.suffix in (".c", ".h", ".map")
     }
     files |= {**plans.files(), **user_kernels.files()}
-    files["plans/nodes.c"] = node_table(model, variants)
-    files[MODEL] = with_exported_names(model, nodes)
+    files[MODEL] = exported = with_exported_names(model, nodes)
+    files["plans/nodes.c"] = node_table(load_model(exported), variants)
     files["CMakeLists.txt"] = _cmake_lists(files)
     files["README.md"] = _readme(model, nodes, runtime)
     return {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}

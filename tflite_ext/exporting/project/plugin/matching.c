@@ -7,7 +7,7 @@ static uint32_t crc_of_int(uint32_t crc, int32_t value) {
   return tfx_crc(crc, &value, sizeof value);
 }
 
-/* This and `quantization_crc` mirror exporting/checksums.py in tflite_ext. */
+/* The three checksums mirror exporting/checksums.py in tflite_ext. */
 static uint32_t wiring_crc(Context *context, int node_count) {
   uint32_t crc = 0;
   for (int index = 0; index < node_count; index++) {
@@ -16,6 +16,20 @@ static uint32_t wiring_crc(Context *context, int node_count) {
     for (int list = 0; list < 2; list++) {
       for (int i = 0; i < lists[list]->size; i++)
         if (lists[list]->items[i] >= 0) crc = crc_of_int(crc, lists[list]->items[i]);
+      crc = crc_of_int(crc, -1);
+    }
+  }
+  return crc;
+}
+
+static uint32_t shapes_crc(Context *context, int node_count) {
+  uint32_t crc = 0;
+  for (int index = 0; index < node_count; index++) {
+    const IntArray *inputs = node_at(context, index).node->inputs;
+    for (int i = 0; i < inputs->size; i++) {
+      if (inputs->items[i] < 0) continue;
+      const IntArray *dims = context->tensors[inputs->items[i]].dims;
+      if (dims) crc = tfx_crc(crc, dims->items, dims->size * sizeof(int));
       crc = crc_of_int(crc, -1);
     }
   }
@@ -104,13 +118,16 @@ const GraphPlan *tfx_find_graph(Context *context, int node_count, Refusal *refus
   } else {
     snprintf(refusal->text, sizeof refusal->text, "tflite_ext: %s", other_model);
   }
-  /* Two subgraphs can be wired alike, as the branches of an IF often are. */
-  uint32_t wiring = wiring_crc(context, node_count);
+  /* Two subgraphs can be wired alike, as the branches of an IF often are, and signatures for two
+   * batch sizes differ in nothing but their shapes. */
+  uint32_t wiring = wiring_crc(context, node_count), shapes = shapes_crc(context, node_count);
+  const GraphPlan *first_fit = NULL;
   for (const GraphPlan *graph = tfx_graphs; graph < tfx_graphs + tfx_graph_count; graph++) {
     bool fits = graph->wiring_crc == wiring;
     for (int i = 0; fits && i < graph->node_count; i++)
       fits = is_the_node(context, node_count, &graph->nodes[i], refusal);
-    if (fits) return graph;
+    if (fits && graph->shapes_crc == shapes) return graph;
+    if (fits && !first_fit) first_fit = graph;
   }
-  return NULL;
+  return first_fit;
 }

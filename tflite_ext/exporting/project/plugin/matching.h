@@ -5,7 +5,7 @@
 #include "instance.h"
 #include "tflite.h"
 
-/* The plan for this subgraph, by all but its shapes, which are known only in Prepare. */
+/* The plan for this subgraph, whose real shapes are known, and checked, only in Prepare. */
 const GraphPlan *tfx_find_graph(Context *context, int node_count, Refusal *refusal);
 
 /* The tensor index of each of the plan's operands, with -1 for one that is left out.

@@ -57,6 +57,7 @@ typedef struct {
 
 typedef struct {
   uint32_t wiring_crc; /* of the tensor indices of all its nodes, by which we recognise it */
+  uint32_t shapes_crc; /* of the declared shapes of their inputs, which only breaks a tie */
   int node_count;
   const NodePlan *nodes;
 } GraphPlan;
