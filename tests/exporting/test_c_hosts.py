@@ -15,13 +15,21 @@ import pytest
 from exported_models import OPS, WRONG_MODELS, changed, mixed_inputs, mixed_model
 
 import tflite_ext
-from support.models import assert_identical, chain
+from support.models import assert_identical
 from support.paths import ROOT
 
 ARM_WHEEL = os.environ.get("TFLITE_EXT_AARCH64_WHEEL")
 pytestmark = pytest.mark.skipif(not ARM_WHEEL, reason=".ci/export runs these")
 STRICT = "-Wall -Wextra -Werror"
 SANITIZED = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+CORTEX_A72 = """\
+Features\t: fp asimd
+CPU implementer\t: 0x41
+CPU architecture: 8
+CPU variant\t: 0x0
+CPU part\t: 0xd08
+CPU revision\t: 3
+"""
 
 
 def litert_library():
@@ -84,7 +92,7 @@ def test_wrong_models_under_sanitizers(project, sanitized, tmp_path, change):
 
 def test_another_model_and_a_failing_kernel_under_sanitizers(project, sanitized, tmp_path):
     x, q = mixed_inputs()
-    (tmp_path / "other.tflite").write_bytes(chain("MaxPool"))
+    (tmp_path / "other.tflite").write_bytes(mixed_model())
     done = run_host([sanitized / "example"], "other.tflite", tmp_path, [x, q])
     assert done.returncode == 1 and "unresolved custom op: MaxPool" in done.stderr, done.stderr
     done = run_host([sanitized / "example"], project / "model.tflite", tmp_path, [x * 0 + 1234, q])
@@ -134,7 +142,12 @@ def test_aarch64_under_qemu(project, corpus, tmp_path):
     litert = Path(ARM_WHEEL) / "ai_edge_litert/libLiteRt.so"
     compiler = "aarch64-linux-gnu-gcc"
     build = built(project, corpus, "arm", litert, CMAKE_C_COMPILER=compiler, CMAKE_C_FLAGS=STRICT)
-    qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+    # LiteRT crashes on the x86 /proc/cpuinfo that qemu would show it.
+    (tmp_path / "root/proc").mkdir(parents=True)
+    (tmp_path / "root/lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+    cores = (f"processor\t: {number}\n{CORTEX_A72}\n" for number in range(os.cpu_count()))
+    (tmp_path / "root/proc/cpuinfo").write_text("".join(cores))
+    qemu = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", tmp_path / "root"]
     assert_runs_right([*qemu, build / "example"], project, tmp_path)
 
 
