@@ -138,7 +138,11 @@ def test_the_static_library_built_by_clang(project, corpus, tmp_path):
     assert_runs_right([tmp_path / "host"], project, tmp_path)
 
 
-def test_aarch64_under_qemu(project, corpus, tmp_path):
+def test_aarch64_under_qemu(corpus, tmp_path):
+    """Every node is ours here, since stock's HARD_SWISH rounds otherwise on Arm."""
+    project = tflite_ext.export(
+        mixed_model(), tmp_path / "all", ops=OPS, builtins="all"
+    ).model.parent
     litert = Path(ARM_WHEEL) / "ai_edge_litert/libLiteRt.so"
     compiler = "aarch64-linux-gnu-gcc"
     build = built(project, corpus, "arm", litert, CMAKE_C_COMPILER=compiler, CMAKE_C_FLAGS=STRICT)

@@ -49,6 +49,10 @@ def test_a_wheel_built_from_the_sdist(native, sdist, tmp_path):
     sources = [
         p for kind in ("py", "cl", "wgsl", "html") for p in ROOT.glob(f"tflite_ext/**/*.{kind}")
     ]
+    sources += [
+        *ROOT.glob("tflite_ext/**/*.[ch]"),
+        *ROOT.glob("tflite_ext/exporting/template/**/*.*"),
+    ]
     assert {str(path.relative_to(ROOT)) for path in sources} <= set(
         zipfile.ZipFile(wheel).namelist()
     )

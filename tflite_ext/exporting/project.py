@@ -23,7 +23,7 @@ from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model
 
 MODEL, LIBRARY = "model.tflite", "libtflite_ext_plugin.so"
-FIXED_FILES = Path(__file__).with_name("project")
+FIXED_FILES = Path(__file__).with_name("template")
 FLAGS = (
     *(KERNELS / "compile_flags.txt").read_text("utf-8").split(),
     *("-ffunction-sections", "-fdata-sections"),

@@ -72,8 +72,8 @@ static int init(void *user_data, const void *options, size_t bytes) {
   const NodePlan *plan = op->plan;
   pthread_mutex_lock(&op->turn);
   memset(op->checked, 0, plan->input_count * sizeof *op->checked);
-  if (plan->custom_name && (bytes != plan->option_bytes || (bytes && memcmp(options, plan->options, bytes))))
-    op->has_other_options = true;
+  bool is_same = bytes == plan->option_bytes && (!bytes || !memcmp(options, plan->options, bytes));
+  if (plan->custom_name && !is_same) op->has_other_options = true;
   pthread_mutex_unlock(&op->turn);
   return OK;
 }

@@ -15,8 +15,8 @@ static bool may_point_to_ints(const void *pointer) {
 
 bool tfx_knows_context(const Context *context) {
   return (uintptr_t)context - (uintptr_t)context->impl < LARGEST_SUBGRAPH_OBJECT &&
-         context->tensor_count < INT32_MAX && context->threads >= -1 && context->threads < 1 << 20 &&
-         is_address((uintptr_t)context->get_execution_plan) &&
+         context->tensor_count < INT32_MAX && context->threads >= -1 &&
+         context->threads < 1 << 20 && is_address((uintptr_t)context->get_execution_plan) &&
          is_address((uintptr_t)context->resize_tensor) &&
          is_address((uintptr_t)context->report_error) &&
          is_address((uintptr_t)context->get_node_and_registration);

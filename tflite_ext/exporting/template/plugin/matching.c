@@ -67,7 +67,8 @@ bool tfx_find_operands(const NodePlan *plan, const Node *node, int *indices) {
 }
 
 static bool has_options(const NodePlan *plan, const void *options, size_t bytes) {
-  return bytes == plan->option_bytes && (!bytes || (options && !memcmp(options, plan->options, bytes)));
+  if (bytes != plan->option_bytes) return false;
+  return !bytes || (options && !memcmp(options, plan->options, bytes));
 }
 
 static bool is_the_op(const NodePlan *plan, LiveNode live, Refusal *refusal) {

@@ -97,7 +97,8 @@ static bool find_data(const Context *context, const Node *node, const NodePlan *
     if (indices[i] < 0) continue;
     const Tensor *tensor = &context->tensors[indices[i]];
     size_t bytes = plan->operands[i].bytes;
-    if (plan->operands[i].is_constant ? tensor->bytes < bytes : tensor->bytes != bytes) return false;
+    bool may_be_longer = plan->operands[i].is_constant;
+    if (may_be_longer ? tensor->bytes < bytes : tensor->bytes != bytes) return false;
     if (bytes && !tensor->data) return false;
     data[i] = tensor->data;
   }
