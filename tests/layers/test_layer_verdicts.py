@@ -140,3 +140,8 @@ def test_memory_stays_flat_over_samples():
 def test_refusals(keywords, error, message):
     with pytest.raises(error, match=message):
         compare(chain("ABS"), X, **keywords)
+
+
+def test_builtins_default_to_auto_and_can_still_be_all():
+    assert not compare(chain("ABS"), X, against="reference").nodes
+    assert compare(chain("ABS"), X, against="reference", builtins="all").nodes

@@ -14,6 +14,8 @@ from support.paths import EXAMPLES
 
 RELEASED = json.loads((RECORDED / "interface.json").read_text())
 MODEL = EXAMPLES / "edges_float.tflite"
+# A None that stands for the released default. Each has a test below of what it comes to.
+EFFECTIVE_DEFAULTS = {("compare", "builtins", "None"): "'all'"}
 ATTRIBUTES = {
     "runner": "inputs outputs nodes run",
     "ran node": "index subgraph op backend",
@@ -53,12 +55,25 @@ def test_op_classes_stay(name):
 
 @pytest.mark.parametrize("path", RELEASED["arguments"])
 def test_arguments_keep_their_kind_position_and_default(path):
-    released, today = RELEASED["arguments"][path], arguments(path)
+    released = RELEASED["arguments"][path]
+    today = [
+        [name, kind, EFFECTIVE_DEFAULTS.get((path, name, default), default)]
+        for name, kind, default in arguments(path)
+    ]
     assert [argument for argument in released if argument not in today] == []
     by_position = [argument for argument in released if argument[1].startswith("POSITIONAL")]
     assert today[: len(by_position)] == by_position
     added = [argument for argument in today if argument not in released]
     assert [name for name, kind, default in added if not default and "VAR" not in kind] == []
+
+
+def test_compare_takes_all_builtins_by_default():
+    builder = tflite_ext.ModelBuilder()
+    builder.output(builder.builtin("ABS", [builder.input("x", [4])]))
+    model, x = builder.build(), np.float32([-1, 0, 1, 2])
+    default = tflite_ext.compare(model, x)
+    assert default.nodes == tflite_ext.compare(model, x, builtins="all").nodes
+    assert default.nodes != tflite_ext.compare(model, x, builtins="auto").nodes
 
 
 def test_documented_attributes_stay(tmp_path):

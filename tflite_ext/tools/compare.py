@@ -33,12 +33,6 @@ Progress = Callable[[int, int | None], object]
 Verdict = Callable[[str | None, Sequence[Array]], Report]
 
 
-class _Default(str):
-    """A default that can be told from the same word given by the caller."""
-
-    __slots__ = ()
-
-
 @with_job_keywords
 def compare(
     model: ModelSource,
@@ -58,7 +52,7 @@ def compare(
     dequantize: bool = False,
     dump: StrPath | None = None,
     progress: Progress | None = None,
-    builtins: str = _Default("all"),
+    builtins: str | None = None,
     **keywords: Unpack[Keywords],
 ) -> Report:
     """Run a model on our ops and on stock, and say whether, where and why they differ.
@@ -68,15 +62,17 @@ def compare(
     after each. `atol` and `rtol` are numbers for the float outputs, or mappings by output name.
 
     `against` compares every layer with another model, a kernel set such as "reference", or a
-    runtime, and `builtins` then defaults to "auto". `against="tensorflow"` checks our custom nodes
-    against TensorFlow's kernels. `expect` has stored outputs or inner tensors to use in place of
-    stock's, or is a folder of them. `min_cosine`, `min_sqnr` and `min_top1` are bounds for these.
+    runtime; `builtins` then defaults to "auto", and otherwise to "all". `against="tensorflow"`
+    checks our custom nodes against TensorFlow's kernels. `expect` has stored outputs or inner
+    tensors to use in place of stock's, or is a folder of them. `min_cosine`, `min_sqnr` and
+    `min_top1` are bounds for these.
 
     `run_only` reports on one run and compares nothing. `dump` is a .npz file to save every tensor
     in. `dequantize` gives those, and the report's outputs, as floats. The rest is as for `Runner`.
     """
     is_by_layer = against is not None and against != "tensorflow"
-    builtins = "auto" if is_by_layer and isinstance(builtins, _Default) else str(builtins)
+    if builtins is None:
+        builtins = "auto" if is_by_layer else "all"
     job = Job(model, builtins, **keywords)
     tolerances = Tolerances.of(atol, rtol)
     given = {"min_cosine": min_cosine, "min_sqnr": min_sqnr, "min_top1": min_top1}
