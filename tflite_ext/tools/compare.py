@@ -24,6 +24,7 @@ from tflite_ext.files import StrPath
 from tflite_ext.io.expected import Expectations, Expected
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
+from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
 from tflite_ext.tensor import Array
 from tflite_ext.tools.job import Job, Keywords, Sample, with_job_keywords
@@ -91,7 +92,7 @@ def compare(
     is_random = inputs is None and not isinstance(samples, Iterable)
     with suspecting_random_data() if is_random else contextlib.nullcontext():
         if run_only:
-            report = run_alone(job, job.one_sample(inputs, seed))
+            report = _run_only(job, job.one_sample(inputs, seed))
         else:
             stream = _counted(*job.samples(inputs, samples, seed), progress)
             if against is None:
@@ -99,30 +100,36 @@ def compare(
                     job, stream, tolerances, minimums, expect, by_node
                 )
             elif is_by_layer:
-                from tflite_ext.tools.layers import against_another
+                from tflite_ext.tools.layers import layers_against_another
 
-                report = against_another(job, stream, against, tolerances, minimums, keywords)
+                report = layers_against_another(
+                    job, stream, against, tolerances, minimums, keywords
+                )
             else:
                 from tflite_ext.comparing.judging.tensorflow import TensorFlowJudge
 
                 judge = TensorFlowJudge(entry, setup, tolerances)
-                report = worst_sample(job, lambda _, arrays: judge.verdict(arrays), stream)
+                report = _worst_sample(job, lambda _, arrays: judge.verdict(arrays), stream)
     if dump is not None:
         from tflite_ext.tools.layers import dump_tensors
 
         dump_tensors(dump, job, report, dequantize=dequantize)
     if dequantize:
-        report.outputs = named_outputs(entry, list(report.outputs.values()), dequantize=True)
-        held = replace(
-            entry, outputs=tuple(y for y in entry.outputs if y.name in report.references)
-        )
-        theirs = [report.references[port.name] for port in held.outputs]
-        report.references |= named_outputs(held, theirs, dequantize=True) if against is None else {}
+        report.outputs = _dequantized(entry, report.outputs)
+        if against is None:  # another side's values have scales of their own
+            report.references = _dequantized(entry, report.references)
     report.signature_names = {y.name: entry.signature_name(y, "outputs") for y in entry.outputs}
     data = {"inputs": "random", "seed": seed} if is_random else {"inputs": inputs}
     bounds = {"against": against, "expect": expect, "atol": atol, "rtol": rtol, **minimums}
     report.settings = job.described({**data, **bounds, **keywords})
     return report
+
+
+def _dequantized(entry: Entry, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """With the entry's quantised outputs as floats, and all else as it is."""
+    held = replace(entry, outputs=tuple(port for port in entry.outputs if port.name in arrays))
+    values = [arrays[port.name] for port in held.outputs]
+    return {**arrays, **named_outputs(held, values, dequantize=True)}
 
 
 def _counted(
@@ -134,7 +141,7 @@ def _counted(
             progress(done, total)
 
 
-def run_alone(job: Job, inputs: Sequence[Array]) -> Report:
+def _run_only(job: Job, inputs: Sequence[Array]) -> Report:
     session = Session(job.entry, job.setup)
     outputs = named_outputs(job.entry, session.run(inputs))
     nodes = ran_nodes(record for record in session.running if record.runs)
@@ -155,9 +162,9 @@ def _against_stock_or_stored(
     """The report of the sample that is furthest from stock, or from the expected values."""
     expected = None if expect is None else Expectations(job.entry, expect)
     if expected and (expected.inner or minimums):
-        from tflite_ext.tools.layers import against_stored
+        from tflite_ext.tools.layers import layers_against_stored
 
-        report = against_stored(job, samples, expected, tolerances, minimums)
+        report = layers_against_stored(job, samples, expected, tolerances, minimums)
     else:
         with StockProcess() as stock:
             judge = Judge(Sides(job.entry, job.setup, stock), tolerances, by_node=by_node)
@@ -166,13 +173,13 @@ def _against_stock_or_stored(
                 stored = functools.partial(expected.values, name) if expected else None
                 return judge.verdict(inputs, stored)
 
-            report = worst_sample(job, verdict, samples)
+            report = _worst_sample(job, verdict, samples)
     if expected:
         expected.note_unused()
     return report
 
 
-def worst_sample(job: Job, verdict: Verdict, samples: Iterable[Sample]) -> Report:
+def _worst_sample(job: Job, verdict: Verdict, samples: Iterable[Sample]) -> Report:
     """Only the worst report is kept, so memory stays flat."""
     worst: Report | None = None
     count = mismatched = 0

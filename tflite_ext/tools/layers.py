@@ -21,7 +21,7 @@ from tflite_ext.tools.job import Job, Keywords, Sample
 from tflite_ext.tools.runner import named_outputs
 
 
-def against_another(
+def layers_against_another(
     job: Job,
     samples: Iterable[Sample],
     against: ModelSource,
@@ -41,7 +41,7 @@ def against_another(
         return Comparison(other, job.setup, tolerances, minimums).report(samples)
 
 
-def against_stored(
+def layers_against_stored(
     job: Job,
     samples: Iterable[Sample],
     expected: Expectations,
