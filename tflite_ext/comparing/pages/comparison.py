@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from tflite_ext.comparing.difference import Difference
 from tflite_ext.comparing.findings import Findings, NodeCheck
@@ -12,8 +10,17 @@ from tflite_ext.comparing.layers.causes import ONLY_RESIDUE
 from tflite_ext.comparing.layers.records import IDENTICAL_DB, Layer
 from tflite_ext.comparing.pages.chart import Point, error_chart
 from tflite_ext.comparing.pages.heat_map import heat_map
-from tflite_ext.comparing.pages.markup import facts, figure, page, remark, section, table, text
-from tflite_ext.tensor import Array, type_name_of
+from tflite_ext.comparing.pages.markup import (
+    arrays_table,
+    facts,
+    figure,
+    page,
+    remark,
+    section,
+    shape_text,
+    table,
+    text,
+)
 
 FIGURES = ("max error>", "mean error>", "steps>", "cosine>", "mismatches>", "NaN, infinite")
 LAYER_HEADINGS = (
@@ -64,16 +71,6 @@ def comparison_page(report: Findings, title: str) -> str:
     )
 
 
-def arrays_table(arrays: Mapping[str, Array]) -> str:
-    def row(name: str, array: Array) -> list[object]:
-        finite = array[np.isfinite(array)] if array.dtype.kind in "iuf" else np.zeros(0)
-        extremes = map(figure, (finite.min(), finite.max())) if finite.size else (None, None)
-        return [name, type_name_of(array), _shape(array.shape), *extremes]
-
-    rows = (("", row(*pair)) for pair in arrays.items())
-    return table(("name", "type", "shape", "min>", "max>"), rows)
-
-
 def _samples(report: Findings) -> str:
     if report.samples == 1:
         return remark(f"The sample is {report.sample}.") if report.sample else ""
@@ -116,14 +113,10 @@ def _decibels(value: float | None) -> str | None:
     return {IDENTICAL_DB: "same", -IDENTICAL_DB: "lost"}.get(value or 0, figure(value, ".1f"))
 
 
-def _shape(shape: Sequence[int]) -> str:
-    return "\N{MULTIPLICATION SIGN}".join(map(str, shape)) or "scalar"
-
-
 def _layer(layer: Layer, worst: Layer | None) -> tuple[str, list[object]]:
     style = "bad" if layer is worst else "dim" if layer.cause == ONLY_RESIDUE else ""
     return style, [
-        *(layer.index, layer.op, layer.name, _shape(layer.shape), _decibels(layer.sqnr_db)),
+        *(layer.index, layer.op, layer.name, shape_text(layer.shape), _decibels(layer.sqnr_db)),
         *(figure(layer.cosine, ".5f"), figure(layer.clipped or None, ".2%")),
         *(_decibels(layer.own_sqnr_db), figure(layer.own_cosine, ".5f")),
         *(figure(layer.own_clipped or None, ".2%"), layer.worst_channel, layer.cause),
@@ -136,7 +129,7 @@ def _is_wrong(check: NodeCheck) -> bool:
 
 def _node(check: NodeCheck) -> tuple[str, list[object]]:
     found = check.accumulated or check.isolated
-    tensor = (found.name, _shape(found.shape)) if found else (None, None)
+    tensor = (found.name, shape_text(found.shape)) if found else (None, None)
     errors = _figures(check.accumulated)[0], *_figures(check.isolated)
     style = "bad" if _is_wrong(check) else "dim" if check.backend == "stock" else ""
     return style, [check, *tensor, check.backend, *errors, check.note]
@@ -158,7 +151,7 @@ def _outputs(report: Findings) -> str:
         alias, both = report.signature_names.get(found.name), agreements.get(found.name)
         bounds = f"atol {found.atol:.3g}, rtol {found.rtol:.3g}"
         cells = [
-            *(f"{found.name} ({alias})" if alias else found.name, _shape(found.shape)),
+            *(f"{found.name} ({alias})" if alias else found.name, shape_text(found.shape)),
             *_figures(found),
             *((_decibels(both.sqnr_db), figure(both.top1, ".1%")) if both else (None, None)),
             bounds if found.atol or found.rtol else None,

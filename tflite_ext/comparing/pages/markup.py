@@ -7,7 +7,10 @@ from html import escape
 from importlib import resources
 from string import Template
 
+import numpy as np
+
 from tflite_ext.errors import printable
+from tflite_ext.tensor import Array, type_name_of
 
 LONGEST_TAIL = 40
 LONG = ("name", "members", "note", "likely cause")
@@ -75,3 +78,19 @@ def _cell(value: object, kind: str) -> str:
 
 def figure(value: float | None, form: str = ".3g") -> str | None:
     return None if value is None else format(value, form)
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return "\N{MULTIPLICATION SIGN}".join(map(str, shape)) or "scalar"
+
+
+def arrays_table(arrays: Mapping[str, Array]) -> str:
+    """The type, shape and range of each array."""
+
+    def row(name: str, array: Array) -> list[object]:
+        finite = array[np.isfinite(array)] if array.dtype.kind in "iuf" else np.zeros(0)
+        extremes = map(figure, (finite.min(), finite.max())) if finite.size else (None, None)
+        return [name, type_name_of(array), shape_text(array.shape), *extremes]
+
+    rows = (("", row(*pair)) for pair in arrays.items())
+    return table(("name", "type", "shape", "min>", "max>"), rows)

@@ -6,8 +6,16 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from tflite_ext.comparing.pages.comparison import arrays_table
-from tflite_ext.comparing.pages.markup import Share, facts, figure, page, remark, section, table
+from tflite_ext.comparing.pages.markup import (
+    Share,
+    arrays_table,
+    facts,
+    figure,
+    page,
+    remark,
+    section,
+    table,
+)
 from tflite_ext.tensor import Array
 
 FIGURES = {"median_ms": "median, ms", "p90_ms": "p90, ms", "startup_ms": "start-up, ms"}
