@@ -42,7 +42,7 @@ class Fuser:
         self._seen: set[int] = set()
 
     def fuse(self, graphs: Iterable[LiveGraph]) -> bool:
-        """True if it has, and so has lifted XNNPACK."""
+        """Fuse what can be fused. True if there was anything, and XNNPACK has then been lifted."""
         changed = [graph for graph in graphs if graph.number not in self._seen and self._in(graph)]
         if changed:
             self._xnnpack.lift(failed=changed)  # which plans their memory anew

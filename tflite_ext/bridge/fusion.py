@@ -36,7 +36,10 @@ OpenOnXnnpack = Callable[[bytes], Any]
 
 
 class Converted(NamedTuple):
-    """A kernel may round whole vectors of `vector` values in one way, and those left in another."""
+    """What a conversion's kernel gives for each value, inside a whole vector and after the last.
+
+    It may round the two differently. `vector` is the number of values in one.
+    """
 
     in_vectors: Array
     alone: Array
@@ -76,7 +79,7 @@ class Fusion:
     op: FusedTable
 
     def rewire(self) -> None:
-        """The graph's memory must be planned anew before it runs."""
+        """Give the middle node the outer tensors. The graph's memory must then be planned anew."""
         middle, kernels = self.middle, library.load()
         assert kernels
         (source,), (real,) = self.dequantize.inputs, self.dequantize.outputs
@@ -98,7 +101,7 @@ def find_fusions(
     in_xnnpack: Collection[int],
     open_on_xnnpack: OpenOnXnnpack,
 ) -> Iterator[Fusion]:
-    """In one subgraph, whose `drivers` are given by node index."""
+    """The fusions that are possible in one subgraph, whose `drivers` are given by node index."""
 
     def convert(live: LiveNode, values: Array) -> Converted | None:
         if live.index not in in_xnnpack:

@@ -126,7 +126,7 @@ class Output:
 
 
 class Outputs:
-    """All the judged tensors. `minimums` has the bounds by their keywords."""
+    """Gives the verdict on all the judged tensors. `minimums` has the bounds by keyword."""
 
     def __init__(
         self, entry: Entry, other: Other, tolerances: Tolerances, minimums: Mapping[str, Bound]

@@ -26,7 +26,10 @@ ROUNDING_DB = 80  # float kernels that add in another order stay well above this
 
 
 class Comparison:
-    """Layers' figures are over all the samples. Of outputs, only the worst sample's are kept."""
+    """Runs a model and its other side on every sample, and writes the report.
+
+    Layers' figures are over all the samples. Of outputs, only the worst sample's are kept.
+    """
 
     def __init__(
         self, other: Other, setup: Setup, tolerances: Tolerances, minimums: Mapping[str, Bound]
@@ -80,7 +83,7 @@ class Comparison:
         return [record for record in self._run.sessions[self._entry].running if record.runs]
 
     def _without_other(self, report: Report, failure: StockFailure) -> Report:
-        """A failure on a later sample must not hide a mismatch on an earlier one."""
+        """The report when the other side fails. It must not hide an earlier sample's mismatch."""
         reason = f"{self._other.label} gave no results: {failure}"
         if not self._other.is_meant_equal or report.samples > 1:
             raise RunError(f"{report.sample}: {reason}" if report.sample else reason)
@@ -122,7 +125,7 @@ class Comparison:
     def _allow_for_shared_kernels(
         self, report: Report, other: SecondRun, records: Sequence[NodeRecord]
     ) -> None:
-        """Our ops run the custom nodes of both sides, so those are not checked."""
+        """Count as unchecked the custom nodes, since our ops run them on both sides."""
         shared = {record.key for record in records if record.is_custom}
         report.unchecked = ran_nodes(record for record in records if record.key in shared)
         ours, theirs = (
@@ -141,7 +144,7 @@ class Comparison:
             )
 
     def _first_own(self, layers: Mapping[int, Layer], differing: Sequence[int]) -> NodeCheck | None:
-        """Rounding in floats is named only where there is nothing more."""
+        """The first layer that differs on its own; by float rounding only if none does by more."""
         meter = self._meter
         shown = [index for index in differing if index in meter.evidence]
         beyond = (i for i in shown if meter.own[i].step or meter.own[i].sqnr_db < ROUNDING_DB)
@@ -197,7 +200,7 @@ class Comparison:
         )
 
     def _unpaired(self, layers: Mapping[int, Layer]) -> list[Unpaired]:
-        """Stored tensors are the user's choice, so the rest are not missed."""
+        """The results that were not compared. Against stored tensors, only of those given."""
         found = [
             (self._graph, index, tally.problem or "it is empty")
             for index, tally in self._meter.accumulated.items()

@@ -10,8 +10,9 @@ from tflite_ext.model.model import StoredNode
 
 
 class Feeds:
-    """`pairs` has our tensor and theirs for each feed, and each side's `rewiring` who reads it.
+    """The extra inputs that give a layer the same values on both sides.
 
+    `pairs` has our tensor and theirs for each feed, and each side's `rewiring` says who reads it.
     Both sides read the other side's value, rounded to what our tensor can hold. So the error of
     that rounding counts against the layer that wrote the tensor, and not against its readers.
     A tensor with no partner is not fed, so a layer that reads one is measured with its source.

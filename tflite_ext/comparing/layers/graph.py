@@ -20,10 +20,11 @@ Rewiring = Mapping[tuple[int, int], int]
 
 
 class Graph:
-    """`results` has the node that computes each tensor, in the order of execution.
+    """The layers of one entry, for pairing them and for running each on its own.
 
-    `origin` has every input and result. A conversion changes how a value is stored and not what
-    it is, so the origin of its result is that of its input.
+    `results` has the node that computes each tensor, in the order of execution. `origin` has every
+    input and result. A conversion changes how a value is stored and not what it is, so the origin
+    of its result is that of its input.
     """
 
     def __init__(self, entry: Entry) -> None:

@@ -36,7 +36,7 @@ class Meter:
         self.evidence: dict[int, Difference] = {}
 
     def add(self, inputs: Sequence[Array]) -> Values:
-        """It gives our tensors, from the run of the whole model."""
+        """Measure one sample, and return our tensors from the run of the whole model."""
         ours, tensor = self._side.accumulated(inputs), self._pairing.theirs.tensor
         theirs = {i: real_values(tensor(i), x) for i, x in self._other.accumulated().items()}
         for index, (port, other) in self._pairs.items():

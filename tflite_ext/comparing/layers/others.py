@@ -28,9 +28,10 @@ from tflite_ext.tensor import Array, Tensor
 
 
 class Other(abc.ABC):
-    """The other side. `judged` has the tensors of both on which the verdict rests.
+    """The source of the values that a model's layers are compared with.
 
-    `left_out` names the outputs of either side that are not among them.
+    `judged` has the tensors of both sides on which the verdict rests. `left_out` names the outputs
+    of either side that are not among them.
     """
 
     label: str
@@ -41,12 +42,13 @@ class Other(abc.ABC):
     is_meant_equal = True
 
     def begin(self, sample: str | None, inputs: Sequence[Array]) -> Sequence[Array]:
-        """Turn to this sample. It gives the inputs that our side is to run on."""
+        """Turn to this sample, and return the inputs that our side is to run on."""
         self._sample, self._inputs = sample, inputs
         return inputs
 
     @abc.abstractmethod
-    def judged_values(self, our_outputs: Sequence[Array]) -> list[Array]: ...
+    def judged_values(self, our_outputs: Sequence[Array]) -> list[Array]:
+        """This side's value for each pair in `judged`. It is the first to be asked of a sample."""
 
     @abc.abstractmethod
     def accumulated(self) -> Values:
@@ -189,7 +191,7 @@ class StoredTensors(Other):
 
 
 def _named_setup(setup: Setup, name: str) -> tuple[Setup, str]:
-    """The other side runs only its custom nodes on our ops."""
+    """The setup and label of a kernel set or runtime, which runs only custom nodes on our ops."""
     assert setup.settings
     setup = replace(setup, settings=replace(setup.settings, builtins="none"))
     if name in KERNEL_SETS:

@@ -19,7 +19,10 @@ Key = Callable[[Graph, int], Hashable]
 
 
 class Pairing:
-    """`partner` has their tensor for each of ours that has one, and `how` says how it was found."""
+    """The tensors of two graphs that should hold the same values.
+
+    `partner` has their tensor for each of ours that has one, and `how` says how it was found.
+    """
 
     def __init__(self, ours: Graph, theirs: Graph) -> None:
         self.ours, self.theirs = ours, theirs

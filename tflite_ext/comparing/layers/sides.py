@@ -14,6 +14,7 @@ from tflite_ext.model.flow import is_repeatable
 from tflite_ext.tensor import Array
 
 Run = Callable[[Entry, Sequence[Array]], list[Array]]
+AS_IT_IS, LAID_OPEN, CUT_APART = range(3)
 
 
 class InProcess:
@@ -49,13 +50,13 @@ class Side:
         self._unsteady = [Unsteady(each) for each in self.entries]
 
     def outputs(self, inputs: Sequence[Array]) -> list[Array]:
-        return self._results(0, inputs)
+        return self._results(AS_IT_IS, inputs)
 
     def accumulated(self, inputs: Sequence[Array]) -> Values:
-        return dict(zip(self._tensors, self._results(1, inputs), strict=True))
+        return dict(zip(self._tensors, self._results(LAID_OPEN, inputs), strict=True))
 
     def alone(self, inputs: Sequence[Array], feeds: Sequence[Array]) -> Values:
-        return dict(zip(self._tensors, self._results(2, [*inputs, *feeds]), strict=True))
+        return dict(zip(self._tensors, self._results(CUT_APART, [*inputs, *feeds]), strict=True))
 
     def _results(self, form: int, inputs: Sequence[Array]) -> list[Array]:
         return self._unsteady[form].written_only(self._run(self.entries[form], inputs))

@@ -60,7 +60,7 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
         y.data[...] = node.plan.apply(*(x.data for x in node.inputs)).reshape(y.shape)
 
     def is_faster(self, node: Node) -> bool:
-        """This reads only shapes, so it can be asked before Prepare."""
+        """Whether the node is large enough. It reads only shapes, so it works before Prepare."""
         return any(t and t.size >= self.min_values for t in (*node.inputs, *node.outputs))
 
     def confirm(self, node: Node, samples: Callable[[], Iterable[Sample]], *form: Hashable) -> None:
@@ -92,17 +92,19 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
 
 
 def input_and_output(node: Node) -> tuple[Tensor, Tensor]:
-    """For an op whose two types may differ."""
+    """The two tensors of a one-input node, whose types may differ."""
     if len(node.inputs) != 1 or len(node.outputs) != 1 or node.inputs[0] is None:
         raise OpError("it needs one input and one output")
     return node.inputs[0], node.outputs[0]
 
 
 def constant(values: Array) -> Tensor:
+    """A sample's constant input."""
     return Tensor(values.shape, values.dtype, constant=values)
 
 
 def holding(values: Array, quantization: Quantization | None = None) -> Tensor:
+    """A sample's varying input, which holds these values."""
     tensor = Tensor(values.shape, values.dtype, quantization)
     tensor.data[...] = values
     return tensor
