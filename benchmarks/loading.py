@@ -63,7 +63,7 @@ def loads(runtime: Runtime) -> Iterator[list[str]]:
             command = [sys.executable, "-c", LOAD, runtime.name, str(path_of(name))]
             runs = [
                 map(float, subprocess.check_output(command, stderr=subprocess.DEVNULL).split())
-                for _ in range(5)
+                for _ in range(3)
             ]
             theirs, mine, first = map(statistics.median, zip(*runs, strict=True))
             note = f"{number(1e3 * first)} with first imports"

@@ -78,7 +78,7 @@ def row(runtime: Runtime, name: str, model: bytes, inputs: list[Array], threads:
     if runtime.name == "tflite-runtime" and inputs[0].dtype.kind != "f":
         interpreters["fast"] = ours(runtime, model, inputs, threads, kernels="fast")
     calls = {key: one.invoke for key, one in interpreters.items() if one}
-    seconds = medians(calls, threads=threads)
+    seconds = medians(calls, threads=threads, rounds=9 if name in ARCHITECTURES else 15)
     best = min(seconds["default"], seconds.get("optimized", np.inf))
     return [
         microseconds(best) + ("" if host == runtime else f" ({host.name})"),
