@@ -59,7 +59,8 @@ INLINE i32v raw_lanes(const Operands *p, int64_t at, BinaryKind kind, Type type)
 
 INLINE Vector exactly(const Operands *p, int64_t at, BinaryKind kind, Type type) {
   i32v parts[4];
-  UNROLLED for (int i = 0; i < 4 / size_of(type); i++) {
+  int count = 4 / size_of(type);
+  UNROLLED for (int i = 0; i < count; i++) {
     i32v raw = raw_lanes(p, at + i * LANES_32 * size_of(type), kind, type);
     parts[i] = rescale(raw, p->result_by) + p->result_zero;
   }

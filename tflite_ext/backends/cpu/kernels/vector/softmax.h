@@ -68,7 +68,7 @@ INLINE i32v probabilities(const Softmax *p, const float *weights, f32v nudge, i3
 INLINE void softmax_share(const Call *call, Share share, Type type, Type output_type) {
   const Softmax p = *(const Softmax *)call->params;
   float *weights = p.scratch + share.index * 2 * p.pitch;
-  int64_t size = size_of(output_type), lanes = VECTOR_BYTES / size;
+  int64_t size = size_of(output_type), lanes = VECTOR_BYTES / size, part_count = 4 / size;
   f32v nudge = splat_f32(p.nudge);
   i32v zero = splat_32(p.output_zero_point);
   for (int64_t first = share.begin; first < share.end; first += p.block) {
@@ -82,7 +82,7 @@ INLINE void softmax_share(const Call *call, Share share, Type type, Type output_
 
     for (i = 0; i + lanes <= count; i += lanes) {
       i32v parts[4];
-      UNROLLED for (int k = 0; k < 4 / size; k++) {
+      UNROLLED for (int k = 0; k < part_count; k++) {
         parts[k] = probabilities(&p, weights + i + k * LANES_32, nudge, zero);
       }
       store(y + i * size, narrow_integers(parts, output_type));
