@@ -3,7 +3,8 @@ import os
 import pytest
 from gpu_nodes import output_of
 
-from tflite_ext import UsageError
+from support.paths import EXAMPLES
+from tflite_ext import Notice, UsageError, bench
 from tflite_ext.backends import open_backends
 
 
@@ -18,6 +19,14 @@ def test_an_unknown_device_is_refused_with_the_list(name, wanted):
     with pytest.raises(UsageError, match=f"(?i)no {name} device matches '{wanted}'") as caught:
         open_backends(name, wanted)
     assert open_backends(name)[0].device.name in str(caught.value)
+
+
+def test_bench_works_in_a_process_that_has_used_the_device(name):
+    open_backends(name)
+    with pytest.warns(Notice, match=f"has used {name} before"):
+        result = bench(EXAMPLES / "edges_float.tflite", backend=name, warmup=0, runs=1)
+    assert {node["backend"] for node in result["nodes"]} == {name}
+    assert result["stock"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

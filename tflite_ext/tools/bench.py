@@ -14,10 +14,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from tflite_ext.backends.cpu import instruction_set
+from tflite_ext.backends.gpu.fork import is_driver_claimed
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.stopwatches import TimedSession
-from tflite_ext.errors import Error, UsageError
+from tflite_ext.errors import Error, UsageError, note
 from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
@@ -31,6 +32,8 @@ from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 from tflite_ext.tools.profile import profile_rows
 
 ROUNDS = 10
+FirstRun = tuple[dict[str, Any], bytes | None]
+"""The figures of a cold start, and a twin if the model needs one and has one."""
 
 
 @with_job_keywords
@@ -57,7 +60,7 @@ def bench(
 
     # Fresh processes show start-up and memory, and whether stock survives the model at all.
     with suspecting_random_data() if inputs is None else contextlib.nullcontext():
-        ours, twin = call_in_child(lambda: _first_run(entry, setup, arrays))
+        ours, twin = _our_first_run(entry, setup, arrays)
     stock_entry = entry.within(load_model(twin, label=entry.model.label)) if twin else entry
     stock: dict[str, Any] | None = None
     failure = None
@@ -104,10 +107,16 @@ def _save_page(
         file.write(profile_page(result, inputs, settings).encode())
 
 
-def _first_run(
-    entry: Entry, setup: Setup, inputs: Sequence[Array]
-) -> tuple[dict[str, Any], bytes | None]:
-    """The figures of a cold start, and a twin if the model needs one and has one."""
+def _our_first_run(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> FirstRun:
+    """In a child, unless this process has started the GPU's driver, which a child cannot use."""
+    assert setup.settings
+    if not is_driver_claimed(backend := setup.settings.backend):
+        return call_in_child(lambda: _first_run(entry, setup, inputs))
+    note(f"this process has used {backend} before, so our start-up and memory are understated")
+    return _first_run(entry, setup, inputs)
+
+
+def _first_run(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> FirstRun:
     find_runtime(setup.runtime)  # both sides pay for the import, so neither is charged
     memory, start = _peak_memory(), time.perf_counter()
     session = Session(entry, setup)

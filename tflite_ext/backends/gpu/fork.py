@@ -15,6 +15,11 @@ def claim_driver(api: str) -> None:
     _driver_processes[api] = os.getpid()
 
 
+def is_driver_claimed(backend: str) -> bool:
+    """Whether a child that was forked now could not use this backend."""
+    return backend in map(str.lower, _driver_processes)
+
+
 def refuse_if_forked(api: str) -> None:
     if _driver_processes.get(api) not in (None, os.getpid()):
         raise UsageError(
