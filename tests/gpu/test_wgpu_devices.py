@@ -31,6 +31,12 @@ def test_the_command_lists_the_devices_and_takes_one(wgpu):
     assert report["comparison"]["status"] == "match"
 
 
+def test_a_machine_with_no_desktop_gets_no_errors_about_one(wgpu_devices, monkeypatch):
+    monkeypatch.delenv("XDG_RUNTIME_DIR", raising=False)
+    script = "os.dup2(1, 2); Backend(); print(sorted(os.environ))"
+    assert "XDG_RUNTIME_DIR" not in output_of("wgpu", script)
+
+
 def test_a_tensor_beyond_the_device_runs_on_the_processor(wgpu, native):
     limit = wgpu.device.max_buffer_bytes // 4
     if limit > 2**25:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import os
 import re
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from tflite_ext.backends.gpu.devices import Device
@@ -15,6 +18,7 @@ from tflite_ext.errors import UsageError
 from tflite_ext.processes import after_fork, keep_after_fork
 
 API = "wgpu"
+SESSION_FOLDER = "XDG_RUNTIME_DIR"
 OLD_OPENGL = re.compile(r"3\.|4\.[012]")  # on the desktop, compute shaders came with 4.3
 
 
@@ -42,8 +46,22 @@ def list_devices() -> list[Device]:
 def _devices(wgpu: Any) -> tuple[Device, ...]:
     """Once, because each listing starts every driver."""
     after_fork(wgpu, _skip_exit_handlers)
-    adapters = filter(_can_compute, wgpu.gpu.enumerate_adapters_sync())
+    with _wayland_quiet():
+        adapters = filter(_can_compute, wgpu.gpu.enumerate_adapters_sync())
     return tuple(_described(index, adapter) for index, adapter in enumerate(adapters))
+
+
+@contextlib.contextmanager
+def _wayland_quiet() -> Iterator[None]:
+    """The drivers look for a display, and libwayland prints errors if it is given no folder."""
+    if SESSION_FOLDER in os.environ:
+        yield
+        return
+    os.environ[SESSION_FOLDER] = os.devnull  # in which nothing can be found
+    try:
+        yield
+    finally:
+        del os.environ[SESSION_FOLDER]
 
 
 def _skip_exit_handlers(_: object) -> None:
