@@ -53,18 +53,28 @@ class CKernel:
 
 
 def own_headers(kernel: CKernel) -> dict[Path, bytes]:
-    """The user's headers that the kernel includes, at any depth."""
-    found: dict[Path, tuple[Path, bytes]] = {}  # by the real path, so that a circle ends
-    pending = [(kernel.include_folder or Path("/"), kernel.text.encode())]
+    """The user's headers that the kernel includes, at any depth.
+
+    A header may name another by its path from the kernel's folder. For that name there is also a
+    file that leads on to it, so that the whole compiles with no search path.
+    """
+    root = kernel.include_folder or Path("/")
+    headers: dict[Path, bytes] = {}
+    seen: set[Path] = set()
+    pending = [(root, kernel.text.encode())]
     while pending:
         folder, text = pending.pop()
-        for name in re.findall(LOCAL_INCLUDE, text):
-            path = folder / os.fsdecode(name)
-            if path.is_file() and path.resolve() not in found:
-                content = path.read_bytes()
-                found[path.resolve()] = path, content
-                pending.append((path.parent, content))
-    return dict(found.values())
+        for name in map(os.fsdecode, re.findall(LOCAL_INCLUDE, text)):
+            path = beside = folder / name
+            if not beside.is_file() and (root / name).is_file():
+                path = root / name
+                way = os.path.relpath(path, beside.parent)
+                headers[beside] = os.fsencode(f'#include "{way}"\n')
+            if path.is_file() and path.resolve() not in seen:
+                seen.add(path.resolve())
+                headers[path] = path.read_bytes()
+                pending.append((path.parent, headers[path]))
+    return headers
 
 
 def _read(path: Path) -> str:

@@ -79,6 +79,18 @@ def test_twins_and_kernels_that_share_names(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_header_that_is_named_from_the_kernels_folder(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/f.h").write_text('#include "lib/step.h"\n#define f(x) (x + STEP)\n')
+    (tmp_path / "add.c").write_text(UNARY % '#include "lib/f.h"')
+    for step in (1, 2):
+        (tmp_path / "lib/step.h").write_text(f"#define STEP {step}\n")
+        ops = [c_op("Step", tmp_path / "add.c", lambda x, step=step: x + step)]
+        result = export(chain("Step"), tmp_path / f"out{step}", ops=ops)
+        assert_identical(run(load(result.library, result.model), [X])[0], X + step)
+
+
+@pytest.mark.slow
 def test_subgraphs_and_signatures(tmp_path):
     ops = [c_op("Twice", UNARY % "float f(float x) { return 2 * x; }", lambda x: 2 * x)]
     ops.append(c_op("Half", UNARY % "float f(float x) { return x / 2; }", lambda x: x / 2))
