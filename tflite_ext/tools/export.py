@@ -32,7 +32,8 @@ from tflite_ext.tools.rewrite import RewrittenNode, cases_of
 
 REMEDY = (
     "Give such an op a C kernel, by returning a tflite_ext.CKernel from its prepare, or a twin in "
-    "builtins, with lower. A quantised op needs neither if it is declared elementwise=True."
+    "builtins, with lower. An op that is declared elementwise=True needs neither where one "
+    "quantised input varies and any other is a constant number."
 )
 
 
