@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from layer_models import chain, rounded
 
-from tflite_ext import InputError, ModelBuilder, Quantization, UsageError, compare
+from support.models import RUNTIME
+from tflite_ext import InputError, ModelBuilder, Notice, Quantization, UsageError, compare
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
 X = np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 8)
@@ -103,6 +104,29 @@ def test_siblings_pair_by_their_weights_and_ports_by_name():
 
     report = compare(model(1), against=model(-1))
     assert report and len(report.layers) == 4 and report.worst_layer is None
+
+
+def of_two(op, names="ab", dtype="float32"):
+    builder = ModelBuilder()
+    builder.output(builder.builtin(op, [builder.input(name, [4, 8], dtype) for name in names]), "y")
+    return builder.build()
+
+
+def test_inputs_that_pair_only_by_order_are_said():
+    with pytest.warns(Notice, match="the other model gets 'a' as 'v', 'b' as 'u'"):
+        assert compare(of_two("SUB"), [X, -X], against=of_two("SUB", "vu"))
+
+
+def test_integers_are_pointed_at_a_named_bound():
+    ours, theirs = (of_two(op, dtype="int32") for op in ("ADD", "SUB"))
+    inputs = [np.ones((4, 8), np.int32)] * 2
+    assert "by the output's name" in compare(ours, inputs, against=theirs, atol=0).reason
+    assert compare(ours, inputs, against=theirs, atol={"y": 0}).status == "mismatch"
+
+
+def test_the_default_kernels_do_not_match_themselves_under_another_name():
+    report = compare(chain("SIN"), X, against="fast", builtins="none")
+    assert report.status == ("match" if RUNTIME.profile.default_omits_8_bit_xnnpack else "skipped")
 
 
 def test_both_sides_get_the_same_real_inputs():

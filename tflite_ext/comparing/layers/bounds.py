@@ -63,7 +63,7 @@ class Output:
             self._sqnr = min(tally.sqnr_db, math.inf if self._sqnr is None else self._sqnr)
             self._cosine = min(tally.cosine or 0, 1 if self._cosine is None else self._cosine)
             if a.ndim and a.shape[-1] > 1 and "c" not in (a.dtype.kind, b.dtype.kind):
-                agreeing = (a.argmax(-1) == b.argmax(-1)) & ~np.isnan(a + b).any(-1)
+                agreeing = (a.argmax(-1) == b.argmax(-1)) & ~(np.isnan(a) | np.isnan(b)).any(-1)
                 self._rows += agreeing.size
                 self._agreeing_rows += int(np.count_nonzero(agreeing))
         found = self._difference(ours, theirs, a, b)
@@ -158,11 +158,15 @@ class Outputs:
         unjudged = f"; nothing was expected of {left_out}" if left_out else ""
         if all(y.is_identical for y in self.each):
             return "match", f"{subject} identical to {_those_of(label, is_stored)}{unjudged}"
+        free = [y.port for y in self.each if not (y.is_bounded or y.is_identical)]
+        has_integers = any(port.dtype.kind in "biu" and not is_quantized(port) for port in free)
+        advice = NO_BOUNDS + ", and for integers give `atol` by the output's name" * has_integers
         if not any(y.is_bounded and y.has_values for y in self.each):
             unused = "no bound that was given applies to it; " * self._has_bounds
-            return "skipped", f"the model need not equal {label}; {unused}{NO_BOUNDS}"
-        if free := _names([y.port.name for y in self.each if not (y.is_bounded or y.is_identical)]):
-            return "skipped", f"the bounds hold, but none applies to {free}; {NO_BOUNDS}"
+            return "skipped", f"the model need not equal {label}; {unused}{advice}"
+        if free:
+            names = _names([port.name for port in free])
+            return "skipped", f"the bounds hold, but none applies to {names}; {advice}"
         bounds = "the bounds" if self._has_bounds else "the default tolerance"
         return "match", f"against {label}, {subject} within {bounds}{unjudged}"
 

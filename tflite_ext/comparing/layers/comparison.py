@@ -128,9 +128,7 @@ class Comparison:
         """Count as unchecked the custom nodes, since our ops run them on both sides."""
         shared = {record.key for record in records if record.is_custom}
         report.unchecked = ran_nodes(record for record in records if record.key in shared)
-        ours, theirs = (
-            (find_runtime(s.runtime).name, s.kernels) for s in (self._run.setup, other.setup)
-        )
+        ours, theirs = _stock_kernels(self._run.setup), _stock_kernels(other.setup)
         if report.status == "match" and ours == theirs and len(report.unchecked) == len(records):
             report.status = "skipped"
             report.reason = (
@@ -218,3 +216,10 @@ class Comparison:
             )
             for graph, index, reason in found
         ]
+
+
+def _stock_kernels(setup: Setup) -> tuple[str, str]:
+    """The runtime and its kernel set. On most, "fast" is another name for the default."""
+    runtime = find_runtime(setup.runtime)
+    is_default = setup.kernels == "fast" and not runtime.profile.default_omits_8_bit_xnnpack
+    return runtime.name, "default" if is_default else setup.kernels

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from tflite_ext.errors import UsageError
+from tflite_ext.errors import UsageError, note, printable
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.tensor import Tensor
 
@@ -21,6 +21,11 @@ def paired_inputs(ours: Entry, theirs: Entry) -> dict[int, int]:
             f"{listing(ours.inputs) or 'none'}, and {theirs.model.label} takes "
             f"{listing(theirs.inputs) or 'none'}"
         )
+    named = _paired(ours, theirs, "inputs", _names("inputs"))
+    rest = [(ours.inputs[a], theirs.inputs[b]) for a, b in pairs.items() if a not in named]
+    if len({port.shape for port, _ in rest}) < len(rest):
+        guesses = ", ".join(f"'{printable(a.name)}' as '{printable(b.name)}'" for a, b in rest)
+        note(f"only their order tells the inputs apart, so {theirs.model.label} gets {guesses}")
     return pairs
 
 
