@@ -52,10 +52,19 @@ def test_examples_run(page, tmp_path):
             assert verdict in result.stdout + result.stderr
 
 
+def anchors(page):
+    """The headings, as GitHub names them in a link."""
+    prose = re.sub(r"```[\s\S]*?```", "", page.read_text())
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_the_op_reference_is_what_nnrun_ops_lists():
