@@ -55,6 +55,8 @@ def pool_recipe(plan: PoolPlan) -> Recipe | None:
     specialized = pool.largest_tensor(plan) >= SPECIALIZE_FROM
     lanes = _lanes(plan.channels, specialized)
     strip = pool.strip_height(plan) if lanes == PACK else 0
+    if strip and plan.kind == "max" and plan.rows.stride > 1 and plan.dtype == "float32":
+        strip = 1  # a taller one takes a third longer on NVIDIA's OpenGL ES
     files: tuple[str, ...] = (plan.dtype.name, "pool_arithmetic", "pool")
     defines: dict[str, str | int] = {"LANES": lanes}
     if strip:
