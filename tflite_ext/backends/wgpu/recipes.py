@@ -42,9 +42,10 @@ def prelu_recipe(plan: PReluPlan) -> Recipe | None:
     specialized = count >= SPECIALIZE_FROM
     lanes = _lanes(plan.loops.extents[-1], specialized)
     files = (plan.dtype.name, "gather", "multiply")
-    is_wide = lanes == PACK and plan.loops.extents[-1] * plan.dtype.itemsize % MAX_PACK_BYTES == 0
-    run = MAX_PACK_BYTES // (PACK * plan.dtype.itemsize) if is_wide else 1
-    program = Program(files, {"LANES": lanes, "RUN": run}, loop_settings(plan.loops), specialized)
+    run = 2 if plan.dtype == "float16" and lanes == PACK and count % (2 * PACK) == 0 else 1
+    known_loops = len(plan.loops.extents) - 1 if specialized else 0
+    defines = {"LANES": lanes, "RUN": run, "KNOWN_LOOPS": known_loops}
+    program = Program(files, defines, loop_settings(plan.loops), specialized)
     step = Step("prelu", count // (lanes * run), ("x", "alpha", "y"))
     return Recipe(program, (step,), plan.dtype, count)
 
