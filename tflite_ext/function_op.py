@@ -19,6 +19,10 @@ Function = Callable[..., Any]
 BY_RULE = "its shape rule says {}"
 BY_INPUTS = "it is elementwise, so it must be {}"
 BY_MODEL = "the model declares {}; if the model is wrong, give the op a shape rule (shape=)"
+FOR_QUANTIZED = (
+    "it is quantised, so convert with each tensor's `quantization`, "
+    "or declare the op with elementwise=True to work in real numbers"
+)
 
 
 def op(
@@ -148,9 +152,11 @@ class FunctionOp(Op):
         for position, (result, y) in enumerate(zip(results, outputs, strict=True)):
             value = _objects(result, y, position) if y.dtype.hasobject else np.asarray(result)
             if value.dtype != y.dtype:
+                advice = f"if that is meant, add .astype(np.{y.dtype})"
+                if y.quantization and (value.dtype.kind, y.dtype.kind) in (("f", "i"), ("f", "u")):
+                    advice = FOR_QUANTIZED
                 raise OpError(
-                    f"returned {value.dtype} for output {position}, which is {y.dtype}; "
-                    f"if that is meant, add .astype(np.{y.dtype})"
+                    f"returned {value.dtype} for output {position}, which is {y.dtype}; {advice}"
                 )
             if value.shape != y.shape:
                 if not y.is_dynamic:

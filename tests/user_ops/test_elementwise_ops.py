@@ -139,3 +139,11 @@ def test_check_op_tests_the_promise_and_the_table(native):
 def test_the_twin_is_written_in_real_numbers_too(builtin, status):
     tanh = op("F", elementwise=True, lower=lambda node, graph: graph.builtin(builtin, node.inputs))
     assert compare(model(), INT8, ops=[tanh(np.tanh)]).status == status
+
+
+def test_floats_for_a_quantised_output_point_at_elementwise():
+    builder = ModelBuilder()
+    x = builder.input("x", INT8.shape, np.int8, SOURCE)
+    builder.output(builder.builtin("EXP", [x], builder.tensor(INT8.shape, np.int8, TARGET)), "y")
+    with pytest.raises(OpError, match="declare the op with elementwise=True"):
+        Runner(builder.build(), ops=[op("EXP")(lambda x: x / 2)]).run(INT8)
