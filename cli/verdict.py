@@ -9,7 +9,7 @@ from nnrun.flags import ExecutionFlags, VerdictFlags
 from nnrun.job import Result, note
 from nnrun.layers import decibels
 from nnrun.status import Status
-from nnrun.text import Document, field, node_label, with_flags
+from nnrun.text import Document, counted, field, node_label, with_flags
 
 
 def verdict_of(document: Document, flags: VerdictFlags) -> Result:
@@ -117,7 +117,7 @@ def _described(found: Document) -> list[str | None]:
             special_values(found),
         ]
     errors = f"max error {_figure(found['max_error'])}"
-    errors += "" if found["max_steps"] is None else f" ({found['max_steps']} steps)"
+    errors += "" if found["max_steps"] is None else f" ({counted(found['max_steps'], 'step')})"
     errors += f", mean {_figure(found['mean_error'])}"
     errors += "" if found["cosine"] is None else f", cosine {_figure(found['cosine'], '.6f')}"
     if found["atol"] or found["rtol"]:
