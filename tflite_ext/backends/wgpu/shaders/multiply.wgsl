@@ -1,10 +1,10 @@
 // Products that are right to the bit on a device that flushes subnormals, as most do.
 
 fn product(a: Pack, b: Pack) -> Pack {
+    // No float16 is subnormal as a float32, and nor is the product of two.
+    if ELEMENTS_IN_A_WORD == 2 { return bits_of(real(a) * real(b)); }
     let sign = (a ^ b) & SIGN;
     var size = magnitude(bits_of(real(a) * real(b)));
-    // No float16 is subnormal as a float32, and nor is the product of two.
-    if ELEMENTS_IN_A_WORD == 2 { return sign | size; }
     let smaller = min(magnitude(a), magnitude(b));
     let larger = max(magnitude(a), magnitude(b));
     let is_doubtful = (min(smaller, size) < SMALLEST_NORMAL) & (smaller != Pack());
