@@ -14,7 +14,7 @@ from tflite_ext.ops.registry import shipped_builtin, shipped_op
 
 PACKAGE = ROOT / "tflite_ext"
 LAYERS = (
-    *("hosts", "ops", "backends", "model", "bridge"),
+    *("hosts", "compiling", "ops", "backends", "model", "bridge"),
     *("io", "lowering", "comparing", "exporting", "tools"),
 )
 

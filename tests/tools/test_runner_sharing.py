@@ -4,6 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from support.command import python
 from support.models import assert_identical, chain
@@ -60,6 +61,7 @@ while children_left:
     assert python(program).split() == ["9.0"] * 5
 
 
+@pytest.mark.slow
 def test_ten_thousand_lifetimes_do_not_grow_memory():
     program = """
 import gc, resource

@@ -13,7 +13,8 @@ import pytest
 
 import tflite_ext
 from support.models import assert_identical, chain
-from tflite_ext import CKernel, Notice, Op, OpError, Runner, c_cache, check_op, compare
+from tflite_ext import CKernel, Notice, Op, OpError, Runner, check_op, compare
+from tflite_ext.compiling import cache as c_cache
 
 X = np.float32([1, -2, 3, -4])
 MODEL = chain("Triple")

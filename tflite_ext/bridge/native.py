@@ -27,8 +27,8 @@ def own_kernel(op: Op, plan: object, node: Node, *, prefers_eval: bool = False) 
 
 
 def _compiled(op: Op, kernel: CKernel, node: Node) -> Kernel | None:
-    from tflite_ext.c_cache import compiled
-    from tflite_ext.c_compiler import NoCompilerError
+    from tflite_ext.compiling.cache import compiled
+    from tflite_ext.compiling.compiler import NoCompilerError
 
     try:
         function = compiled(kernel)

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
 from tflite_ext.backends.cpu.c_text import KERNELS
-from tflite_ext.c_compiler import KERNEL_FLAGS, run_compiler
 from tflite_ext.c_kernel import CKernel
+from tflite_ext.compiling.compiler import KERNEL_FLAGS, run_compiler
 from tflite_ext.errors import printable
 from tflite_ext.exporting.model_file import with_exported_names
 from tflite_ext.exporting.node_table import node_table

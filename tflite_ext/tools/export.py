@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Unpack
 
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.c_compiler import NoCompilerError, find_compiler
 from tflite_ext.c_kernel import CKernel
 from tflite_ext.comparing.findings import Status
+from tflite_ext.compiling.compiler import NoCompilerError, find_compiler
 from tflite_ext.errors import OpError, UsageError, note
 from tflite_ext.exporting.checking import Outputs, check_library, fault_of_the_ops, run_cases
 from tflite_ext.exporting.folder import require_room, save_project, write_files

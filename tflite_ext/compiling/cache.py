@@ -12,15 +12,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tflite_ext.c_compiler import (
+from tflite_ext.c_kernel import CKernel, own_headers
+from tflite_ext.compiling.compiler import (
     KERNEL_FLAGS,
     CompilerError,
     NoCompilerError,
     find_compiler,
     run_compiler,
 )
-from tflite_ext.c_errors import SOURCE_NAME, at_users_lines
-from tflite_ext.c_kernel import CKernel, own_headers
+from tflite_ext.compiling.messages import SOURCE_NAME, at_users_lines
 from tflite_ext.errors import OpError, RunError
 from tflite_ext.files import write_atomically
 

@@ -1,0 +1,1 @@
+"""Compiling C on the user's machine, for a `CKernel` and for `export`."""
