@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tflite_ext.bridge.record import RanNode
 from tflite_ext.comparing.difference import Difference
-from tflite_ext.comparing.layers.records import Agreement, Layer, Unpaired
 from tflite_ext.contract import node_label
 from tflite_ext.errors import RunError, printable
 from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.io.array_files import save_arrays
 from tflite_ext.tensor import Array
+
+if TYPE_CHECKING:  # most runs compare no layers
+    from tflite_ext.comparing.layers.records import Agreement, Layer, Unpaired
 
 Status: TypeAlias = Literal["match", "mismatch", "skipped"]
 BEST_TO_WORST: tuple[Status, ...] = ("match", "skipped", "mismatch")
