@@ -58,4 +58,6 @@ def note(message: str) -> None:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that text from a model cannot steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -35,10 +35,10 @@ def shape_problem(shape: Sequence[int], item_size: int) -> str | None:
     """Why no tensor of this shape may be allocated, if there is a reason."""
     if len(shape) > MAX_RANK:
         return f"has rank {len(shape)}; the limit is {MAX_RANK}"
-    if not all(0 <= size <= MAX_DIMENSION for size in shape):
+    if shape and not 0 <= min(shape) <= max(shape) <= MAX_DIMENSION:
         return f"has shape {list(shape)}; every dimension must be from 0 to {MAX_DIMENSION}"
     # Kernels loop over the other axes of an empty tensor, so those count too.
-    size = math.prod(max(size, 1) for size in shape) * item_size
+    size = math.prod(filter(None, shape)) * item_size
     if size > (limit := max_tensor_bytes()):
         return (
             f"has shape {list(shape)}, which takes {size:,} bytes; the limit is {limit:,} "

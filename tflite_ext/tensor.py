@@ -48,11 +48,15 @@ class Quantization:
     axis: int
 
     def __init__(self, scale: npt.ArrayLike, zero_point: npt.ArrayLike = 0, axis: int = 0) -> None:
-        scales = np.asarray(scale, np.float32).ravel()
-        zero_points = np.broadcast_to(np.asarray(zero_point, np.int64).ravel(), scales.shape)
-        object.__setattr__(self, "scales", tuple(scales.tolist()))
-        object.__setattr__(self, "zero_points", tuple(zero_points.tolist()))
-        object.__setattr__(self, "axis", axis if scales.size > 1 else 0)
+        scales = tuple(np.asarray(scale, np.float32).ravel().tolist())
+        zero_points = tuple(np.asarray(zero_point, np.int64).ravel().tolist())
+        if len(zero_points) == 1:
+            zero_points *= len(scales)
+        elif len(zero_points) != len(scales):
+            raise ValueError(f"there are {len(scales)} scales but {len(zero_points)} zero points")
+        vars(self).update(
+            scales=scales, zero_points=zero_points, axis=axis if len(scales) > 1 else 0
+        )
 
     @classmethod
     def stored(cls, scales: Array, zero_points: Array, axis: int) -> Quantization | None:
@@ -109,12 +113,19 @@ class Quantization:
         return f"scale {self.scale:.6g}, zero point {self.zero_point}"
 
 
-def saturate(values: Array, dtype: DType) -> Array:
+@functools.cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value of a type, which `np.iinfo` is slow to give."""
     bounds = np.iinfo(dtype)
-    return np.asarray(np.clip(values, bounds.min, bounds.max)).astype(dtype)
+    return bounds.min, bounds.max
 
 
-def _name_and_dtype(given: npt.DTypeLike) -> tuple[str, DType]:
+def saturate(values: Array, dtype: DType) -> Array:
+    return np.asarray(np.clip(values, *integer_range(dtype))).astype(dtype)
+
+
+@functools.lru_cache(typed=True)
+def _name_and_dtype(given: str | DType) -> tuple[str, DType]:
     if isinstance(given, str) and given in OBJECT_TYPES:
         return given, np.dtype(object)
     dtype = np.dtype(given)
@@ -160,7 +171,9 @@ class Tensor:
         self.shape: Shape = tuple(shape)
         self.declared_shape = self.shape
         self.shape_signature = self.shape
-        self.type_name, self.dtype = _name_and_dtype(dtype)
+        self.type_name, self.dtype = _name_and_dtype(
+            dtype if isinstance(dtype, str) else np.dtype(dtype)
+        )
         self.quantization = quantization
         self.name = name
         self.index = index

@@ -53,7 +53,6 @@ class Driver:
         self.source = placement.source
         self.reason = placement.reason
         self.name = live.name_for(self.source.name)
-        self.label = node_label(self.name, live.index, live.graph.number)
         self.op = placement.op
         self.prepared: Prepared | None = None
         """None until a Prepare has succeeded, and after one has failed."""
@@ -68,14 +67,18 @@ class Driver:
             guarded(self._prepare, functools.partial(self._keep, "Prepare")),
             guarded(self._evaluate, functools.partial(self._keep, "Eval")),
         ]
-        self._callbacks = [structs.Callback(loop.send) for loop in self._loops]
-        self._binding.callback = address_of(self._callbacks[1])
+        self._eval_callback = structs.Callback(self._loops[1].send)
+        self._binding.callback = address_of(self._eval_callback)
         self._placed = placement.node
         self._remembered: dict[Hashable, Prepared] = {}
         self._counts_itself = library.load() is None
         self._around: Around | None = None
         self._addresses = np.full(len(live.inputs) + len(live.outputs), UNMAPPED, np.intp)
         self._binding.addresses = self._addresses.ctypes.data
+
+    @property
+    def label(self) -> str:
+        return node_label(self.name, self.live.index, self.live.graph.number)
 
     def record(self) -> NodeRecord:
         live, prepared = self.live, self.prepared
@@ -115,7 +118,8 @@ class Driver:
         registration.builtin_code = CUSTOM
         registration.free = registration.profiling_string = registration.external = None
         registration.in_place_flags = 0  # or the output could be given an input's memory
-        registration.prepare = address_of(self._callbacks[0])
+        self._prepare_callback = structs.Callback(self._loops[0].send)
+        registration.prepare = address_of(self._prepare_callback)
         registration.invoke = address_of(entry.tfx_invoke) if entry else self._binding.callback
         node.user_data = addressof(self._binding)
 

@@ -10,7 +10,7 @@ import functools
 import struct
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -90,13 +90,10 @@ T = TypeVar("T", bound=Table)
 _unpack_uint = struct.Struct("<I").unpack_from
 _unpack_int = struct.Struct("<i").unpack_from
 
-
-class _Layout(NamedTuple):
-    """Where the fields lie in all the tables of one class that share a vtable."""
-
-    scalars: list[tuple[str, int, Callable[..., tuple[Any, ...]]]]
-    references: list[tuple[str, int, str, Any, int | None]]
-    last_unknown_field: int
+_Scalar: TypeAlias = tuple[str, int, Callable[..., tuple[Any, ...]]]
+_Reference: TypeAlias = tuple[str, int, str, Any, int | None]
+_Layout: TypeAlias = tuple[list[_Scalar], list[_Reference], int]
+"""Where the fields lie in the tables of a class that share a vtable, and the last unknown one."""
 
 
 class Reader:
@@ -179,12 +176,14 @@ class Reader:
         if self._budget < 0:
             raise _endless()
         fields = slots(cls)
-        layout = _Layout([], [], max(offsets[len(fields) :], default=0))
+        scalars: list[_Scalar] = []
+        references: list[_Reference] = []
         for (name, slot), offset in zip(fields, offsets, strict=False):
             if offset and slot.kind == "scalar":
-                layout.scalars.append((name, offset, slot.of.unpack_from))
+                scalars.append((name, offset, slot.of.unpack_from))
             elif offset:
-                layout.references.append((name, offset, slot.kind, slot.of, slot.limit))
+                references.append((name, offset, slot.kind, slot.of, slot.limit))
+        layout = scalars, references, max(offsets[len(fields) :], default=0)
         self._layouts[cls, vtable] = layout
         return layout
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.ops.fixed_point import KEPT
-from tflite_ext.tensor import Array, DType, Quantization, Tensor
+from tflite_ext.tensor import Array, DType, Quantization, Tensor, integer_range
 
 REAL_BOUNDS = {
     "NONE": (-np.inf, np.inf),
@@ -32,8 +32,8 @@ def _integer_bounds(
     low, high = REAL_BOUNDS[activation]
     if quantization and activation != "NONE":
         low, high = quantization.steps((low, high)).tolist()
-    limits = np.iinfo(dtype)
-    return int(min(max(low, limits.min), limits.max)), int(max(min(high, limits.max), limits.min))
+    lowest, highest = integer_range(dtype)
+    return int(min(max(low, lowest), highest)), int(max(min(high, highest), lowest))
 
 
 def clamp(values: Array, low: float, high: float) -> Array:

@@ -6,11 +6,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
-
 from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
-from tflite_ext.tensor import Quantization, Tensor
+from tflite_ext.tensor import Quantization, Tensor, integer_range
 
 QUANTIZABLE = ("int8", "uint8", "int16")
 
@@ -52,6 +50,8 @@ class ShippedOp(Op):
 
     def _accepts_kernels(self) -> bool:
         cls = type(self)
+        if cls.__module__.startswith(f"{__package__}."):
+            return True
         ours = next(base for base in cls.__mro__ if base.__module__.startswith(f"{__package__}."))
         return all(getattr(cls, step) is getattr(ours, step) for step in self.eval_steps)
 
@@ -102,9 +102,9 @@ def quantization_of(tensor: Tensor, role: str, *, per_axis: bool = False) -> Qua
     for scale in quantization.scales:
         if not 0 < scale < math.inf:
             raise OpError(f"{role} has scale {scale}; it must be positive and finite")
-    bounds = np.iinfo(tensor.dtype)
+    lowest, highest = integer_range(tensor.dtype)
     for zero_point in quantization.zero_points:
-        if not bounds.min <= zero_point <= bounds.max:
+        if not lowest <= zero_point <= highest:
             raise OpError(f"{role} has zero point {zero_point}; it must fit {tensor.dtype}")
     return quantization
 

@@ -36,6 +36,9 @@ class Multiplier:
 
     def apply(self, values: Array) -> Array:
         """Multiply int64 values below 2^32, rounding twice as stock does."""
+        if self.exponent.size == 1 and (shift := -self.exponent.item()) > 0:  # nearly always
+            high = (values * self.mantissa + 2**30) >> 31
+            return np.asarray((high + (high >> 63) + (1 << shift - 1)) >> shift)
         left, right = np.maximum(self.exponent, 0), np.maximum(-self.exponent, 0)
         if np.count_nonzero(left):
             values = np.where(left > 0, np.clip(values << left, -(2**31), 2**31 - 1), values)

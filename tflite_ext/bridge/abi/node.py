@@ -108,7 +108,7 @@ class LiveNode:
             [graph.describe(index, make) if index >= 0 else None for index in self.inputs],
             [graph.describe(index, make) for index in self.outputs],
             functools.partial(self._options, name),
-            raw_options=self._raw_options,
+            raw_options=self._raw_options if self.is_custom else b"",
             version=self.version or 1,
             index=self.index,
             subgraph=graph.number,
@@ -124,7 +124,7 @@ class LiveNode:
     @functools.cached_property
     def _raw_options(self) -> bytes:
         struct, _ = self.graph.structs_of(self.index)
-        if not (self.is_custom and struct.custom_data):
+        if not struct.custom_data:
             return b""
         return ctypes.string_at(struct.custom_data, struct.custom_data_size)
 

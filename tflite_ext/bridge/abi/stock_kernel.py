@@ -60,8 +60,8 @@ class StockKernel:
         has_options: bool = True,
     ) -> Array | None:
         real, _ = self._graph.structs_of(self._index)
-        indices = [*read_ints(real.inputs), *read_ints(real.outputs)]
-        first_output = len(read_ints(real.inputs))
+        read = read_ints(real.inputs)
+        indices, first_output = [*read, *read_ints(real.outputs)], len(read)
         tensors = (TfLiteTensor * (len(indices) + MAX_SCRATCH_TENSORS))()
         places = [place if index >= 0 else -1 for place, index in enumerate(indices)]
         node = structs.TfLiteNode(
@@ -87,7 +87,8 @@ class StockKernel:
             for array in (node.inputs, node.outputs, node.intermediates, node.temporaries):
                 libc.free(array)
             for tensor in tensors:
-                libc.free(tensor.dims)
+                if tensor.dims:
+                    libc.free(tensor.dims)
                 if tensor.allocation_type in ALLOCATED_BY_STOCK:
                     libc.free(tensor.data)
 
