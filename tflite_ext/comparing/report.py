@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +10,7 @@ from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.comparing.findings import Findings
 from tflite_ext.files import StrPath, write_atomically
 from tflite_ext.io.array_files import save_arrays
+from tflite_ext.io.json_values import jsonable
 from tflite_ext.tensor import Array, type_name_of
 
 SHOWN_STRINGS = 5
@@ -99,18 +97,3 @@ def summary(name: str, array: Array) -> dict[str, Any]:
 def _beginning(string: bytes) -> str:
     shown = string[:SHOWN_BYTES].decode(errors="backslashreplace")
     return f"{shown}..." if len(string) > SHOWN_BYTES else shown
-
-
-def jsonable(value: Any) -> Any:
-    """Plain values. JSON has no NaN, infinity or bytes, so those become text."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = vars(value)
-    if isinstance(value, Mapping):
-        return {key: jsonable(item) for key, item in value.items()}
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [jsonable(item) for item in value]
-    if isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value)):
-        return str(value)
-    return value.hex() if isinstance(value, bytes) else value

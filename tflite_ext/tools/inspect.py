@@ -9,9 +9,9 @@ from typing import Any
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.survey import Answer, survey
-from tflite_ext.comparing.report import jsonable
 from tflite_ext.errors import OpError
 from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.io.json_values import jsonable
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.model.model import StoredNode
