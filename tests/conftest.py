@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from support.availability import unavailable
 from support.paths import CORPUS
@@ -21,6 +22,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("project")
+if EXAMPLES is None:
+    # Hypothesis also draws the literals of whichever of our modules a worker has imported, and has
+    # no setting against it. That would make the seeded cases depend on the order of the tests.
+    providers.is_local_module_file = lambda _path: False
 
 
 @pytest.fixture(scope="session")

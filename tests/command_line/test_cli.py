@@ -12,6 +12,7 @@ from support.paths import EXAMPLES
 from tflite_ext import ModelBuilder, Runner
 
 FLOAT, FLOAT_INPUT = EXAMPLES / "edges_float.tflite", EXAMPLES / "edges_float.npy"
+HAS_OUR_ADD = RUNTIME.name == "tflite-runtime"  # LiteRT's int8 ADD rounds in a way of its own
 INT8 = EXAMPLES / "edges_int8.tflite"
 
 
@@ -26,9 +27,11 @@ def test_the_examples_match(backend, name):
     model, x = EXAMPLES / f"{name}.tflite", EXAMPLES / f"{name}.npy"
     report = nnrun_json(model, "--input", x, "--backend", backend, "--output", "y.npz")
     assert report["runtime"] == RUNTIME.name
+    add = [(2, "ADD", "numpy" if backend == "numpy" else "cpu")] * ("int8" in name and HAS_OUR_ADD)
     backend = backend_for(backend, np.float32 if "float" in name else np.int8)
     assert [(node["index"], node["op"], node["backend"]) for node in report["nodes"]] == [
         (1, "Abs", backend),
+        *add,
         (3, "PRelu", backend),
         (4, "MaxPool", backend),
         (5, "Neg", backend),
@@ -171,6 +174,7 @@ def test_bench(tmp_path):
     assert set(figures["ours"]) == {"median_ms", "p90_ms", "startup_ms", "peak_memory_bytes"}
     assert [node["op"] for node in figures["nodes"] if node["mean_ms"]] == [
         "Abs",
+        *["ADD"] * HAS_OUR_ADD,
         "PRelu",
         "MaxPool",
         "Neg",

@@ -18,7 +18,8 @@ from tflite_ext.comparing.tolerance import Tolerance
 X = np.float32([1, -2, 3, -4])
 EDGES = EXAMPLES / "edges_float.tflite"
 OUR_BUILTINS = ("ABS", "NEG", "PRELU", "MAX_POOL_2D")
-OUR_INTEGER_BUILTINS = ("SOFTMAX",)
+# LiteRT's DEQUANTIZE rounds in a way of its own, so it stays with stock.
+OUR_INTEGER_BUILTINS = ("SOFTMAX",) + ("DEQUANTIZE",) * (RUNTIME.name == "tflite-runtime")
 
 
 @pytest.mark.parametrize("kernels", ["default", "optimized"])

@@ -90,14 +90,14 @@ def test_runs_do_not_grow_memory(host_backend):
     tracemalloc.start()
     try:
         held = []
-        for _ in range(6):
+        for _ in range(40):  # Python's own free lists fill up over the first 20 or so
             runner.run(x)
             held.append(tracemalloc.get_traced_memory()[0])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
         gc.enable()
-    assert held[-1] - held[1] < 5000 and held[-1] < peak / 2
+    assert held[-1] - held[-5] < 5000 and held[-1] < peak / 2
 
 
 @pytest.mark.parametrize(
