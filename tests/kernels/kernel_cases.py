@@ -31,6 +31,7 @@ class Case:
     node: Node
     threads: int
     tolerance: float
+    calls: int = 2  # a second call finds what the first left in scratch memory
 
     def check(self, outputs):
         for actual, tensor in zip(outputs, self.node.outputs, strict=True):
@@ -294,7 +295,7 @@ def set_item_cases(dice):
         node = Node("TensorListSetItem", inputs, [holding(np.int32(-511))])
         items = np.empty((1, *shape), np.float32)
         node.plan = Unused(np.empty(1, np.int32), items, False, np.int32([-512, 7]))
-        yield Case(node, 1, 0)
+        yield Case(node, 1, 0, calls=1)  # each call takes a step
 
 
 def builtin_cases(draw, dice):

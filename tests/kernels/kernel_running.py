@@ -81,6 +81,8 @@ def replay(command, cases, isa):
         return struct.pack("<Q", value)
 
     def block(array):
+        if isinstance(array, Scratch):  # it may hold numbers of any type
+            return word(array.bytes) + word(8) + bytes(array.bytes)
         return word(array.nbytes) + word(array.itemsize) + array.tobytes()
 
     script = []
@@ -93,14 +95,14 @@ def replay(command, cases, isa):
         if recipe.params:
             packed = recipe.params.pack()
             for designator, value in recipe.params.values():
-                value = value.allocate() if isinstance(value, Scratch) else value
-                if isinstance(value, np.ndarray):
+                if isinstance(value, np.ndarray | Scratch):
                     tables[offsets(type(packed))[designator]] = value
         script += [block(np.frombuffer(packed, np.uint64))]
         script += [word(len(tables)), word(len(node.inputs)), word(len(node.outputs))]
         script += [word(offset) + block(values) for offset, values in tables.items()]
         script += [block(x.data) for x in node.inputs]
         script += [word(y.data.nbytes) + word(y.dtype.itemsize) for y in node.outputs]
+        script += [word(case.calls)]
     done = subprocess.run(command, input=b"".join(script), capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()
     results = io.BytesIO(done.stdout)

@@ -3,7 +3,8 @@
  *
  * Words have 8 bytes. A block is its size, its item size and its bytes. A call is: the symbol and
  * the parameter struct, as blocks; the numbers of pointers, inputs and outputs; each pointer's
- * offset in the struct, and its block; each input as a block; each output's size and item size. */
+ * offset in the struct, and its block; each input as a block; each output's size and item size;
+ * and how many times to make it. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
@@ -64,8 +65,8 @@ static void replay_call(void) {
     sizes[i] = read_word();
     outputs[i] = allocate(sizes[i], read_word());
   }
-  /* Twice, since a second call finds what the first left in scratch memory. */
-  for (int i = 0; i < 2; i++) require(kernel(inputs, outputs, params) == 0, symbol);
+  for (uint64_t calls = read_word(); calls; calls--)
+    require(kernel(inputs, outputs, params) == 0, symbol);
   for (uint64_t i = 0; i < output_count; i++) fwrite(outputs[i], 1, sizes[i], stdout);
   while (allocation_count) free(allocations[--allocation_count]);
 }
