@@ -27,7 +27,7 @@ def _counted(
     require(not (values < 0).any(), "a value to count is negative")
     bins = np.zeros((len(lengths), size), bool if is_binary else weights.dtype)
     is_kept = values.ravel() < size
-    rows = np.repeat(np.arange(len(lengths)), lengths)
+    rows = np.repeat(np.arange(len(lengths)), lengths.astype(np.intp))
     amounts = weights.ravel()[is_kept] if weights.size and not is_binary else 1
     np.add.at(bins, (rows[is_kept], values.ravel()[is_kept]), amounts)
     return bins
