@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tflite_ext.contract import Kernel
 from tflite_ext.tensor import Array
@@ -15,8 +14,7 @@ Launch: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], None]
 """A kernel that Python starts, given views of the inputs and outputs. It keeps no view."""
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """Where a plan will run.
 
     The keys identify tensors among the nodes of one backend instance. `constants` has the data

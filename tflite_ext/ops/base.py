@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeVar
 
 from tflite_ext.contract import Node, Op
 from tflite_ext.errors import OpError
 from tflite_ext.tensor import Quantization, Tensor, integer_range
 
 QUANTIZABLE = ("int8", "uint8", "int16")
+AnyOp = TypeVar("AnyOp", bound=Op)
+Fixed = TypeVar("Fixed")
 
 
 class ShippedOp(Op):
@@ -81,6 +83,15 @@ class ShippedOp(Op):
     def describe_types(cls) -> str:
         quantized = "; quantised " + ", ".join(cls.quantized_types) if cls.quantized_types else ""
         return ", ".join(cls.types) + quantized
+
+
+def lasting(work: Callable[[AnyOp, Node], Fixed], op: AnyOp, node: Node, *form: object) -> Fixed:
+    """The part of a Prepare that no shape changes. It is redone only if a type or `form` does."""
+    key = type(op), [x and x.type_name for x in node.inputs], form
+    if (kept := node._lasting.get(work)) is None or kept[0] != key:
+        kept = node._lasting[work] = key, work(op, node)
+    fixed: Fixed = kept[1]
+    return fixed
 
 
 def is_quantized(tensor: Tensor) -> bool:

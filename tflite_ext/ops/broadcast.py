@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 from tflite_ext.errors import OpError
@@ -20,22 +21,17 @@ class Broadcast(NamedTuple):
 
     @classmethod
     def of(cls, first: Shape, second: Shape, output: Shape) -> Broadcast:
-        extents: list[int] = []
-        moves: list[tuple[bool, bool]] = []
-        rank = len(output)
-        for size, a, b in zip(output, _extended(first, rank), _extended(second, rank), strict=True):
+        loops: list[list[int]] = []
+        first_step, second_step, last_moves = 1, 1, None
+        for size, a, b in zip_longest(output[::-1], first[::-1], second[::-1], fillvalue=1):
             if size == 1:
                 continue
-            move = (a != 1, b != 1)
-            if moves and moves[-1] == move:
-                extents[-1] *= size
+            if (moves := (a != 1, b != 1)) == last_moves:
+                loops[-1][0] *= size
             else:
-                extents.append(size)
-                moves.append(move)
-        if not extents:
-            return cls((1,), (1,), (1,))
-        first_moves, second_moves = zip(*moves, strict=True)
-        return cls(tuple(extents), _strides(extents, first_moves), _strides(extents, second_moves))
+                loops.append([size, first_step * moves[0], second_step * moves[1]])
+            first_step, second_step, last_moves = first_step * a, second_step * b, moves
+        return cls(*zip(*loops[::-1] or [[1, 1, 1]], strict=True))
 
     @classmethod
     def flat(cls, count: int) -> Broadcast:
@@ -45,24 +41,12 @@ class Broadcast(NamedTuple):
 
 def result_shape(first: Shape, second: Shape, roles: tuple[str, str]) -> Shape:
     """The shape that two operands broadcast to. `roles` name them in an error."""
-    rank = max(len(first), len(second))
-    pairs = list(zip(_extended(first, rank), _extended(second, rank), strict=True))
-    if any(a != b and a != 1 and b != 1 for a, b in pairs):
-        raise OpError(
-            f"{roles[0]} {list(first)} and {roles[1]} {list(second)} do not broadcast; "
-            "counted from the right, sizes must be equal or 1"
-        )
-    return tuple([b if a == 1 else a for a, b in pairs])
-
-
-def _extended(shape: Shape, rank: int) -> Shape:
-    return (1,) * (rank - len(shape)) + shape
-
-
-def _strides(extents: list[int], moves: tuple[bool, ...]) -> Shape:
-    strides = []
-    step = 1
-    for extent, moving in zip(reversed(extents), reversed(moves), strict=True):
-        strides.append(step if moving else 0)
-        step *= extent if moving else 1
-    return tuple(reversed(strides))
+    sizes = []
+    for a, b in zip_longest(first[::-1], second[::-1], fillvalue=1):
+        if a != b and a != 1 and b != 1:
+            raise OpError(
+                f"{roles[0]} {list(first)} and {roles[1]} {list(second)} do not broadcast; "
+                "counted from the right, sizes must be equal or 1"
+            )
+        sizes.append(b if a == 1 else a)
+    return tuple(sizes[::-1])

@@ -16,6 +16,7 @@ from tflite_ext.ops.base import (
     QUANTIZABLE,
     ShippedOp,
     is_quantized,
+    lasting,
     quantization_of,
     require_dtype,
 )
@@ -97,8 +98,8 @@ class PRelu(ShippedOp):
     plan_type = PReluPlan
 
     def prepare(self, node: Node) -> PReluPlan:
-        x, alpha, y = self.operands(node, inputs=2)
-        require_dtype(alpha, "alpha", *(["int8"] if x.dtype == np.int16 else []), x.type_name)
+        rescale = lasting(_checked_rescale, self, node, [x and x.shape for x in node.inputs[1:]])
+        (x, alpha), (y,) = node.inputs, node.outputs
         shape = result_shape(x.shape, alpha.shape, ("input", "alpha"))
         y.resize(shape)
         return PReluPlan(
@@ -106,7 +107,7 @@ class PRelu(ShippedOp):
             alpha_dtype=alpha.dtype,
             alpha_shape=alpha.shape,
             loops=Broadcast.of(x.shape, alpha.shape, shape),
-            rescale=PReluRescale.between(x, alpha, y, node.host) if is_quantized(x) else None,
+            rescale=rescale,
             constant_alpha=alpha.data if alpha.is_constant else None,
         )
 
@@ -136,6 +137,12 @@ class PRelu(ShippedOp):
 
     def is_faster(self, node: Node) -> bool:
         return node.inputs[0].type_name in QUANTIZABLE
+
+
+def _checked_rescale(op: PRelu, node: Node) -> PReluRescale | None:
+    x, alpha, y = op.operands(node, inputs=2)
+    require_dtype(alpha, "alpha", *(["int8"] if x.dtype == np.int16 else []), x.type_name)
+    return PReluRescale.between(x, alpha, y, node.host) if is_quantized(x) else None
 
 
 def _type_fault(node: Node) -> str | None:

@@ -106,13 +106,18 @@ class Axis:
         return np.asarray(self._taps_below(self.size) - self.skipped)
 
     @cached_property
+    def most_cells(self) -> int:
+        """How many real cells the fullest window holds."""
+        return int(self.count.max(initial=0))
+
+    @cached_property
     def padded_count(self) -> Array:
         """For each window, its real cells and its declared padding."""
         return self._taps_below(self.size + self.after)
 
     def cells(self) -> Iterator[tuple[Array, Array]]:
         """The first, second, ... real cell of every window, and which windows have one."""
-        for tap in range(int(self.count.max(initial=0))):
+        for tap in range(self.most_cells):
             present = tap < self.count
             # A 32-bit NumPy takes no int64 indices.
             yield (self.first + present * (tap * self.dilation)).astype(np.intp), present

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tflite_ext.backends.cpu import library
 from tflite_ext.errors import UsageError
@@ -12,8 +12,7 @@ from tflite_ext.errors import UsageError
 VARIABLE = "TFLITE_EXT_ISA"
 
 
-@dataclass(frozen=True)
-class InstructionSet:
+class InstructionSet(NamedTuple):
     name: str
     vector_bytes: int
     has_byte_lookup: bool

@@ -50,6 +50,7 @@ class Params:
     """
 
     _names: ClassVar[tuple[str, ...]] = ()
+    _converted: ClassVar[tuple[Any, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         cls._names += tuple(cls.__annotations__)
@@ -71,11 +72,21 @@ class Params:
 
     def pack(self) -> ctypes.Structure:
         """The struct, with fresh scratch memory. It keeps all that it points to alive."""
-        memory: list[Array] = []
+        memory: list[object] = [self]
         layout = struct_type(type(self))  # type: ignore[arg-type]
-        struct = layout(*_stored(self, memory))
+        struct = layout(*self._stored(memory))
         vars(struct)["memory"] = memory
         return struct
+
+    def _stored(self, memory: list[object]) -> tuple[Any, ...]:
+        """The fields as ctypes takes them. New scratch memory is added to `memory`."""
+        if self._converted:
+            return self._converted
+        fields, had = map(vars(self).__getitem__, self._names), len(memory)
+        stored = tuple([f if type(f) in _STORED_AS_GIVEN else _stored(f, memory) for f in fields])
+        if len(memory) == had:  # with no scratch, a part that outlives a resize can be used again
+            vars(self)["_converted"] = stored
+        return stored
 
 
 def table(values: npt.ArrayLike, dtype: npt.DTypeLike = np.int64) -> Array:
@@ -100,15 +111,11 @@ def struct_type(params: type[Params], pointer: Any = ctypes.c_void_p) -> type[ct
     return type(params.__name__, (ctypes.Structure,), {"_fields_": fields})
 
 
-def _stored(value: Any, memory: list[Array]) -> Any:
+def _stored(value: Any, memory: list[object]) -> Any:
     if isinstance(value, Params):
-        fields = map(vars(value).__getitem__, value._names)
-        return tuple([f if type(f) in _STORED_AS_GIVEN else _stored(f, memory) for f in fields])
+        return value._stored(memory)
     if isinstance(value, tuple):
-        return tuple([_stored(item, memory) for item in value])
+        return tuple([item._stored(memory) for item in value])
     if isinstance(value, Scratch):
-        value = value.allocate()
-    if isinstance(value, np.ndarray):
-        memory.append(value)
-        return value.__array_interface__["data"][0]
-    return value
+        memory.append(value := value.allocate())
+    return value.__array_interface__["data"][0] if isinstance(value, np.ndarray) else value

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -74,7 +73,7 @@ def pool_recipe(plan: PoolPlan, target: Target) -> Recipe:
         return target.recipe("pool_wide_sums.c", "pool_wide_sums", sums, threads)
     if pool.largest_divisor <= MAX_DIRECT_CELLS and _suits_direct(plan):
         if target.isa == AVX512 and _fills_half_a_vector(plan):
-            target = replace(target, isa=AVX2)
+            target = target._replace(isa=AVX2)
         return target.recipe(SOURCE, f"direct_{name}", pool, threads)
     return target.recipe(SOURCE, f"separable_{name}", _separable(plan, pool, target), threads)
 
@@ -116,7 +115,7 @@ def _pool(plan: PoolPlan, threads: int) -> Pool:
         columns=Axis.of(plan.columns),
         row_divisors=table(row_divisors),
         column_divisors=table(column_divisors),
-        largest_divisor=int(row_divisors.max()) * int(column_divisors.max()),
+        largest_divisor=plan.largest_divisor,
         low=float(plan.low),
         high=float(plan.high),
         is_rescaled=rescale is not None,
@@ -129,7 +128,7 @@ def _pool(plan: PoolPlan, threads: int) -> Pool:
 def _separable(plan: PoolPlan, pool: Pool, target: Target) -> Separable:
     rows, columns = plan.axes
     pixel = plan.channels * _total_size(plan)
-    tallest = int(rows.count.max())
+    tallest = rows.most_cells
     queues_rows = rows.dilation == 1 and rows.output > 1 and tallest > 4 * rows.stride + 1
     padded_width = _padded_width(columns, pixel / target.isa.vector_bytes)
     widest = max(padded_width, columns.size, columns.output)

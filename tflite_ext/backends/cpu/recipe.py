@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflite_ext.backends.cpu.instruction_sets import InstructionSet
@@ -25,8 +24,7 @@ class Recipe(NamedTuple):
 NOTHING = Recipe("nothing.c", "tfx_nothing")
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """What a kernel may use. It need not describe this machine."""
 
     isa: InstructionSet

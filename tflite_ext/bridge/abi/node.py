@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
@@ -114,8 +115,12 @@ class LiveNode:
             subgraph=graph.number,
             host=graph.profile,
         )
-        node._stock_kernel = self.stock_kernel
+        node._stock_kernel, node._lasting = self.stock_kernel, self._lasting
         return node
+
+    @functools.cached_property
+    def _lasting(self) -> dict[object, Any]:
+        return {}
 
     @functools.cached_property
     def _op_name(self) -> str:

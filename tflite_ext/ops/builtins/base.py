@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias
 
 import numpy as np
 
 from tflite_ext.contract import Node, Options
 from tflite_ext.errors import OpError
-from tflite_ext.ops.base import ShippedOp
+from tflite_ext.ops.base import Fixed, ShippedOp, lasting
 from tflite_ext.tensor import Array, Quantization, Shape, Tensor
 
-Fixed = TypeVar("Fixed")
 Sample: TypeAlias = tuple[Sequence[Tensor], Quantization | None]
 """Inputs that hold their data, and the output's quantisation."""
 
@@ -31,7 +30,8 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
     min_values: ClassVar[int] = 32
     """With fewer, stock takes too little time to repay our Prepare."""
     samples_need_options: ClassVar[bool] = True
-    _fixed: Fixed | None = None
+    is_fixed = False
+    """Whether `fix` has accepted the node, so that any refusal is about its shapes."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -45,15 +45,10 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
         """Resize the output, and return a plan whose `apply` takes the inputs' data."""
         raise NotImplementedError
 
-    @property
-    def is_fixed(self) -> bool:
-        """Whether `fix` has accepted the node, so that any refusal is about its shapes."""
-        return self._fixed is not None
-
     def prepare(self, node: Node) -> Any:
-        if self._fixed is None:
-            self._fixed = self.fix(node)
-        return self.plan(node, self._fixed)
+        fixed = lasting(type(self).fix, self, node)
+        self.is_fixed = True
+        return self.plan(node, fixed)
 
     def eval(self, node: Node) -> None:
         y = node.outputs[0]

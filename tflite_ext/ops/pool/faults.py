@@ -19,7 +19,7 @@ def pool_fault(node: Node) -> str | None:
         return refusal_of(x)
     if plan.rescale is not None:
         return "stock ignores that the output's quantisation differs"
-    cells = int(plan.rows.count.max(initial=0)) * int(plan.columns.count.max(initial=0))
+    cells = plan.rows.most_cells * plan.columns.most_cells
     if (
         plan.kind == "average"
         and cells * (value_range(x) // 2 + 2) * (1 + (x.dtype == np.uint8)) > INT32_MAX

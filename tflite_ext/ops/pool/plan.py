@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias
@@ -60,6 +61,12 @@ class PoolPlan:
         if self.count_padding:
             return self.rows.padded_count, self.columns.padded_count
         return self.rows.count, self.columns.count
+
+    @property
+    def largest_divisor(self) -> int:
+        if self.count_padding:
+            return math.prod(int(factors.max()) for factors in self.divisors)
+        return self.rows.most_cells * self.columns.most_cells
 
     @cached_property
     def weights(self) -> tuple[Array, Array]:
