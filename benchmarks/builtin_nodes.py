@@ -60,6 +60,8 @@ class BuiltinCase:
             operands.append(builder.constant(self.second))
         elif self.name in ("LOGISTIC", "SOFTMAX"):
             quantization = quantized(1 / 256, -128) if dtype == "int8" else Quantization(2**-15)
+        elif self.name == "BATCH_MATMUL":
+            quantization = quantized(1.2837461, 7)
         elif self.name != "MAXIMUM":
             quantization = quantized(
                 0.1937514 if self.name in ("MUL", "SQUARED_DIFFERENCE") else 0.0612389, 7
@@ -86,6 +88,7 @@ CASES = (
     BuiltinCase("MAXIMUM", BOTH, CHANNELS),
     BuiltinCase("MEAN", BOTH, np.int32([1, 2]), {"keep_dims": True}),
     BuiltinCase("SOFTMAX"),
+    BuiltinCase("BATCH_MATMUL", ("int8",), np.zeros((1, 56, 32, 32)), {"adj_y": True}),
     BuiltinCase("MIRROR_PAD", WITH_FLOAT, PADS),
     BuiltinCase("TILE", WITH_FLOAT, np.int32([1, 1, 2, 1]), shape=(56, 56, 1, 32)),
     BuiltinCase("RESIZE_NEAREST_NEIGHBOR", ("int8", "float32"), np.int32([112, 112])),

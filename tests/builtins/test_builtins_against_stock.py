@@ -129,6 +129,37 @@ def test_mean(seed):
 
 @some
 @given(seeds)
+def test_matrix_products(seed):
+    """Before LiteRT 2 the optimised kernel is fast already, and rounds in a way of its own."""
+    node = nodes.batch_matmul(Dice(seed))
+    assert is_ours(node) == (RUNTIME.name == "litert" and not RUNTIME.version.startswith("1."))
+    assert is_ours(node, "reference")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "result", "adj_x", "is_taken"),
+    [
+        ((2, 8, 40), (2, 40, 8), (2, 8, 8), False, True),
+        ((2, 3, 40), (2, 40, 8), (2, 3, 8), False, False),
+        ((2, 8, 40), (2, 40, 3), (2, 8, 3), False, False),
+        ((1, 40, 8), (2, 40, 8), (2, 8, 8), True, False),
+    ],
+)
+def test_auto_leaves_thin_products_and_those_that_old_releases_get_wrong(
+    first, second, result, adj_x, is_taken
+):
+    dice = Dice(0)
+    inputs = [dice.tensor(shape, "int8", Quantization(0.05, 3)) for shape in (first, second)]
+    y = Tensor(result, "int8", Quantization(2.0))
+    node = nodes.BuiltinNode("BATCH_MATMUL", inputs, y, {"adj_x": adj_x})
+    ours = interpreter(tflite_ext.Interpreter, node, "reference")
+    expected = invoke(interpreter(Stock, node, "reference"), *node.fed)
+    assert_identical(invoke(ours, *node.fed), expected)
+    assert bool(ran(ours)) == is_taken
+
+
+@some
+@given(seeds)
 def test_to_and_from_floats(seed):
     assert is_ours(nodes.conversion(Dice(seed))) or HAS_NEON
 

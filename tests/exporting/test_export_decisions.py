@@ -13,8 +13,6 @@ from support.command import nnrun_json
 from support.models import Stock, assert_identical, chain, if_model, while_model
 from support.paths import EXAMPLES
 from tflite_ext import CKernel, ModelBuilder, Notice, OpError, RunError, UsageError, export
-from tflite_ext.exporting.nodes import OPTION_BYTES
-from tflite_ext.model.builtins import OPTIONS_TABLES
 
 X = np.float32([-2, -0.5, 1, 3])
 UNARY = """#include <stdint.h>
@@ -219,11 +217,18 @@ def test_a_failure_leaves_the_folder_as_it_was(no_cc, monkeypatch, tmp_path):
     assert contents(tmp_path) == before
 
 
-def test_the_options_of_every_builtin_that_we_run_are_compared():
-    builtins = {getattr(op, "builtin", None) for op in tflite_ext.ops.SHIPPED}
-    assert {n for n in builtins if n in OPTIONS_TABLES and OPTIONS_TABLES[n].options} <= {
-        *OPTION_BYTES
-    }
+def test_a_builtin_that_we_stand_in_for_is_held_with_its_options(native, tmp_path):
+    def product(**options):
+        builder, scale = ModelBuilder(), tflite_ext.Quantization(0.05, 3)
+        operands = [builder.input(name, [16, 16], "int8", scale) for name in "ab"]
+        y = builder.tensor([16, 16], "int8", tflite_ext.Quantization(0.7))
+        builder.output(builder.builtin("BATCH_MATMUL", operands, y, options=options))
+        return builder.build()
+
+    result = export(product(adj_y=False), tmp_path, kernels="reference")
+    assert (result.status, [node.op for node in result.nodes]) == ("match", ["BATCH_MATMUL"])
+    with pytest.raises((RuntimeError, ValueError), match="it has other options"):
+        load(result.library, product(adj_y=True))
 
 
 @pytest.mark.parametrize("size", [256, 259])

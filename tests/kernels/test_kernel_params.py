@@ -47,7 +47,7 @@ def layout_assertions(params, pointer=ctypes.c_void_p):
         elif isinstance(value, np.ndarray):
             yield f"_Generic({field}, const {c_text.element_type(value)} *: 1, const void *: 1)"
         elif isinstance(value, Scratch):
-            yield f"_Generic({field}, char *: 1, float *: 1, int32_t *: 1)"
+            yield f"_Generic({field}, char *: 1, float *: 1, int16_t *: 1, int32_t *: 1)"
 
 
 def compile_c(text, *flags):

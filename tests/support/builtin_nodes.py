@@ -155,6 +155,26 @@ def softmax(dice):
     return BuiltinNode("SOFTMAX", [x], y, {"beta": dice.pick(1.0, 1.0, 0.25)})
 
 
+def batch_matmul(dice):
+    rows, depth, columns = (dice.pick(1, 2, 3, 4, 7, 16, 33, 64, 70) for _ in range(3))
+    full = [dice.pick(1, 2, 3) for _ in range(dice.between(0, 3))]
+    partial = [dice.pick(size, 1) for size in full][dice.between(0, len(full)) :]
+    options = {key: dice.pick(True, False) for key in ("adj_x", "adj_y")}
+    batches = (full, full) if options["adj_x"] else dice.pick((full, partial), (partial, full))
+    first, second = (
+        tensor(dice, [*batch, *(sides[::-1] if is_transposed else sides)], "int8")
+        for batch, sides, is_transposed in zip(
+            batches, [(rows, depth), (depth, columns)], options.values(), strict=True
+        )
+    )
+    if dice.pick(True, False, False):
+        second = constant(second.data, "int8", second.quantization)
+    step = first.quantization.scale * second.quantization.scale
+    y_q = quantization(dice, "int8", step * dice.pick(20, 100) * depth**0.5)
+    y = Tensor([*np.broadcast_shapes(*batches), rows, columns], "int8", y_q)
+    return BuiltinNode("BATCH_MATMUL", [first, second], y, options)
+
+
 def rearranged(dice, rank):
     shape = [dice.pick(1, 2, 3, 6, 19) for _ in range(rank - 1)]
     shape = [min(size, 3) if rank > 4 else size for size in shape]
@@ -219,6 +239,7 @@ DRAWS = {
         extremes,
         mean,
         softmax,
+        batch_matmul,
         mirror_pad,
         tile,
         resize,

@@ -21,9 +21,10 @@ from tflite_ext.c_kernel import CKernel
 from tflite_ext.contract import Node, node_label
 from tflite_ext.exporting.checksums import content_crc, quantization_crc
 from tflite_ext.exporting.two_tables import two_tables
+from tflite_ext.model.builtins import OPTIONS_TABLES
 from tflite_ext.model.model import NodeKey, StoredNode
 from tflite_ext.model.schema import CUSTOM
-from tflite_ext.ops.registry import is_shipped
+from tflite_ext.ops.registry import is_shipped, shipped_builtin
 from tflite_ext.tensor import Tensor
 
 MOST_THREADS = 32
@@ -32,14 +33,6 @@ TARGETS = {
     name: Target(isa, MOST_THREADS)
     for name, isa in {"sse2": SSE2, "avx2": AVX2, "avx512": AVX512, "neon": NEON}.items()
 }
-OPTION_BYTES = {
-    **dict.fromkeys(("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"), 24),
-    **dict.fromkeys(("ADD", "SUB"), 5),
-    **dict.fromkeys(("LEAKY_RELU", "MIRROR_PAD", "MUL", "SOFTMAX"), 4),
-    **dict.fromkeys(("GELU", "MEAN"), 1),
-    "RESIZE_NEAREST_NEIGHBOR": 2,
-}
-"""How much of a builtin's C parameter struct comes from the model, with no padding in between."""
 
 Role: TypeAlias = Literal["REPLACES", "STANDS_IN", "STANDS_IN_IF_IT_FITS"]
 """As in plugin/plan.h."""
@@ -158,8 +151,11 @@ def _options(stored: StoredNode, builtin_data: int | None) -> bytes | None:
         return stored.raw_options
     if not builtin_data:
         return b""
-    size = OPTION_BYTES.get(stored.name)
-    return None if size is None else ctypes.string_at(builtin_data, size)
+    if not shipped_builtin(stored.name):
+        return None
+    # The C struct of each of these starts with the schema's fields, and has no padding among them.
+    options = OPTIONS_TABLES[stored.name].options.values()
+    return ctypes.string_at(builtin_data, sum(1 if o.type == "bool" else 4 for o in options))
 
 
 def _first_sized_in_run(session: Session, subgraph: int) -> int:

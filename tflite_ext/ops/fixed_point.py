@@ -14,6 +14,7 @@ from tflite_ext.ops.base import quantization_of
 from tflite_ext.tensor import Array, DType, Quantization, Tensor, saturate
 
 MAX_EXPONENT = 30  # from here up, any value but zero saturates every quantised type
+ALMOST_ONE = 1 - 2**-31  # a greater ratio has a multiplier of 1 or more
 KEPT = 1024
 """How many results of shape-free work each cache keeps, so that a resize need not redo it."""
 

@@ -15,13 +15,12 @@ from tflite_ext.ops.activation import REAL_BOUNDS, clamp_bounds
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
 from tflite_ext.ops.broadcast import Broadcast, result_shape
 from tflite_ext.ops.builtins.base import BuiltinOp, Sample, holding, scattered
-from tflite_ext.ops.fixed_point import Multiplier, scale_ratio
+from tflite_ext.ops.fixed_point import ALMOST_ONE, Multiplier, scale_ratio
 from tflite_ext.tensor import Array, DType, Quantization
 
 Kind: TypeAlias = Literal[
     "sum", "difference", "product", "squared_difference", "maximum", "minimum"
 ]
-ALMOST_ONE = 1 - 2**-31  # a greater ratio has a multiplier of 1 or more
 
 
 class Scaling(NamedTuple):

@@ -1,6 +1,7 @@
 /* The vector kernels of this build. Any selection of them compiles. */
 #include "abs_neg.h"
 #include "argmax_pool.h"
+#include "batch_matmul.h"
 #include "bilinear.h"
 #include "binary.h"
 #include "gather.h"

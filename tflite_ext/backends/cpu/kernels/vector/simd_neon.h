@@ -34,6 +34,10 @@ INLINE u16v multiply_high_u16(u16v a, u16v b) {
 
 INLINE u64v multiply_low_halves(u64v a, u64v b) { return vmull_u32(vmovn_u64(a), vmovn_u64(b)); }
 
+INLINE i32v multiply_pairs(i16v a, i16v b) {
+  return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+}
+
 INLINE i16v widen_8_to_16(const void *from, Type type) {
   return type == I8 ? (i16v)vmovl_s8(vld1_s8(from)) : (i16v)vmovl_u8(vld1_u8(from));
 }

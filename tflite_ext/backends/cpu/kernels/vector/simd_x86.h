@@ -50,6 +50,11 @@ BINARY(saturating_sub_u8, u8v, subs_epu8)
 BINARY(multiply_high_u16, u16v, mulhi_epu16)
 BINARY(multiply_low_halves, u64v, mul_epu32)
 
+/* The products of the lanes, with each two neighbours added up. */
+INLINE i32v multiply_pairs(i16v a, i16v b) {
+  return (i32v)X86(madd_epi16)((Integers)a, (Integers)b);
+}
+
 #if VECTOR_BYTES > 16
 
 BINARY(max_i8, i8v, max_epi8)
