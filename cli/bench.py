@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
+import tflite_ext
 from nnrun.destinations import check_destinations
 from nnrun.flags import FILE, ExecutionFlags, flag
 from nnrun.job import Result, command
 from nnrun.text import Document, counted, field, node_place, table
 from nnrun.verdict import note_missing_kernels, show_runtime
-from tflite_ext import bench as bench_model
 
 FIGURES = {
     "median_ms": ("median, ms", 1),
@@ -101,6 +101,6 @@ def bench(flags: BenchFlags) -> Result:
       nnrun bench model.tflite --threads 2 --runs 500
     """
     check_destinations(flags, flags.html)
-    figures = bench_model(**flags.keywords())
+    figures = tflite_ext.bench(**flags.keywords())
     note_missing_kernels(figures, flags)
     return Result(figures)

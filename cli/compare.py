@@ -11,13 +11,13 @@ from typing import Any
 
 import click
 
+import tflite_ext
 from nnrun.destinations import check_destinations
 from nnrun.flags import FILE, VerdictFlags, flag
 from nnrun.job import Result, command, note
 from nnrun.layers import show_layers
 from nnrun.text import Document, field, node_place, table, with_flags
 from nnrun.verdict import show_run, show_verdict, special_values, verdict_of
-from tflite_ext import compare as compare_model
 
 AGAINST = {"numpy": "NumPy eval", "tensorflow": "TensorFlow", None: "not compared"}
 REPRO_FILES = ("model.tflite", "inputs.npz")
@@ -91,7 +91,7 @@ def compare(flags: CompareFlags) -> Result:
     read = [flags.expect, Path(flags.against) if flags.against else None]
     check_destinations(flags, flags.output, flags.dump, flags.html, *repro_files, also_read=read)
     with _progress_bar() as progress:
-        report = compare_model(**flags.keywords(), progress=progress)
+        report = tflite_ext.compare(**flags.keywords(), progress=progress)
     if flags.html:
         title = f"{flags.model} ({flags.member})" if flags.member else str(flags.model)
         report.reason = with_flags(report.reason)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from pathlib import Path
 
+import tflite_ext
 from nnrun.flags import FILE, RunFlags, choice, flag
 from nnrun.job import Result, command
 from nnrun.status import Status
 from nnrun.text import Document, field, node_label, with_flags
-from tflite_ext import export as export_model
 
 
 class ExportFlags(RunFlags):
@@ -48,7 +48,7 @@ def export(flags: ExportFlags) -> Result:
     Example:
       nnrun export model.tflite -o plugin
     """
-    result = export_model(**flags.keywords())
+    result = tflite_ext.export(**flags.keywords())
     document = {
         "library": result.library and str(result.library),
         "model": result.model and str(result.model),

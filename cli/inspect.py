@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import tflite_ext
 from nnrun.destinations import check_destinations
 from nnrun.flags import FILE, ModelFlags, PlacementFlags, flag
 from nnrun.job import Result, command
 from nnrun.text import Document, counted, field, node_place, table
 from tflite_ext import Quantization
-from tflite_ext import inspect as inspect_model
 
 
 class InspectFlags(PlacementFlags, ModelFlags):
@@ -90,4 +90,4 @@ def inspect(flags: InspectFlags) -> Result:
       nnrun inspect model.tflite --nodes --dot model.dot
     """
     check_destinations(flags, flags.dot)
-    return Result(inspect_model(**flags.keywords()))
+    return Result(tflite_ext.inspect(**flags.keywords()))

@@ -14,9 +14,8 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
@@ -31,8 +30,7 @@ from tflite_ext import Error, MissingOpsError, Notice, RunError
 F = TypeVar("F", bound=CommonFlags)
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     """What a command found. Of a failure, `origin` is the line of code that it came from."""
 
     document: Document

@@ -6,10 +6,11 @@ from collections import defaultdict
 
 import click
 
+import tflite_ext
 from nnrun.flags import CommonFlags, flag
 from nnrun.job import Result, command
 from nnrun.text import Document, field
-from tflite_ext import UsageError, catalog
+from tflite_ext import UsageError
 
 DESCRIBED_IN_FULL = ("elementwise", "pool", "mediapipe", "added")
 """The other families are too large for that, so they are listed by name."""
@@ -84,7 +85,7 @@ def ops(flags: OpsFlags) -> Result:
       nnrun ops --ops my_ops.py
       nnrun ops Einsum audio
     """
-    facts = catalog(**flags.keywords())
+    facts = tflite_ext.catalog(**flags.keywords())
     if flags.names:
         facts["ops"] = [op for name in flags.names for op in _named(facts["ops"], name)]
     return Result(facts)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
+import tflite_ext
 from nnrun.destinations import check_destinations
 from nnrun.flags import FILE, RunFlags, ToleranceFlags, flag
 from nnrun.job import Result, command
 from nnrun.status import Status
 from nnrun.text import Document, field, node_label, with_flags
-from tflite_ext import rewrite as rewrite_model
 
 
 class RewriteFlags(ToleranceFlags, RunFlags):
@@ -57,7 +57,7 @@ def rewrite(flags: RewriteFlags) -> Result:
       nnrun rewrite model.tflite --to builtin -o portable.tflite
     """
     check_destinations(flags, flags.output)
-    result = rewrite_model(**flags.keywords())
+    result = tflite_ext.rewrite(**flags.keywords())
     status = Status.RAN
     if result.status == "mismatch":
         status = Status.DIFFERENT

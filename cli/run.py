@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from typing import Any
 
+import tflite_ext
 from nnrun.destinations import check_destinations
 from nnrun.flags import VerdictFlags, flag
 from nnrun.job import Result, command
 from nnrun.layers import show_layers
 from nnrun.text import Document
 from nnrun.verdict import show_run, show_verdict, verdict_of
-from tflite_ext import InputError, compare
+from tflite_ext import InputError
 
 
 class RunCommandFlags(VerdictFlags):
@@ -45,7 +46,7 @@ def run(flags: RunCommandFlags) -> Result:
     for folder in filter(os.path.isdir, flags.input_paths):
         raise InputError(f"{folder} is a folder; `nnrun compare` takes a folder of samples")
     keywords = flags.keywords() | flags.run_keywords()
-    report = compare(**keywords, by_node=flags.strict, run_only=flags.is_run_only)
+    report = tflite_ext.compare(**keywords, by_node=flags.strict, run_only=flags.is_run_only)
     if flags.output:
         report.save_outputs(flags.output)
     return verdict_of(report.to_dict(), flags)

@@ -109,11 +109,12 @@ def test_ctrl_c_in_the_middle_of_an_import(module):
 import os, signal, sys, nnrun
 def interrupt(event, arguments):
     if event == "import" and arguments[0].startswith({module!r}):
-        os.kill(os.getpid(), signal.SIGINT)
+        os.killpg(0, signal.SIGINT)  # as a terminal does, whichever process is importing
 sys.addaudithook(interrupt)
 nnrun.main(["abs.tflite", "--json"])
 """
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    command = [sys.executable, "-c", program]
+    result = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
     assert (result.returncode, result.stderr) == (130, "error: interrupted\n")
     assert json.loads(result.stdout)["error"]["exit_status"] == 130
 

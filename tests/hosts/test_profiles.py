@@ -1,7 +1,5 @@
 """The installed runtime's profile against what the runtime really does."""
 
-from dataclasses import replace
-
 import pytest
 import traits
 
@@ -21,7 +19,7 @@ def test_the_profile_is_true(trait):
 @pytest.mark.parametrize("version", ["0.9", "9.0.0", "2.4.0.dev20260101", "unknown"])
 def test_an_unknown_release_is_probed(version):
     assert measured_profile(RUNTIME.name, version) is None
-    assert replace(RUNTIME, version=version).profile.ratio_type == traits.ratio_type()
+    assert RUNTIME._replace(version=version).profile.ratio_type == traits.ratio_type()
 
 
 def test_an_unknown_release_has_the_faults_of_the_one_before():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from tflite_ext.backends import open_backends
@@ -168,7 +167,7 @@ class Extension:
         if live.is_custom:
             placement = place_custom(live.name, live.version, live.is_resolved, self.settings)
             if placement.source is Fallback:
-                placement = replace(placement, source=self.fallback)
+                placement = placement._replace(source=self.fallback)
         else:
             placement = place_builtin(live.name, functools.partial(_for_op, live), self.settings)
         if live.key not in self.taken.drivers:

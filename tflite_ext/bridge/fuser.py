@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from tflite_ext.bridge.abi.graph import LiveGraph
@@ -79,7 +78,7 @@ class Fuser:
             for live in ends:
                 self._leftovers.forget(live)
                 reason = f"in one table with {driver.name}"
-                self.placements[live.key] = replace(placement, reason=reason, op=None)
+                self.placements[live.key] = placement._replace(reason=reason, op=None)
             fusion.rewire()
             self._taken.take(fusion.middle, placement)
             self._taken.drivers[fusion.middle.key].absorbed = tuple(live.index for live in ends)

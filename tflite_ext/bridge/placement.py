@@ -6,8 +6,7 @@ Every rule is here. The interpreter acts on the answers, and `inspect` reports t
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.fallback import policy
@@ -25,8 +24,7 @@ Outlook: TypeAlias = Literal[
 ALL = 'builtins is "all"'
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """The answer for one node. `source` is None unless the node is ours."""
 
     source: OpSource | None

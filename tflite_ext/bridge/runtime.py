@@ -7,9 +7,8 @@ import importlib
 import importlib.util
 import os
 import sys
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,8 +29,7 @@ KERNEL_SETS = {
 }
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     """An installed stock runtime. `module` holds its Interpreter class."""
 
     name: RuntimeName

@@ -153,7 +153,7 @@ class Session:
     def _open(self) -> Any:
         model, setup = self.entry.model, self.setup
         if setup.settings is not None or setup.kernels == "fast":
-            keywords = vars(setup.settings) if setup.settings else {"resolver": OpResolver()}
+            keywords = setup.settings._asdict() if setup.settings else {"resolver": OpResolver()}
             return interpreter_class(self.runtime)(
                 model_content=model, num_threads=setup.threads, kernels=setup.kernels, **keywords
             )

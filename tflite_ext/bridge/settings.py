@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tflite_ext.backends import BACKEND_NAMES
 from tflite_ext.bridge.fallback.policy import require_tensorflow
@@ -13,8 +13,7 @@ from tflite_ext.resolver import OpResolver, resolver_over
 BUILTINS_CHOICES = ("auto", "all", "none")
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """Which ops an interpreter gets, which builtins they may take, and where they run."""
 
     resolver: OpResolver

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from dataclasses import replace
 from typing import NamedTuple
 
 from tflite_ext.bridge.guard import Guard
@@ -40,7 +39,7 @@ def survey(model: Model, settings: Settings, runtime: Runtime) -> Answers:
         "cpu",
         "numpy",
     ):  # it changes no placement, and may have no device here
-        settings = replace(settings, backend="cpu", device=None)
+        settings = settings._replace(backend="cpu", device=None)
     answers: Answers = {}
     with contextlib.suppress(Error):
         answers = call_in_child(lambda: _of_an_interpreter(model, settings, runtime))
@@ -56,7 +55,7 @@ def _answer(placement: Placement) -> Answer:
 
 
 def _of_an_interpreter(model: Model, settings: Settings, runtime: Runtime) -> Answers:
-    interpreter = interpreter_class(runtime)(model_content=model, **vars(settings))
+    interpreter = interpreter_class(runtime)(model_content=model, **settings._asdict())
     guard = Guard.of(interpreter)
     others = {(signature.subgraph,) for signature in model.root.signatures if signature.subgraph}
     for subgraph in [(), *others]:  # tflite-runtime applies XNNPACK only where none is named

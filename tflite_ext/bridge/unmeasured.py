@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ def probed_profile(nearest: Profile, version: str, module: Any) -> Profile:
     interpreter.allocate_tensors()
     interpreter.set_tensor(x.index, values)
     interpreter.invoke()
-    for profile in (replace(nearest, ratio_type=kind) for kind in ("float32", "float64")):
+    for profile in (nearest._replace(ratio_type=kind) for kind in ("float32", "float64")):
         rescale = Rescale.between(x, y, profile)
         ours = rescale.stored(np.abs(rescale.centred(values)), y.dtype)
         if np.array_equal(ours, interpreter.get_tensor(y.index)):

@@ -6,9 +6,8 @@ import bisect
 import contextlib
 import ctypes
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
@@ -22,8 +21,7 @@ CUSTOM_OPS = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpool
 """It takes these by name, but ignores their activations and trusts their declared shapes."""
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """Nodes of one subgraph that a delegate runs as one. `delegate` is its address."""
 
     delegate: int

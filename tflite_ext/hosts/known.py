@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from tflite_ext.hosts.profile import Profile, RuntimeName
 
@@ -19,16 +18,15 @@ LITERT_1_1 = Profile(
     dies_on_smallest_int32_abs=False,
     dies_on_small_result_scale=("ADD",),
 )
-LITERT_1_3 = replace(
-    LITERT_1_1,
+LITERT_1_3 = LITERT_1_1._replace(
     neg_types=("float16", "float32", "int8", "int16", "int32", "int64"),
     has_block_scales=True,
 )
-LITERT_2_0 = replace(LITERT_1_3, has_int16_prelu=True)
-LITERT_2_2 = replace(LITERT_2_0, max_prelu_broadcast_rank=6, dies_on_more_groups_than_filters=False)
-LITERT_2_4 = replace(LITERT_2_2, ratio_type="float64")
-TENSORFLOW_2_19 = replace(LITERT_1_1, name="tensorflow")
-TENSORFLOW_2_22 = replace(LITERT_2_2, name="tensorflow")
+LITERT_2_0 = LITERT_1_3._replace(has_int16_prelu=True)
+LITERT_2_2 = LITERT_2_0._replace(max_prelu_broadcast_rank=6, dies_on_more_groups_than_filters=False)
+LITERT_2_4 = LITERT_2_2._replace(ratio_type="float64")
+TENSORFLOW_2_19 = LITERT_1_1._replace(name="tensorflow")
+TENSORFLOW_2_22 = LITERT_2_2._replace(name="tensorflow")
 
 MEASURED: dict[RuntimeName, dict[Release, Profile]] = {
     "tflite-runtime": {(2, 14): TFLITE_RUNTIME},

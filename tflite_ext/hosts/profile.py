@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 RuntimeName: TypeAlias = Literal["tflite-runtime", "litert", "tensorflow"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Profile:
+class Profile(NamedTuple):
     """How a range of releases of one runtime computes, and where it is wrong.
 
     Ops read it as `node.host`. Each default assumes the worst, which is safe: it only makes us

@@ -92,8 +92,6 @@ def _restored(array: Array) -> Array:
 
 def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
     """One array from a .npy file, or by name those of a .npz file, which may be open already."""
-    import zipfile
-
     label = "the archive" if isinstance(source, NpzFile) else printable(str(source))
     try:
         with contextlib.ExitStack() as stack:
@@ -108,10 +106,7 @@ def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
             arrays = {_name(key): loaded[key] for key in loaded.files}
     except OSError as error:
         raise InputError(f"cannot read {label}: {error.strerror or error}") from None
-    except (
-        *(ValueError, EOFError, MemoryError, OverflowError, RuntimeError, SyntaxError, TypeError),
-        *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
-    ) as error:
+    except _signs_of_damage() as error:
         if "pickle" in str(error):
             raise InputError(
                 f"{label} is pickled, or no NumPy file; pickles can run code, so none is read"
@@ -120,6 +115,15 @@ def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
     return {
         name: _restored(array) for name, array in arrays.items() if isinstance(array, np.ndarray)
     }
+
+
+def _signs_of_damage() -> tuple[type[Exception], ...]:
+    import zipfile  # slow, and a sound .npy file does not need it
+
+    return (
+        *(ValueError, EOFError, MemoryError, OverflowError, RuntimeError, SyntaxError, TypeError),
+        *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+    )
 
 
 def by_position(arrays: dict[str, Array], role: str) -> list[Array]:

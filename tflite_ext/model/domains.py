@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tflite_ext.model.model import Model, StoredNode, quantization_of
 from tflite_ext.model.schema import DTYPES
 
 
-@dataclass(frozen=True)
-class Domain:
+class Domain(NamedTuple):
     """The whole numbers from `low` to `high`, or else exactly `values`, if those are given."""
 
     low: int
@@ -107,7 +106,7 @@ def _needs(node: StoredNode, of_outputs: list[Domain]) -> list[tuple[int, Domain
         elif op in ("SELECT", "SELECTV2"):
             needs += [(position, domain) for position in _chosen_from(node)]
         elif op in MOVES_ALL:
-            needs += [(position, replace(domain, values=())) for position in positions]
+            needs += [(position, domain._replace(values=())) for position in positions]
         else:  # whatever is computed, the least values are the likeliest to stay in bounds
             least = Domain(domain.low, min(domain.low + 1, domain.high))
             needs += [(position, least) for position in integers if position not in own]
@@ -139,7 +138,7 @@ def _by_shapes(node: StoredNode, op: str) -> list[tuple[int, Domain]]:
     if op in SHAPES:
         position, axes = SHAPES[op]
         indices = [(0, _below(min(result.shape)))] if op in ("SCATTERND", "SPARSETODENSE") else []
-        return [(position, replace(LENGTH, values=result.shape[axes])), *indices]
+        return [(position, LENGTH._replace(values=result.shape[axes])), *indices]
     if op == "GATHER":
         return [(1, _below(shapes[0][options.get("axis", 0)]))]
     if op == "GATHERND" or op.startswith("TENSORSCATTER"):
@@ -156,7 +155,7 @@ def _by_shapes(node: StoredNode, op: str) -> list[tuple[int, Domain]]:
     if op == "REVERSESEQUENCE":
         return [(1, Domain(1, shapes[0][options.get("seq_dim", 0)]))]
     if op == "TRANSPOSE":
-        return [(1, replace(ZERO, values=tuple(range(len(shapes[0])))))]
+        return [(1, ZERO._replace(values=tuple(range(len(shapes[0])))))]
     if op == "SPARSESOFTMAXCROSSENTROPYWITHLOGITS":
         return [(1, _below(shapes[0][-1]))]
     return []

@@ -118,7 +118,7 @@ def _verdict(
     assert setup.settings
     # Stock can be wrong on the builtins that are raised, so our ops run those of the original too.
     builtins = "all" if to == "custom" else "none"
-    setup = replace(setup, settings=replace(setup.settings, builtins=builtins))
+    setup = replace(setup, settings=setup.settings._replace(builtins=builtins))
     shares_ops = to == "custom" or bool(twin.missing)
     keys = {signature.subgraph: signature.key for signature in custom.root.signatures}
     reports = []

@@ -18,7 +18,7 @@ from tflite_ext.tensor import DType, Shape, name_of_dtype
 
 SOURCE = "vector/prelu.h"
 # A fit must be cheap, and must save more than a microsecond or so.
-MAX_FITTED_ALPHAS, MIN_FITTED_COUNT = 2**16, 2**10
+MAX_FITTED_ALPHAS, MIN_FITTED_COUNT = 2**16, 2**11
 
 
 class QuantizedPRelu(Params):

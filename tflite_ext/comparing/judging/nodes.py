@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,8 +36,7 @@ from tflite_ext.tensor import Array, Tensor
 FEWEST_DRAWS, HOPELESS_EXCESS = 4, 100  # further draws do not make up for so large an error
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(NamedTuple):
     """One node's own check. One that failed has its `blame` and `repro`."""
 
     check: NodeCheck
@@ -111,7 +111,7 @@ class NodeJudge:
             alone = self._sides.alone(self._record, calls[0].inputs)
             worst = Ruling(worst.check, fault, _repro(alone, calls[0]))
         note = "; ".join(filter(None, (worst.check.note, remark))) or None
-        return replace(worst, check=replace(worst.check, note=note))
+        return worst._replace(check=replace(worst.check, note=note))
 
     def against_eval(self, call: Call) -> Difference:
         """Its kernel's results against those of the op's own NumPy eval."""

@@ -36,7 +36,7 @@ class TensorFlowJudge:
     def __init__(self, entry: Entry, setup: Setup, tolerances: Tolerances) -> None:
         assert setup.settings
         self._entry = entry
-        self._settings = replace(setup.settings, builtins="none")
+        self._settings = setup.settings._replace(builtins="none")
         self._setup = replace(setup, settings=self._settings)
         self._tolerances = tolerances.for_entry(entry)
 
@@ -90,7 +90,7 @@ class TensorFlowJudge:
             if set(RANDOM_BUILTINS).intersection(self._entry.model.op_names):
                 raise OpError("the model draws random numbers, so two runs differ")
             resolver = resolver_over(self._settings.resolver, map(_OnLists, names))
-            setup = replace(self._setup, settings=replace(self._settings, resolver=resolver))
+            setup = replace(self._setup, settings=self._settings._replace(resolver=resolver))
             theirs = Session(self._entry, setup).run(inputs, around=recording.playback())
         except OpError as error:
             return {record.key: _unchecked(record, str(error)) for record in lists}

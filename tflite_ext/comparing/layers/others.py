@@ -75,7 +75,7 @@ class SecondRun(Other):
         entry, self._resize = ours.entry, resize
         assert setup.settings
         if setup.settings.backend != "numpy":  # a device cannot be shared with a child
-            setup = replace(setup, settings=replace(setup.settings, backend="cpu", device=None))
+            setup = replace(setup, settings=setup.settings._replace(backend="cpu", device=None))
         if isinstance(against, str) and against in (*KERNEL_SETS, *PACKAGES):
             self.setup, self.label = _named_setup(setup, against)
             self.pairing = Pairing.with_itself(ours, ours.origin)
@@ -193,7 +193,7 @@ class StoredTensors(Other):
 def _named_setup(setup: Setup, name: str) -> tuple[Setup, str]:
     """The setup and label of a kernel set or runtime, which runs only custom nodes on our ops."""
     assert setup.settings
-    setup = replace(setup, settings=replace(setup.settings, builtins="none"))
+    setup = replace(setup, settings=setup.settings._replace(builtins="none"))
     if name in KERNEL_SETS:
         return replace(setup, kernels=name), f"the {name} kernels"
     return replace(setup, runtime=name), f"{name} {find_runtime(name).version}"

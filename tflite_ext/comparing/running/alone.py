@@ -43,9 +43,9 @@ class NodeAlone:
         self._stock = stock
         self._stock_setup = replace(setup.stock(), threads=None)
         # Our node is all that runs, so XNNPACK and its threads would only cost time.
-        settings = replace(setup.settings, builtins="all")
+        settings = setup.settings._replace(builtins="all")
         self._our_setup = replace(setup, settings=settings, kernels="optimized")
-        self._numpy_settings = replace(settings, backend="numpy", device=None)
+        self._numpy_settings = settings._replace(backend="numpy", device=None)
         self._shaken: dict[str, Shaken] = {}
         self.twin = self._lowered(values) if record.is_custom else Twin(self.entry.model)
         is_real = isinstance(record.source, ElementwiseOp) and any(map(is_quantized, node.outputs))
@@ -74,7 +74,7 @@ class NodeAlone:
         if reference not in self._shaken:
             setup = self._numpy.setup
             if reference != "numpy":
-                settings = replace(self._numpy_settings, builtins="none")
+                settings = self._numpy_settings._replace(builtins="none")
                 setup = replace(setup, settings=settings, kernels=reference, threads=None)
             entry = self.entry if reference == "numpy" else self._twin_entry
             self._shaken[reference] = Shaken(entry, setup)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,7 @@ MAX_RECORDED_BYTES = 2**31
 BYTES_PER_ARRAY = 256  # what Python spends beside the values, which counts in a long loop
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """One Eval of one node: the inputs that are not constants, and what it made of them."""
 
     inputs: Values

@@ -66,7 +66,7 @@ class Shaken:
         self._noise = _Noise(is_half=any(port.dtype == np.float16 for port in ports))
         shaken = _with_shakes(entry, self._noise)
         resolver = resolver_over(setup.settings.resolver, [_Shake(self._noise), _Hold(self._noise)])
-        settings = replace(setup.settings, resolver=resolver)
+        settings = setup.settings._replace(resolver=resolver)
         self._session = shaken and Session(shaken, replace(setup, settings=settings))
         self._outputs = len(entry.outputs)
         self._noise.given = {port.index for port in entry.inputs}

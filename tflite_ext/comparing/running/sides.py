@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from tflite_ext.bridge.driver import Around
 from tflite_ext.bridge.record import NodeRecord
@@ -24,8 +24,7 @@ if TYPE_CHECKING:  # imported late, since a run whose outputs agree cuts out no 
     from tflite_ext.comparing.running.alone import NodeAlone
 
 
-@dataclass(frozen=True)
-class OurRun:
+class OurRun(NamedTuple):
     """One sample on our side. `nodes` are ours in this entry, whether or not they came to run.
 
     Nodes are watched one by one, in a run that gives `watched`. Where a user's run would differ
