@@ -35,10 +35,8 @@ def survey(model: Model, settings: Settings, runtime: Runtime) -> Answers:
     The answers are those of a real interpreter, in a child process since stock can abort. Nodes
     that no interpreter shows us, as in a model that is too new, go through the same rules singly.
     """
-    if settings.backend not in (
-        "cpu",
-        "numpy",
-    ):  # it changes no placement, and may have no device here
+    # A GPU backend changes no placement, and may have no device here.
+    if settings.backend not in ("cpu", "numpy"):
         settings = settings._replace(backend="cpu", device=None)
     answers: Answers = {}
     with contextlib.suppress(Error):

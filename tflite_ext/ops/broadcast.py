@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import zip_longest
+import math
+from itertools import compress, zip_longest
 from typing import NamedTuple
 
 from tflite_ext.errors import OpError
@@ -32,6 +33,11 @@ class Broadcast(NamedTuple):
                 loops.append([size, first_step * moves[0], second_step * moves[1]])
             first_step, second_step, last_moves = first_step * a, second_step * b, moves
         return cls(*zip(*loops[::-1] or [[1, 1, 1]], strict=True))
+
+    @property
+    def second_count(self) -> int:
+        """How many elements the second operand has."""
+        return math.prod(compress(self.extents, self.second_strides))
 
     @classmethod
     def flat(cls, count: int) -> Broadcast:

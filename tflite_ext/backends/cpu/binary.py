@@ -6,14 +6,17 @@ import math
 
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.elementwise import RESCALE_COST, Elementwise, Stream
-from tflite_ext.backends.cpu.params import Params
+from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
 from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.ops.builtins.binary import BinaryPlan, Scaling
 from tflite_ext.tensor import name_of_dtype
 
+SOURCE = "vector/binary.h"
 ONE = 2**16  # a step of the result, in the units of an estimate
 FLOAT_ERROR = 5 * 2**-24  # of an estimate, relative to the sum of its terms' magnitudes
 SATURATING = 640  # steps beyond which no small error matters
+MIN_REPEATS = 8  # of a second operand, from which it pays to rescale that beforehand
+RESCALED_BYTES = 4
 
 
 class Estimate(Params):
@@ -42,6 +45,12 @@ class Binary(Params):
     estimate: Estimate
 
 
+class SquaredDeviation(Params):
+    binary: Binary
+    count: int
+    rescaled: Scratch
+
+
 def binary_recipe(plan: BinaryPlan, target: Target) -> Recipe:
     arithmetic, dtype = plan.arithmetic, plan.arithmetic.dtype
     kind, (first, second) = arithmetic.kind, arithmetic.operands
@@ -58,7 +67,13 @@ def binary_recipe(plan: BinaryPlan, target: Target) -> Recipe:
     else:
         estimate = _estimate_of_rescaling(arithmetic.result)
     cost = dtype.itemsize if kind in ("maximum", "minimum") else RESCALE_COST
-    second_input = Stream(data=None, item_size=dtype.itemsize)
+    count = plan.loops.second_count
+    is_deviation = (
+        kind == "squared_difference"
+        and not is_first_finer
+        and count * MIN_REPEATS <= math.prod(plan.loops.extents)
+    )
+    second_input = Stream(data=None, item_size=RESCALED_BYTES if is_deviation else dtype.itemsize)
     params = Binary(
         loops=Elementwise.of(target, plan.loops, dtype, cost, [second_input]),
         is_first_finer=is_first_finer,
@@ -72,8 +87,13 @@ def binary_recipe(plan: BinaryPlan, target: Target) -> Recipe:
         high=arithmetic.high,
         estimate=estimate,
     )
+    threads = params.loops.threads
+    if is_deviation:
+        rescaled = Scratch(count * RESCALED_BYTES + CACHE_LINE)
+        deviation = SquaredDeviation(binary=params, count=count, rescaled=rescaled)
+        return target.recipe(SOURCE, "squared_deviation_int8", deviation, threads)
     kernel = f"{'sum' if kind == 'difference' else kind}_{name_of_dtype(dtype)}"
-    return target.recipe("vector/binary.h", kernel, params, params.loops.threads)
+    return target.recipe(SOURCE, kernel, params, threads)
 
 
 def _factor(scaling: Scaling) -> float:

@@ -5,7 +5,7 @@
 #include "../elementwise.h"
 #include "fixed_point.h"
 
-typedef enum { SUM, SQUARED_DIFFERENCE, PRODUCT, GREATER, LESSER } BinaryKind;
+typedef enum { SUM, SQUARED_DIFFERENCE, SQUARED_DEVIATION, PRODUCT, GREATER, LESSER } BinaryKind;
 
 /* Results in bytes are first estimated in float32, with 16 bits of fraction. The estimate lies
  * above the truth by less than `window`, so only a smaller fraction leaves the result in doubt. */
@@ -26,6 +26,15 @@ typedef struct {
   int64_t low, high;
   Estimate estimate;
 } Binary;
+
+/* A squared difference from a small, finer operand, such as a mean. That is rescaled only once. */
+typedef struct {
+  Binary binary;
+  int64_t count;
+  int32_t *rescaled; /* with the other operand's zero point in it, and room for a vector */
+} SquaredDeviation;
+
+enum { SQUARED_HEADROOM = 7 };
 
 typedef struct {
   const char *coarse, *fine;
@@ -49,7 +58,12 @@ INLINE Vector lesser(Vector a, Vector b, Type type) {
 
 /* What the last multiplier turns into the result. */
 INLINE i32v raw_lanes(const Operands *p, int64_t at, BinaryKind kind, Type type) {
-  i32v coarse = load_integers(p->coarse + at, type), fine = load_integers(p->fine + at, type);
+  i32v coarse = load_integers(p->coarse + at, type);
+  if (kind == SQUARED_DEVIATION) {
+    i32v deviation = shifted_left(coarse, SQUARED_HEADROOM - 1) - (i32v)load(p->fine + 4 * at);
+    return deviation * deviation;
+  }
+  i32v fine = load_integers(p->fine + at, type);
   if (type != I16) coarse -= p->coarse_zero, fine -= p->fine_zero; /* int16 has no zero points */
   if (kind == PRODUCT) return coarse * fine;
   fine = rescale(shifted_left(fine, p->fine_shift), p->fine_by);
@@ -131,3 +145,23 @@ BINARY_KERNELS(product, PRODUCT)
 BINARY_KERNELS(maximum, GREATER)
 BINARY_KERNELS(minimum, LESSER)
 ELEMENTWISE_KERNEL(squared_difference_int8, binary, SQUARED_DIFFERENCE, I8)
+
+static void run_squared_deviation(const Run *run, const void *params) {
+  binary(*run, params, SQUARED_DEVIATION, I8);
+}
+
+VECTOR_KERNEL(squared_deviation_int8) {
+  const SquaredDeviation *p = params;
+  const char *fine = inputs[1];
+  SignedMultiplier by = signed_multiplier(&p->binary.fine);
+  i32v zero = splat_32(p->binary.fine.input_zero_point);
+  i32v coarse_zero = shifted_left(splat_32(p->binary.coarse_zero_point), SQUARED_HEADROOM - 1);
+  for (int64_t i = 0; i < p->count; i += LANES_32) {
+    Vector spare;
+    i32v centred = load_integers(readable(fine + i, fine + p->count, &spare), I8) - zero;
+    i32v rescaled = rescale(shifted_left(centred, SQUARED_HEADROOM), by);
+    store(p->rescaled + i, (Vector)(rescaled + coarse_zero));
+  }
+  void *operands[] = {inputs[0], p->rescaled};
+  return map_elements(run_squared_deviation, operands, outputs, params);
+}
