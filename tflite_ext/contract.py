@@ -65,7 +65,7 @@ class Node:
         self.runtime = self.host.name
         self.plan: Any = None
         self._stock_kernel: StockRun | None = None
-        self._lasting: dict[object, Any] = {}  # outlives a resize, which makes a new Node
+        self._lasting: dict[object, Any] | None = None  # see `lasting` in ops/base.py
         self._options = options
 
     @functools.cached_property

@@ -82,6 +82,21 @@ def test_resizing_back_and_forth(way_in, dtype):
         assert_identical(invoke(interpreter, x), (-x * x).astype(dtype))
 
 
+def test_a_subclass_may_choose_its_options_anew_at_each_size(way_in):
+    class AdaptivePool(tflite_ext.ops.MaxPool):
+        def prepare(self, node):
+            half = node.inputs[0].shape[1] // 2
+            node.options = {"filter": half, "strides": half}
+            return super().prepare(node)
+
+    builder = ModelBuilder()
+    builder.output(builder.custom("MaxPool", [builder.input("x", [1, 4, 4, 1])]))
+    interpreter = way_in(builder.build(), ops=[AdaptivePool])
+    for half in (2, 4, 3):
+        x = np.arange(4 * half**2, dtype=np.float32).reshape(1, 2 * half, 2 * half, 1)
+        assert_identical(invoke(interpreter, x), x.reshape(1, 2, half, 2, half, 1).max((2, 4)))
+
+
 def test_alpha_computed_by_another_node(way_in):
     builder = ModelBuilder()
     slopes = builder.constant(np.float16([0.5, 0.25, 2, 4]))

@@ -36,6 +36,14 @@ def test_the_runtime_is_asked_what_it_has(is_too_new):
     }
 
 
+def test_it_says_why_a_kernel_of_ours_declines_a_node(native):
+    builder, scale = ModelBuilder(), tflite_ext.Quantization(1e-3)
+    x = builder.input("x", [64], "int16", tflite_ext.Quantization(1.0))
+    builder.output(builder.builtin("MUL", [x, x], builder.tensor([64], "int16", scale)))
+    reason = "our kernel declines it: stock's product can overflow at these scales"
+    assert answers(builder.build()) == {"MUL": ("stock", reason)}
+
+
 @pytest.mark.parametrize("builtins", ["auto", "all", "none"])
 @pytest.mark.parametrize("name", ["models/mtcnn_onet_int8", "architectures/style_int8"])
 def test_it_counts_the_nodes_that_an_interpreter_runs(corpus, name, builtins):

@@ -140,7 +140,7 @@ def test_matrix_products(seed):
     ("first", "second", "result", "adj_x", "is_taken"),
     [
         ((2, 8, 40), (2, 40, 8), (2, 8, 8), False, True),
-        ((2, 3, 40), (2, 40, 8), (2, 3, 8), False, False),
+        ((2, 7, 40), (2, 40, 40), (2, 7, 40), False, False),
         ((2, 8, 40), (2, 40, 3), (2, 8, 3), False, False),
         ((1, 40, 8), (2, 40, 8), (2, 8, 8), True, False),
     ],

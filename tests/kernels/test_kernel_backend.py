@@ -1,6 +1,8 @@
 """The choice of instruction set and kernel, and how kernels report bad data."""
 
+import re
 import struct
+import subprocess
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from tflite_ext.backends.cpu import (
     instruction_sets,
     lines,
 )
+from tflite_ext.backends.cpu.library import LIBRARY_PATH
 from tflite_ext.errors import OpError, UsageError
 from tflite_ext.ops.fixed_point import Multiplier
 from tflite_ext.ops.registry import all_shipped
@@ -109,3 +112,9 @@ def test_ordinary_rescalings_all_fit_a_line():
         high = ((x + phase) % 2**16 * fraction) >> 16
         on_line = (x * whole + high + base).astype(np.int16)
         np.testing.assert_array_equal(on_line, 5 + by.apply((x - origin) * factor))
+
+
+def test_no_kernel_can_allocate(native):
+    needed = subprocess.check_output(["nm", "-D", "--undefined-only", LIBRARY_PATH], text=True)
+    assert "memcpy" in needed
+    assert not re.findall(r"alloc|memalign|mmap|brk", needed)

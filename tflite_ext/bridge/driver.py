@@ -222,6 +222,8 @@ class Driver:
 
     def _live_node(self) -> Node:
         node = self.live.described(self.source.name, live_tensor)
+        if not is_shipped(self.source):
+            node._lasting = None
         tensors: list[Any] = [*node.inputs, *node.outputs]
         for position, tensor in enumerate(tensors):
             if tensor is not None:

@@ -50,7 +50,6 @@ class Placement(NamedTuple):
 A_BUILTIN = Placement(None, "a builtin")
 WAITS_FOR_XNNPACK = Placement(None, "a builtin", outlook="waits for XNNPACK")
 RIGHT_FOR_NOW = Placement(None, "right, and fast enough", outlook="depends on shapes")
-NOT_AT_THESE_SHAPES = Placement(None, "a builtin", outlook="depends on shapes")
 IN_XNNPACK = Placement(None, "XNNPACK runs it")
 
 
@@ -101,7 +100,7 @@ def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Setti
         node.plan = op.prepare(node)
     except OpError as error:
         if is_leftover:
-            return A_BUILTIN
+            return _declined(error, "final")
         return Placement(source, f"stock would not name the fault: {error}", op)
     if is_leftover:
         # Standing in, where we can, keeps stock's kernel for the shapes that the op refuses.
@@ -120,12 +119,16 @@ def place_leftover(source: OpSource, op: Op, node: Node, settings: Settings) -> 
     shapes = [y.shape for y in node.outputs]
     try:
         node.plan = op.prepare(_readable(node))
-    except OpError:
-        return NOT_AT_THESE_SHAPES if getattr(op, "is_fixed", False) else A_BUILTIN
+    except OpError as error:
+        return _declined(error, "depends on shapes" if getattr(op, "is_fixed", False) else "final")
     if shapes != [y.shape for y in node.outputs]:
         return A_BUILTIN
     reason = ALL if settings.builtins == "all" else "XNNPACK leaves it, and our kernel is faster"
     return Placement(source, reason, op, node)
+
+
+def _declined(error: OpError, outlook: Outlook) -> Placement:
+    return Placement(None, f"our kernel declines it: {error}", outlook=outlook)
 
 
 def _reason_to_take(op: ShippedOp, node: Node, settings: Settings) -> str | None:

@@ -81,13 +81,18 @@ class ShippedOp(Op):
 
     @classmethod
     def describe_types(cls) -> str:
-        quantized = "; quantised " + ", ".join(cls.quantized_types) if cls.quantized_types else ""
-        return ", ".join(cls.types) + quantized
+        quantized = "quantised " + ", ".join(cls.quantized_types) if cls.quantized_types else ""
+        return "; ".join(filter(None, (", ".join(cls.types), quantized)))
 
 
 def lasting(work: Callable[[AnyOp, Node], Fixed], op: AnyOp, node: Node, *form: object) -> Fixed:
-    """The part of a Prepare that no shape changes. It is redone only if a type or `form` does."""
-    key = type(op), [x and x.type_name for x in node.inputs], form
+    """The part of a Prepare that no shape changes. It is redone only if a type or `form` does.
+
+    Only a live node that a shipped op runs keeps it, since a user's op may change the options.
+    """
+    if node._lasting is None:
+        return work(op, node)
+    key = [x and x.type_name for x in node.inputs], form
     if (kept := node._lasting.get(work)) is None or kept[0] != key:
         kept = node._lasting[work] = key, work(op, node)
     fixed: Fixed = kept[1]

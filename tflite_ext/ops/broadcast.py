@@ -32,7 +32,9 @@ class Broadcast(NamedTuple):
             else:
                 loops.append([size, first_step * moves[0], second_step * moves[1]])
             first_step, second_step, last_moves = first_step * a, second_step * b, moves
-        return cls(*zip(*loops[::-1] or [[1, 1, 1]], strict=True))
+        if not loops:
+            return cls((1,), (1,), (1,))
+        return cls(*zip(*reversed(loops), strict=True))
 
     @property
     def second_count(self) -> int:

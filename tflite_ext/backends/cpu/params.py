@@ -49,14 +49,15 @@ class Params:
     It is no dataclass, because making those would slow down every start.
     """
 
+    __slots__ = ("__dict__", "_converted")
     _names: ClassVar[tuple[str, ...]] = ()
-    _converted: ClassVar[tuple[Any, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         cls._names += tuple(cls.__annotations__)
 
     def __init__(self, **fields: Any) -> None:
         vars(self).update(fields)
+        self._converted: tuple[Any, ...] = ()
 
     def values(self, prefix: str = "") -> Iterator[tuple[str, Value]]:
         """Every number and pointer, with its C designator, such as `.rows.first`."""
@@ -74,18 +75,18 @@ class Params:
         """The struct, with fresh scratch memory. It keeps all that it points to alive."""
         memory: list[object] = [self]
         layout = struct_type(type(self))  # type: ignore[arg-type]
-        struct = layout(*self._stored(memory))
+        struct = layout(*self._stored_fields(memory))
         vars(struct)["memory"] = memory
         return struct
 
-    def _stored(self, memory: list[object]) -> tuple[Any, ...]:
+    def _stored_fields(self, memory: list[object]) -> tuple[Any, ...]:
         """The fields as ctypes takes them. New scratch memory is added to `memory`."""
         if self._converted:
             return self._converted
         fields, had = map(vars(self).__getitem__, self._names), len(memory)
         stored = tuple([f if type(f) in _STORED_AS_GIVEN else _stored(f, memory) for f in fields])
         if len(memory) == had:  # with no scratch, a part that outlives a resize can be used again
-            vars(self)["_converted"] = stored
+            self._converted = stored
         return stored
 
 
@@ -113,9 +114,9 @@ def struct_type(params: type[Params], pointer: Any = ctypes.c_void_p) -> type[ct
 
 def _stored(value: Any, memory: list[object]) -> Any:
     if isinstance(value, Params):
-        return value._stored(memory)
+        return value._stored_fields(memory)
     if isinstance(value, tuple):
-        return tuple([item._stored(memory) for item in value])
+        return tuple([item._stored_fields(memory) for item in value])
     if isinstance(value, Scratch):
         memory.append(value := value.allocate())
     return value.__array_interface__["data"][0] if isinstance(value, np.ndarray) else value

@@ -17,7 +17,7 @@ from tflite_ext.ops.fixed_point import ALMOST_ONE, Multiplier, scale_ratio
 from tflite_ext.tensor import Array, Quantization, Shape, saturate
 
 MAX_DEPTH = 2**30 // 255**2
-MIN_SIDE = 4
+MIN_ROWS, MIN_COLUMNS = 8, 4
 """Our kernel works on blocks of results, so stock is faster with fewer rows or columns."""
 
 
@@ -82,8 +82,7 @@ class BatchMatMul(BuiltinOp[Product]):
         first, second = (x.shape for x in node.inputs)
         if min(len(first), len(second)) < 2 or 0 in (*first, *second):
             raise OpError("each input needs two axes, and some values")
-        rows, depth = first[:-3:-1] if fixed.transposed[0] else first[-2:]
-        other_depth, columns = second[:-3:-1] if fixed.transposed[1] else second[-2:]
+        (rows, depth), (other_depth, columns) = map(_sides, (first, second), fixed.transposed)
         if depth != other_depth:
             raise OpError(f"rows of {depth} values do not fit columns of {other_depth}")
         if depth > MAX_DEPTH:
@@ -96,7 +95,12 @@ class BatchMatMul(BuiltinOp[Product]):
         return BatchMatMulPlan(fixed, batches, rows, depth, columns)
 
     def is_faster(self, node: Node) -> bool:
-        return min(node.outputs[0].shape[-2:], default=0) >= MIN_SIDE and super().is_faster(node)
+        *_, rows, columns = 0, 0, *node.outputs[0].shape
+        return rows >= MIN_ROWS and columns >= MIN_COLUMNS and super().is_faster(node)
+
+
+def _sides(shape: Shape, is_transposed: bool) -> tuple[int, int]:
+    return (shape[-1], shape[-2]) if is_transposed else (shape[-2], shape[-1])
 
 
 def _samples() -> Iterator[Sample]:

@@ -34,7 +34,7 @@ typedef struct {
   int32_t *rescaled; /* with the other operand's zero point in it, and room for a vector */
 } SquaredDeviation;
 
-enum { SQUARED_HEADROOM = 7 };
+enum { SQUARED_HEADROOM = 7 }; /* as in `SquaredDifference.ratios` */
 
 typedef struct {
   const char *coarse, *fine;
@@ -60,7 +60,8 @@ INLINE Vector lesser(Vector a, Vector b, Type type) {
 INLINE i32v raw_lanes(const Operands *p, int64_t at, BinaryKind kind, Type type) {
   i32v coarse = load_integers(p->coarse + at, type);
   if (kind == SQUARED_DEVIATION) {
-    i32v deviation = shifted_left(coarse, SQUARED_HEADROOM - 1) - (i32v)load(p->fine + 4 * at);
+    i32v rescaled = (i32v)load((const int32_t *)p->fine + at);
+    i32v deviation = shifted_left(coarse, SQUARED_HEADROOM - 1) - rescaled;
     return deviation * deviation;
   }
   i32v fine = load_integers(p->fine + at, type);
