@@ -29,3 +29,7 @@ LANE_BY_LANE(_mm512_mulhi_epu16(__m512i a, __m512i b), uint16_t,
 typedef _Float16 Halves __attribute__((vector_size(32)));
 #define _mm512_cvtph_ps(v) __builtin_convertvector((Halves)(v), __m512)
 #define _mm512_cvtps_ph(v, rounding) __builtin_convertvector(v, Halves)
+
+/* Debian's alias for this one takes four arguments. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
