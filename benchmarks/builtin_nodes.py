@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from ceiling import with_copies
+from ceiling import KEPT, with_copies
 from timing import (
     medians,
     microseconds,
@@ -111,11 +111,14 @@ def row(runtime: Runtime, case: BuiltinCase, dtype: str) -> list[str] | None:
         "default": stock(runtime, model, inputs, "default"),
         "copy": with_copies(runtime, model, inputs, kernels="optimized"),
     }
+    if case.name in KEPT:  # no copy takes its place
+        del interpreters["copy"]
     seconds = medians({key: one.invoke for key, one in interpreters.items() if one}, rounds=15)
     times = [microseconds(seconds.get(key)) for key in ("default", "builtin", "copy")]
     if not is_ours:
         return [case.name, dtype, *times, "stock's", "-", "-"]
-    ratios = seconds["builtin"] / seconds["ours"], seconds["ours"] / seconds["copy"]
+    copies = seconds["ours"] / seconds["copy"] if "copy" in seconds else None
+    ratios = seconds["builtin"] / seconds["ours"], copies
     return [
         case.name,
         dtype,

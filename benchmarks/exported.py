@@ -35,9 +35,7 @@ def row(runtime: Runtime, path: Path, folder: Path) -> str:
     exported = runtime.module.Interpreter(
         str(folder / MODEL), experimental_delegates=[plugin], num_threads=1
     )
-    exported.allocate_tensors()
-    for details, x in zip(exported.get_input_details(), inputs, strict=True):
-        exported.set_tensor(details["index"], x)
+    timing.started(exported, inputs)
     python = timing.ours(runtime, path.read_bytes(), inputs)
     seconds = timing.medians({"library": exported.invoke, "python": python.invoke}, rounds=21)
     cells = (

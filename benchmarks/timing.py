@@ -77,7 +77,7 @@ def stock(
             num_threads=threads,
             experimental_op_resolver_type=runtime.kernel_set(kernels),
         )
-        return _started(interpreter, inputs)
+        return started(interpreter, inputs)
     except (RuntimeError, ValueError):
         return None
 
@@ -93,10 +93,11 @@ def ours(
     """Our interpreter, once it has run."""
     with patch.dict(os.environ, {instruction_sets.VARIABLE: isa} if isa else {}):
         extended = interpreter_class(runtime)
-        return _started(extended(model_content=model, num_threads=threads, **settings), inputs)
+        return started(extended(model_content=model, num_threads=threads, **settings), inputs)
 
 
-def _started(interpreter: Any, inputs: Sequence[Array]) -> Any:
+def started(interpreter: Any, inputs: Sequence[Array]) -> Any:
+    """The interpreter, once it has run on these inputs."""
     interpreter.allocate_tensors()
     for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.set_tensor(detail["index"], values)

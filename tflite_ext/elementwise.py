@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tflite_ext.contract import Graph, Node
-from tflite_ext.errors import Notice, OpError
+from tflite_ext.errors import OpError, note
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import QUANTIZABLE, is_quantized, quantization_of
 from tflite_ext.ops.table import Table, TablePlan, every_value
@@ -93,7 +92,7 @@ def results_for(function: Function, node: Node, values: Array) -> Array | None:
         raise
     except Exception as error:  # the model may never give it the values that it refuses
         why = f"{type(error).__name__}: {error}"
-        warnings.warn(f"{node} gets no table, since it fails on all values ({why})", Notice, 1)
+        note(f"{node} gets no table, since it fails on all values ({why})")
         return None
 
 
@@ -151,7 +150,6 @@ def _stored(node: Node, y: Tensor, result: Any) -> Array:
     if real.dtype.kind not in "fiub":
         raise OpError(f"returned {real.dtype} for a quantised output, which takes real numbers")
     if (is_nan := np.isnan(real)).any():
-        message = f"{node} gives NaN for some input values; the quantised output has 0 for those"
-        warnings.warn(message, Notice, 1)
+        note(f"{node} gives NaN for some input values; the quantised output has 0 for those")
         real = np.where(is_nan, 0, real)
     return y.quantization.quantize(real, y.dtype)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tflite_ext.contract import Graph, Node, Op
-from tflite_ext.errors import Notice, OpError, UsageError
+from tflite_ext.errors import OpError, UsageError, note
 from tflite_ext.tensor import HANDLE_TYPES, Array, Tensor
 from tflite_ext.text import as_text
 
@@ -256,7 +255,7 @@ def _warn_of_a_typo(node: Node, name: str, unused: Collection[str]) -> None:
     import difflib
 
     for close in difflib.get_close_matches(name, unused, n=1, cutoff=0.8):
-        warnings.warn(f"{node}: {name!r} keeps its default; the node has {close!r}", Notice, 1)
+        note(f"{node}: {name!r} keeps its default; the node has {close!r}")
 
 
 def _option_names(

@@ -7,7 +7,6 @@ XNNPACK's QUANTIZE rounds otherwise than the builtin.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.driver import Driver
 from tflite_ext.contract import Node, Op
 from tflite_ext.elementwise import broadcast_shape, results_for, varying_operand
-from tflite_ext.errors import Notice, OpError
+from tflite_ext.errors import OpError, note
 from tflite_ext.function_op import ElementwiseOp
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.model import Model, tensor_readers
@@ -119,7 +118,7 @@ def find_fusions(
         try:
             results = results_for(source.bound_to(node), node, np.concatenate(real[:2]))
         except OpError as error:
-            warnings.warn(f"{node} gets no table, since {error}", Notice, 1)
+            note(f"{node} gets no table, since {error}")
             continue
         if results is None or results.dtype != np.float32 or not (stored := convert(last, results)):
             continue

@@ -30,7 +30,7 @@ class Placement(NamedTuple):
     source: OpSource | None
     reason: str
     op: Op | None = None
-    """The instance that was prepared in order to decide. It keeps what it has worked out."""
+    """The instance that is to run the node, where one has been made already."""
     node: Node | None = None
     """The node with the plan that came of it, which need not be made again."""
     outlook: Outlook = "final"

@@ -52,7 +52,7 @@ class Plans:
 
     def files(self) -> dict[str, str]:
         headers = sorted(source for source in self._sources if source.startswith("vector/"))
-        needed = set(c_text.needed_files("threads.c", "processor.c", *self._sources))
+        needed = set(c_text.needed_files("tflite.h", "threads.c", "processor.c", *self._sources))
         # Following these would bring in every kernel, through the all.h that is replaced below.
         needed |= {*self._definitions, *(["vector/for_isa.h"] if headers else [])}
         files = {f"kernels/{name}": (c_text.KERNELS / name).read_text("utf-8") for name in needed}

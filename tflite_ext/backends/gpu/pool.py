@@ -48,11 +48,6 @@ def largest_tensor(plan: PoolPlan) -> int:
     return max(math.prod(plan.input_shape), outputs)
 
 
-def largest_window(plan: PoolPlan) -> tuple[int, int]:
-    """Its height and width, in real cells."""
-    return int(plan.rows.count.max(initial=0)), int(plan.columns.count.max(initial=0))
-
-
 def strip_height(plan: PoolPlan) -> int:
     """How many outputs an item of pool_strips makes, or 0 where that kernel does not suit."""
     if plan.float16_sums or not all(
@@ -94,7 +89,7 @@ def settings(plan: PoolPlan, lanes: int) -> dict[str, Setting]:
 
 
 def _suits_two_passes(plan: PoolPlan) -> bool:
-    height, width = largest_window(plan)
+    height, width = plan.rows.most_cells, plan.columns.most_cells
     # The first pass totals every row of the input, so the windows had better need most of them.
     needs_most_rows = 2 * int(plan.rows.count.sum()) >= plan.rows.size
     is_large = min(height, width) > 1 and height * width > MAX_ONE_PASS_CELLS

@@ -67,7 +67,7 @@ def pool_recipe(plan: PoolPlan) -> Recipe | None:
         files += ("gather",)
     program = Program(files, defines, pool.settings(plan, lanes), specialized)
     recipe = pool.recipe(plan, program, lanes=lanes, strip=strip, total_bytes=4)
-    height, width = pool.largest_window(plan)
+    height, width = plan.rows.most_cells, plan.columns.most_cells
     turns = max(height, width) if recipe.scratch_bytes else height * (width + 2)
     return recipe if turns <= MAX_TURNS else None
 

@@ -48,6 +48,18 @@ def axis_of(axis: int, rank: int, role: str = "axis") -> int:
     return axis % rank
 
 
+def reduced_axes(indices: Array, rank: int) -> tuple[int, ...]:
+    """The axes that a reduction names, counted from the front."""
+    axes = [axis_of(axis, rank, "a reduction index") for axis in indices.ravel().tolist()]
+    require(len(set(axes)) == len(axes), f"reduction_indices {axes} names an axis twice")
+    return tuple(axes)
+
+
+def reduced_shape(x: Tensor | Array, axes: Sequence[int], keep_dims: bool) -> Shape:
+    sizes = enumerate(x.shape)
+    return tuple(1 if i in axes else size for i, size in sizes if keep_dims or i not in axes)
+
+
 def broadcast_shape(*shapes: Sequence[int]) -> Shape:
     try:
         return np.broadcast_shapes(*map(tuple, shapes))

@@ -6,35 +6,7 @@
 #include <time.h>
 
 #include "kernel.h"
-
-/* The fields of TFLite's structs that are read here. See `tfx_layout`. */
-typedef struct {
-  int size;
-  int items[];
-} IntArray;
-
-typedef struct {
-  int type;
-  void *data;
-  IntArray *dims;
-  float scale;
-  int32_t zero_point;
-  int allocation_type;
-  size_t bytes;
-  void *unread[3];
-  int unread_handle;
-  char unread_flags[2];
-  int quantization_type __attribute__((aligned(sizeof(void *))));
-  void *unread_tail[3];
-} Tensor;
-
-typedef struct {
-  size_t tensor_count;
-  void *unread;
-  Tensor *tensors;
-} Context;
-
-typedef struct Node Node;
+#include "tflite.h"
 
 /* Mirrors `Binding` in bridge/abi/structs.py. */
 typedef struct {
@@ -49,17 +21,7 @@ typedef struct {
   int (*stock_invoke)(const Context *, const Node *);
 } Binding;
 
-struct Node {
-  IntArray *inputs;
-  IntArray *outputs;
-  void *unread[2];
-  Binding *user_data; /* of a node that we took */
-  void *unread_options;
-  Binding *custom_data; /* of a builtin for which we stand in, whose `user_data` is stock's */
-};
-
-enum { OK = 0, FAILED = 1, SIZE_CHANGED = INT32_MIN };
-enum { READ_ONLY = 1 };
+enum { SIZE_CHANGED = INT32_MIN };
 
 /* bridge/abi/layout.py compares this with the structs that it has checked against the runtime. */
 TFX_EXPORT const size_t *tfx_layout(void) {
@@ -136,7 +98,7 @@ static int run(const Context *context, const Node *node, Binding *binding) {
   return FAILED;
 }
 
-/* The Eval of a node that we took. */
+/* The Eval of a node that we took, whose `user_data` is its binding. */
 TFX_EXPORT int tfx_invoke(const Context *context, const Node *node) {
   return run(context, node, node->user_data);
 }
@@ -155,7 +117,7 @@ static const int *after_shapes(const Context *context, const IntArray *indices, 
 /* The Eval of a builtin that stock prepared. Stock's own runs at shapes that we did not prepare
    for, and on values that our kernel refuses, so that any error is stock's. */
 TFX_EXPORT int tfx_stand_in(const Context *context, const Node *node) {
-  Binding *binding = node->custom_data;
+  Binding *binding = (Binding *)node->custom_data; /* `user_data` stays stock's */
   if (after_shapes(context, node->outputs, after_shapes(context, node->inputs, binding->shapes))) {
     int status = run(context, node, binding);
     if (binding->status == OK) return status;

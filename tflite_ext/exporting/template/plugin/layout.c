@@ -1,6 +1,6 @@
 /* Checking tflite.h against the runtime. Numbers are judged before any pointer is followed, so a
  * runtime that differs is refused and not crashed. */
-#include "tflite.h"
+#include "layout.h"
 
 /* A context is a member of the C++ object that its `impl` points to. */
 enum { LARGEST_SUBGRAPH_OBJECT = 4096, LOWEST_ADDRESS = 4096 };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "instance.h"
-#include "tflite.h"
+#include "layout.h"
 
 /* The plan for this subgraph, whose real shapes are known, and checked, only in Prepare. */
 const GraphPlan *tfx_find_graph(Context *context, int node_count, Refusal *refusal);

@@ -9,32 +9,31 @@ from typing import Annotated, Any
 import numpy as np
 
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
-from tflite_ext.ops.tensorflow.checks import axis_of, require, require_rank, scalar
+from tflite_ext.ops.tensorflow.checks import (
+    axis_of,
+    reduced_axes,
+    reduced_shape,
+    require,
+    require_rank,
+    scalar,
+)
 from tflite_ext.ops.tensorflow.types import FLOATS, NUMBERS, REALS, Index, Integer, widened
 from tflite_ext.tensor import Array, DType, Shape, Tensor
 
 
-def _reduced_axes(indices: Array, rank: int) -> tuple[int, ...]:
-    axes = [axis_of(axis, rank, "a reduction index") for axis in indices.ravel().tolist()]
-    require(len(set(axes)) == len(axes), f"reduction_indices {axes} names an axis twice")
-    return tuple(axes)
-
-
-def _reduced_shape(input: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
-    axes = _reduced_axes(reduction_indices.data, input.ndim)
-    sizes = enumerate(input.shape)
-    return tuple(1 if i in axes else size for i, size in sizes if keep_dims or i not in axes)
+def _reduction_shape(input: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
+    return reduced_shape(input, reduced_axes(reduction_indices.data, input.ndim), keep_dims)
 
 
 def reduction_op(
     name: str, function: Callable[..., Any], summary: str, types: Sequence[str] = NUMBERS
 ) -> type[TensorFlowOp]:
     def reduce(input: Array, reduction_indices: Index, *, keep_dims: bool = False) -> Array:
-        axes = _reduced_axes(reduction_indices, input.ndim)
+        axes = reduced_axes(reduction_indices, input.ndim)
         result = np.asarray(function(widened(input), axes)).astype(input.dtype, copy=False)
         return np.expand_dims(result, axes) if keep_dims else result
 
-    return tf_op(name, types, _reduced_shape, summary=summary)(reduce)
+    return tf_op(name, types, _reduction_shape, summary=summary)(reduce)
 
 
 def _bounds(dtype: DType) -> tuple[Any, Any]:

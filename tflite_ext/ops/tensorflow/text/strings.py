@@ -8,7 +8,13 @@ from typing import Literal
 import numpy as np
 
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
-from tflite_ext.ops.tensorflow.checks import axis_of, require, require_rank, require_room
+from tflite_ext.ops.tensorflow.checks import (
+    reduced_axes,
+    reduced_shape,
+    require,
+    require_rank,
+    require_room,
+)
 from tflite_ext.ops.tensorflow.text.ragged import places_in_rows
 from tflite_ext.ops.tensorflow.text.support import (
     TEXT,
@@ -70,19 +76,8 @@ def string_join(inputs: list[Array], *, separator: bytes = b"") -> Array:
     return np.array(joined, object).reshape(spread[0].shape)
 
 
-def _joined_axes(reduction_indices: Array, rank: int) -> list[int]:
-    axes = [axis_of(axis, rank, "reduction_indices") for axis in reduction_indices.ravel().tolist()]
-    require(len(set(axes)) == len(axes), "reduction_indices names an axis twice")
-    return axes
-
-
-def _reduced_shape(inputs: Tensor | Array, axes: list[int], keep_dims: bool) -> Shape:
-    sizes = enumerate(inputs.shape)
-    return tuple(1 if axis in axes else n for axis, n in sizes if keep_dims or axis not in axes)
-
-
 def _reduce_join_shape(inputs: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
-    return _reduced_shape(inputs, _joined_axes(reduction_indices.data, inputs.ndim), keep_dims)
+    return reduced_shape(inputs, reduced_axes(reduction_indices.data, inputs.ndim), keep_dims)
 
 
 @tf_op("ReduceJoin", TEXT, _reduce_join_shape)
@@ -90,8 +85,8 @@ def reduce_join(
     inputs: Array, reduction_indices: Int32, *, keep_dims: bool = False, separator: bytes = b""
 ) -> Array:
     """Joins the strings along some axes, the first of them innermost."""
-    axes = _joined_axes(reduction_indices, inputs.ndim)
-    shape = _reduced_shape(inputs, axes, keep_dims)
+    axes = reduced_axes(reduction_indices, inputs.ndim)
+    shape = reduced_shape(inputs, axes, keep_dims)
     count, length = math.prod(shape), math.prod(inputs.shape[axis] for axis in axes)
     rows = np.moveaxis(inputs, axes, range(-1, -1 - len(axes), -1)).reshape(count, length)
     require_room_for_text(total_length(rows.flat) + count * (length - 1) * len(separator))

@@ -1,5 +1,5 @@
 /* TFLite's C structs, as far as they are used, so that no header of the runtime is needed.
- * layout.c checks them against the runtime before anything is written to them. */
+ * Whoever includes this checks them against the runtime before writing to them. */
 #pragma once
 
 #include <stdbool.h>
@@ -95,10 +95,3 @@ static inline LiveNode node_at(Context *context, int index) {
   context->get_node_and_registration(context, index, &live.node, &live.registration);
   return live;
 }
-
-/* Until this is true, not even `report_error` can be trusted. */
-bool tfx_knows_context(const Context *context);
-
-/* The name of a struct that the runtime lays out differently, or else NULL, and then
- * `node_count` is the number of the model's own nodes, without those of delegates. */
-const char *tfx_unknown_struct(Context *context, int *node_count);
