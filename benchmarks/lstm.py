@@ -1,5 +1,7 @@
 """A converted LSTM, beside TensorFlow's Flex delegate. It needs tensorflow 2.19, the last with one.
 
+The package tensorflow-cpu has no Flex delegate.
+
 python benchmarks/lstm.py CORPUS/select_tf/lstm_flex.tflite
 """
 
