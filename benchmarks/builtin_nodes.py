@@ -23,7 +23,7 @@ from timing import (
 from tflite_ext import ModelBuilder, Quantization
 from tflite_ext.bridge.guard import Guard
 from tflite_ext.bridge.runtime import Runtime
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 SHAPE = (1, 56, 56, 32)
 CHANNELS = np.zeros((1, 1, 1, 32))

@@ -16,11 +16,11 @@ import tflite_ext
 from tflite_ext.backends import open_backends
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.cpu import instruction_set
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Quantization, Tensor
 from tflite_ext.ops import Abs, AveragePool, L2Pool, MaxPool, Neg, PRelu
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.pool.plan import PoolPlan
-from tflite_ext.tensor import Array, Quantization, Tensor
 
 IMAGE = (112, 112, 64)
 ROUNDS = 15

@@ -12,8 +12,8 @@ import numpy as np
 from timing import random_values
 
 from tflite_ext import ModelBuilder, Quantization
+from tflite_ext.core.tensor import Array, Shape
 from tflite_ext.ops import SHIPPED
-from tflite_ext.tensor import Array, Shape
 
 BUILTINS = {op.name: op.builtin for op in SHIPPED if op.builtin}
 SHAPES = ((1, 56, 56, 32), (1, 112, 112, 64), (1, 95, 97, 10))

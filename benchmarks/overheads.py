@@ -18,7 +18,7 @@ from whole_models import read_model
 
 import tflite_ext
 from tflite_ext.bridge.runtime import Runtime
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 EXAMPLE = Path(__file__).parents[1] / "models/edges_float.tflite"
 CHAIN = 100

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tflite_ext import ModelBuilder
-from tflite_ext.processes import call_in_child
+from tflite_ext.system.processes import call_in_child
 
 REPEATS = 3
 

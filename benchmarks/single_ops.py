@@ -13,7 +13,7 @@ from timing import medians, microseconds, number, ours, outputs_of, print_table,
 
 from tflite_ext.backends.cpu import instruction_set, instruction_sets
 from tflite_ext.bridge.runtime import Runtime
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 STOCK_KERNELS = {"default": "XNNPACK", "optimized": "builtin"}
 COPIES = 5  # where an interpreter's pages fall in the cache moves a memory-bound op by 10%

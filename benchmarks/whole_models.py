@@ -22,7 +22,7 @@ from timing import (
 )
 
 from tflite_ext.bridge.runtime import Runtime
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 CORPUS_VARIABLE = "TFLITE_EXT_CORPUS"
 CORPUS = Path(os.environ.get(CORPUS_VARIABLE, Path(__file__).parents[2] / "shared/corpus"))

@@ -14,9 +14,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tflite_ext.c_kernel import CKernel
-from tflite_ext.contract import Kernel, Node, Op
-from tflite_ext.errors import (
+from tflite_ext.authoring.function_op import op
+from tflite_ext.authoring.resolver import OpResolver
+from tflite_ext.core.c_kernel import CKernel
+from tflite_ext.core.contract import Kernel, Node, Op
+from tflite_ext.core.errors import (
     Error,
     InputError,
     MissingOpsError,
@@ -27,9 +29,7 @@ from tflite_ext.errors import (
     RunError,
     UsageError,
 )
-from tflite_ext.function_op import op
-from tflite_ext.resolver import OpResolver
-from tflite_ext.tensor import Quantization, Tensor
+from tflite_ext.core.tensor import Quantization, Tensor
 
 if TYPE_CHECKING:
     from tflite_ext import ops

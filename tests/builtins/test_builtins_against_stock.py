@@ -10,8 +10,8 @@ from support import builtin_nodes as nodes
 from support.dice import Dice
 from support.models import RUNTIME, Stock, assert_identical, invoke, ran
 from tflite_ext import Quantization
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops.builtins.base import holding
-from tflite_ext.tensor import Tensor
 
 pytestmark = pytest.mark.usefixtures("native")
 seeds = st.integers(0, 2**32)

@@ -15,7 +15,7 @@ from support.command import COMMAND, SKEWED_PRELU, nnrun
 from support.models import Case, while_model
 from support.paths import EXAMPLES
 from tflite_ext import ModelBuilder
-from tflite_ext.files import write_atomically
+from tflite_ext.system.files import write_atomically
 
 
 @pytest.fixture(autouse=True)

@@ -9,9 +9,9 @@ import numpy as np
 
 from tflite_ext.backends import GPU_BACKENDS
 from tflite_ext.backends.base import Site
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.ops import AveragePool, L2Pool, MaxPool
-from tflite_ext.tensor import Quantization, Tensor
 
 LARGE = 2**20  # elements, from which a node gets a program of its own
 PLAIN = (None, None)
@@ -59,7 +59,7 @@ import os, sys
 import numpy as np
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.{name} import {backend} as Backend, list_devices
-from tflite_ext.errors import Error
+from tflite_ext.core.errors import Error
 from tflite_ext.ops.abs_neg import AbsNegPlan
 
 plan = AbsNegPlan("neg", np.dtype("float32"), 1, None)

@@ -13,8 +13,8 @@ from gpu_nodes import (
     random_values,
 )
 
+from tflite_ext.core.tensor import Quantization
 from tflite_ext.ops import Abs, Neg, PRelu
-from tflite_ext.tensor import Quantization
 
 SCALES = (Quantization(0.05, 7), Quantization(0.004, 3), Quantization(0.031, 12))
 RATIOS = [2.0**-40, 2.0**-31, 1e-3, 0.25, 0.5, 1, 1.1, 2.0**17, 2.0**35]

@@ -20,9 +20,9 @@ from gpu_nodes import (
 )
 
 from tflite_ext.backends.opencl.pool import pool_recipe
+from tflite_ext.core.tensor import Quantization
 from tflite_ext.ops import AveragePool, L2Pool, MaxPool
 from tflite_ext.ops.pool.plan import KERNEL_TYPES
-from tflite_ext.tensor import Quantization
 
 TYPES = [
     pytest.param(op, dtype, scales, id=f"{op.name}-{dtype}-{label}")

@@ -5,11 +5,11 @@ import pytest
 
 from support.models import Stock, invoke
 from tflite_ext import InputError, ModelBuilder, ModelError, Quantization, Runner, UsageError
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.io.random_data import random_inputs
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
-from tflite_ext.tensor import Tensor
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
 

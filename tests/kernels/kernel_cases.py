@@ -11,13 +11,13 @@ import support.dice
 from support.builtin_nodes import DRAWS
 from support.dice import SPECIAL_FLOATS
 from tflite_ext import ops
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.ops.builtins.base import holding
 from tflite_ext.ops.registry import shipped_builtin
 from tflite_ext.ops.table import Table, TablePlan, every_value
 from tflite_ext.ops.tensorflow.lists.set_item import Journal
-from tflite_ext.tensor import Quantization, Tensor
 
 QUANTIZED = ("int8", "uint8", "int16")
 RUNTIMES = ("tflite-runtime", "litert")

@@ -18,10 +18,10 @@ from tflite_ext.backends.cpu import (
     lines,
 )
 from tflite_ext.backends.cpu.library import LIBRARY_PATH
-from tflite_ext.errors import OpError, UsageError
+from tflite_ext.core.errors import OpError, UsageError
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops.fixed_point import Multiplier
 from tflite_ext.ops.registry import all_shipped
-from tflite_ext.tensor import Tensor
 
 SUPPORTED = [isa.name for isa in instruction_sets.supported()]
 

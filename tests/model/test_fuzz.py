@@ -17,7 +17,7 @@ PROGRAM = """
 import os, sys
 import nnrun, nnrun.commands, nnrun.run
 from tflite_ext.bridge.runtime import find_runtime
-from tflite_ext.op_files import installed_ops
+from tflite_ext.authoring.op_files import installed_ops
 find_runtime(), installed_ops()
 os.dup2(1, 2)
 for path in sys.argv[1:]:

@@ -11,7 +11,7 @@ import pytest
 import tflite_ext
 from support.models import chain
 from tflite_ext import ModelError
-from tflite_ext.processes import Child, ChildDied, call_in_child
+from tflite_ext.system.processes import Child, ChildDied, call_in_child
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 

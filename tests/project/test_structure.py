@@ -14,8 +14,8 @@ from tflite_ext.ops.registry import shipped_builtin, shipped_op
 
 PACKAGE = ROOT / "tflite_ext"
 LAYERS = (
-    *("hosts", "compiling", "ops", "backends", "model", "bridge"),
-    *("io", "lowering", "comparing", "exporting", "tools"),
+    *("hosts", "core", "system", "ops", "authoring", "backends", "model", "bridge"),
+    *("io", "rewriting", "comparing", "exporting", "tools"),
 )
 
 
@@ -45,6 +45,10 @@ def imports():
 
 def test_no_imports_form_a_circle(imports):
     assert set(graphlib.TopologicalSorter(imports).static_order()) == MODULES.keys()
+
+
+def test_every_module_is_in_a_layer():
+    assert {module.split(".")[1] for module in MODULES if "." in module} == set(LAYERS)
 
 
 def test_imports_point_down(imports):
@@ -93,7 +97,8 @@ def test_a_model_imports_only_the_ops_that_it_holds():
 def test_one_new_file_ships_a_function_as_an_op(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "tflite_ext")
     (tmp_path / "tflite_ext/ops/cube.py").write_text(
-        'from tflite_ext.function_op import op\n\n@op("Cube")\ndef cube(x):\n    return x**3\n'
+        "from tflite_ext.authoring.function_op import op\n"
+        '@op("Cube")\ndef cube(x):\n    return x**3\n'
     )
     program = """
 import numpy as np, tflite_ext

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tflite_ext import ModelBuilder, Quantization
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops.builtins.base import holding
-from tflite_ext.tensor import Tensor
 
 QUANTIZED = ("int8", "uint8", "int16")
 ACTIVATIONS = ("NONE", "NONE", "NONE", "RELU", "RELU6", "RELU_N1_TO_1")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tflite_ext.core.tensor import Quantization
 from tflite_ext.ops.builtins.base import holding
-from tflite_ext.tensor import Quantization
 
 SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-40, -1e-40, 6e-8, 65504, -3.4028235e38)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tflite_ext import ModelBuilder, OpError, Runner
-from tflite_ext.text import as_text
+from tflite_ext.core.text import as_text
 
 
 @dataclass

@@ -14,7 +14,7 @@ import pytest
 import tflite_ext
 from support.models import assert_identical, chain
 from tflite_ext import CKernel, Notice, Op, OpError, Runner, check_op, compare
-from tflite_ext.compiling import cache as c_cache
+from tflite_ext.system.compiling import cache as c_cache
 
 X = np.float32([1, -2, 3, -4])
 MODEL = chain("Triple")

@@ -8,7 +8,7 @@ import pytest
 import tflite_ext
 from support.models import chain
 from tflite_ext import MissingOpsError, ModelBuilder, Runner
-from tflite_ext.op_files import ops_in
+from tflite_ext.authoring.op_files import ops_in
 
 
 def refusal(model, **keywords):

@@ -6,7 +6,7 @@ import importlib
 
 from tflite_ext.backends.base import Backend
 from tflite_ext.backends.cpu import CpuBackend
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
 
 BACKEND_NAMES = ("cpu", "numpy", "opencl", "wgpu")
 GPU_BACKENDS = {"opencl": "OpenClBackend", "wgpu": "WgpuBackend"}

@@ -7,8 +7,8 @@ import importlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from tflite_ext.contract import Kernel
-from tflite_ext.tensor import Array
+from tflite_ext.core.contract import Kernel
+from tflite_ext.core.tensor import Array
 
 Launch: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], None]
 """A kernel that Python starts, given views of the inputs and outputs. It keeps no view."""

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tflite_ext.authoring.resolver import instantiate
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
@@ -23,12 +24,11 @@ from tflite_ext.bridge.placement import Placement
 from tflite_ext.bridge.prepared import Prepared
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.shared import Shared, clear_locals
-from tflite_ext.contract import Node, Op, node_label
-from tflite_ext.errors import InputTooSmallError, OpError
+from tflite_ext.core.contract import Node, Op, node_label
+from tflite_ext.core.errors import InputTooSmallError, OpError
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.schema import CUSTOM
 from tflite_ext.ops.registry import is_shipped
-from tflite_ext.resolver import instantiate
-from tflite_ext.tensor import Tensor
 
 UNMAPPED = -1
 SHAPES_REMEMBERED = 16

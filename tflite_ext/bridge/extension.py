@@ -24,8 +24,8 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.shared import Shared
 from tflite_ext.bridge.taken import TakenNodes
 from tflite_ext.bridge.xnnpack import PART_NAME, Xnnpack
-from tflite_ext.contract import Node, node_label
-from tflite_ext.errors import OpError, UsageError
+from tflite_ext.core.contract import Node, node_label
+from tflite_ext.core.errors import OpError, UsageError
 from tflite_ext.hosts import Profile
 from tflite_ext.model.model import NodeKey
 

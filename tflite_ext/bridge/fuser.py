@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.leftovers import Leftovers
 from tflite_ext.bridge.placement import Placement
 from tflite_ext.bridge.taken import TakenNodes
 from tflite_ext.bridge.xnnpack import Xnnpack
-from tflite_ext.errors import UsageError, printable
-from tflite_ext.function_op import ElementwiseOp
+from tflite_ext.core.errors import UsageError, printable
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.ops.registry import is_shipped
 

@@ -13,19 +13,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tflite_ext.authoring.elementwise import broadcast_shape, results_for, varying_operand
+from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.driver import Driver
-from tflite_ext.contract import Node, Op
-from tflite_ext.elementwise import broadcast_shape, results_for, varying_operand
-from tflite_ext.errors import OpError, note
-from tflite_ext.function_op import ElementwiseOp
+from tflite_ext.core.contract import Node, Op
+from tflite_ext.core.errors import OpError, note
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.model import Model, tensor_readers
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.ops.table import Table, TablePlan, every_value
-from tflite_ext.tensor import Array
 
 SHORTEST_VECTOR, LONGEST_VECTOR = 4, 64
 TIE = 2**-20  # of the steps from zero: further than float32 can move a value

@@ -15,7 +15,7 @@ from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.extension import Extension
 from tflite_ext.bridge.runtime import runtime_of
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.errors import OpError, UsageError
+from tflite_ext.core.errors import OpError, UsageError
 from tflite_ext.model.model import Model
 
 GUARDED = ("AllocateTensors", "Invoke", "ModifyGraphWithDelegate", "ResizeInputTensor")

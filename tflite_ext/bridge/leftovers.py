@@ -11,6 +11,7 @@ import array
 from collections.abc import Hashable, Iterable
 from ctypes import addressof
 
+from tflite_ext.authoring.resolver import instantiate
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
@@ -20,9 +21,8 @@ from tflite_ext.bridge.placement import A_BUILTIN, IN_XNNPACK, Placement, place_
 from tflite_ext.bridge.prepared import Prepared
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.shared import Shared
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
 from tflite_ext.model.model import NodeKey
-from tflite_ext.resolver import instantiate
 
 
 class StandIn(Driver):

@@ -13,10 +13,10 @@ from tflite_ext.bridge.fallback.policy import refusal
 from tflite_ext.bridge.placement import place_custom
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stubs import stub_file
-from tflite_ext.contract import Node, Options
-from tflite_ext.errors import MissingOpsError, OpError, printable
+from tflite_ext.core.contract import Node, Options
+from tflite_ext.core.errors import MissingOpsError, OpError, printable
+from tflite_ext.core.tensor import HANDLE_TYPES
 from tflite_ext.ops.tensorflow.input_names import input_names
-from tflite_ext.tensor import HANDLE_TYPES
 
 WIDTH = 79
 STUBS_INTRODUCTION = "Fill in these stubs, then pass them with `ops`:"

@@ -10,10 +10,10 @@ import numpy as np
 from tflite_ext.backends.cpu.params import Scratch
 from tflite_ext.bridge.abi.handles import HANDLE_BYTES
 from tflite_ext.bridge.abi.structs import KernelFunction, address_of
-from tflite_ext.c_kernel import CKernel
-from tflite_ext.contract import Kernel, Node, Op, element_counts
-from tflite_ext.errors import OpError, note
-from tflite_ext.tensor import Tensor
+from tflite_ext.core.c_kernel import CKernel
+from tflite_ext.core.contract import Kernel, Node, Op, element_counts
+from tflite_ext.core.errors import OpError, note
+from tflite_ext.core.tensor import Tensor
 
 
 def own_kernel(op: Op, plan: object, node: Node, *, prefers_eval: bool = False) -> Kernel | None:
@@ -27,8 +27,8 @@ def own_kernel(op: Op, plan: object, node: Node, *, prefers_eval: bool = False) 
 
 
 def _compiled(op: Op, kernel: CKernel, node: Node) -> Kernel | None:
-    from tflite_ext.compiling.cache import compiled
-    from tflite_ext.compiling.compiler import NoCompilerError
+    from tflite_ext.system.compiling.cache import compiled
+    from tflite_ext.system.compiling.compiler import NoCompilerError
 
     try:
         function = compiled(kernel)

@@ -8,15 +8,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
+from tflite_ext.authoring.resolver import OpSource, instantiate, is_added
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.fallback import policy
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.contract import Node, Op
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node, Op
+from tflite_ext.core.errors import OpError
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.registry import is_shipped, takes_only_leftovers
-from tflite_ext.resolver import OpSource, instantiate, is_added
 
 Outlook: TypeAlias = Literal[
     "final", "depends on shapes", "waits for XNNPACK", "hidden from XNNPACK", "missing"

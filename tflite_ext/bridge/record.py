@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tflite_ext.contract import Node, Op, node_label
+from tflite_ext.authoring.resolver import OpSource
+from tflite_ext.core.contract import Node, Op, node_label
 from tflite_ext.hosts import Profile
 from tflite_ext.model.model import NodeKey
-from tflite_ext.resolver import OpSource
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

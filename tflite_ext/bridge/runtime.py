@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
 from tflite_ext.hosts import Profile, RuntimeName, measured_profile, nearest_profile
 
 RUNTIME_VARIABLE = "TFLITE_EXT_RUNTIME"

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.driver import Around
 from tflite_ext.bridge.extension import Extension
 from tflite_ext.bridge.guard import Guard
@@ -17,12 +18,11 @@ from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.xnnpack import CUSTOM_OPS
-from tflite_ext.errors import Error, ModelError, RunError, UsageError, printable
+from tflite_ext.core.errors import Error, ModelError, RunError, UsageError, printable
+from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.core.text import fixed_width, for_stock
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import reached_subgraphs
-from tflite_ext.resolver import OpResolver
-from tflite_ext.tensor import Array, Tensor
-from tflite_ext.text import fixed_width, for_stock
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tflite_ext.authoring.op_files import Ops, installed_ops, loaded_ops
+from tflite_ext.authoring.resolver import OpResolver, resolver_over
 from tflite_ext.backends import BACKEND_NAMES
 from tflite_ext.bridge.fallback.policy import require_tensorflow
-from tflite_ext.errors import UsageError
-from tflite_ext.op_files import Ops, installed_ops, loaded_ops
-from tflite_ext.resolver import OpResolver, resolver_over
+from tflite_ext.core.errors import UsageError
 
 BUILTINS_CHOICES = ("auto", "all", "none")
 

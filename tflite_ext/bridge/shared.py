@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from tflite_ext.backends.base import Backend
 from tflite_ext.bridge.abi.handles import Handles
 from tflite_ext.bridge.abi.live_tensor import LiveTensor
-from tflite_ext.errors import Error, EvalError, OpError, RunError
-from tflite_ext.tensor import Array
+from tflite_ext.core.errors import Error, EvalError, OpError, RunError
+from tflite_ext.core.tensor import Array
 
 
 class Shared:

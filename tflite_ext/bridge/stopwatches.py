@@ -12,8 +12,8 @@ import numpy as np
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.session import Session
-from tflite_ext.contract import Node
-from tflite_ext.tensor import Array
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array
 
 STOPWATCH = np.dtype(
     [("outputs", np.uintp), ("invoke", np.uintp), ("nanoseconds", np.int64), ("calls", np.int64)]

@@ -10,10 +10,10 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import HANDLE_TYPES, Tensor
 from tflite_ext.ops.tensorflow.input_names import input_names
-from tflite_ext.tensor import HANDLE_TYPES, Tensor
 
 LONGEST_DEFAULT = 60
 MOST_SHOWN_VALUES = 16

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.errors import note
+from tflite_ext.core.errors import note
+from tflite_ext.core.tensor import Quantization
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.ops.fixed_point import Rescale
-from tflite_ext.tensor import Quantization
 
 
 def probed_profile(nearest: Profile, version: str, module: Any) -> Profile:

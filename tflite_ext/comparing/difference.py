@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tflite_ext.comparing.tolerance import EXACT, Tolerance
-from tflite_ext.tensor import Array, Quantization, Shape
-from tflite_ext.text import as_text
+from tflite_ext.core.tensor import Array, Quantization, Shape
+from tflite_ext.core.text import as_text
 
 BLOCK = 2**16  # values at a time, so that a large tensor needs no large temporaries
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tflite_ext.bridge.record import RanNode
 from tflite_ext.comparing.difference import Difference
-from tflite_ext.contract import node_label
-from tflite_ext.errors import RunError, printable
-from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.core.contract import node_label
+from tflite_ext.core.errors import RunError, printable
+from tflite_ext.core.tensor import Array
 from tflite_ext.io.array_files import save_arrays
-from tflite_ext.tensor import Array
+from tflite_ext.system.files import StrPath, write_atomically
 
 if TYPE_CHECKING:  # most runs compare no layers
     from tflite_ext.comparing.layers.records import Agreement, Layer, Unpaired

@@ -8,10 +8,10 @@ import numpy as np
 
 from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.comparing.findings import Findings
-from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.core.tensor import Array, type_name_of
 from tflite_ext.io.array_files import save_arrays
 from tflite_ext.io.json_values import jsonable
-from tflite_ext.tensor import Array, type_name_of
+from tflite_ext.system.files import StrPath, write_atomically
 
 SHOWN_STRINGS = 5
 SHOWN_BYTES = 200

@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
+from tflite_ext.core.tensor import Array, DType, Shape
 from tflite_ext.model.entry import Entry, listing
-from tflite_ext.tensor import Array, DType, Shape
 
 Bound: TypeAlias = float | Mapping[str | None, float] | None
 """One value for every float output, or values by output name, where None names the rest."""

@@ -16,12 +16,12 @@ from tflite_ext.comparing.judging.verdict import Judge
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances
-from tflite_ext.errors import RunError, printable
+from tflite_ext.core.errors import RunError, printable
+from tflite_ext.core.tensor import Array
+from tflite_ext.core.text import for_stock
 from tflite_ext.exporting.project import LIBRARY, MODEL
-from tflite_ext.lowering.portable import Case
-from tflite_ext.processes import ChildDied
-from tflite_ext.tensor import Array
-from tflite_ext.text import for_stock
+from tflite_ext.rewriting.portable import Case
+from tflite_ext.system.processes import ChildDied
 
 Outputs = Sequence[Sequence[Array]]
 """Those of each case."""

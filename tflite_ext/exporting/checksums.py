@@ -6,8 +6,8 @@ import zlib
 
 import numpy as np
 
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.schema import SubgraphDef
-from tflite_ext.tensor import Tensor
 
 
 def wiring_crc(graph: SubgraphDef) -> int:

@@ -14,8 +14,8 @@ import signal
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from tflite_ext.errors import RunError, UsageError, printable
-from tflite_ext.processes import STOP_SIGNALS
+from tflite_ext.core.errors import RunError, UsageError, printable
+from tflite_ext.system.processes import STOP_SIGNALS
 
 LISTING = ".exported.json"
 

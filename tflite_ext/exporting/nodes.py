@@ -17,15 +17,15 @@ from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.fusion import FusedTable
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session
-from tflite_ext.c_kernel import CKernel
-from tflite_ext.contract import Node, node_label
+from tflite_ext.core.c_kernel import CKernel
+from tflite_ext.core.contract import Node, node_label
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.exporting.checksums import content_crc, quantization_crc
 from tflite_ext.exporting.two_tables import two_tables
 from tflite_ext.model.builtins import OPTIONS_TABLES
 from tflite_ext.model.model import NodeKey, StoredNode
 from tflite_ext.model.schema import CUSTOM
 from tflite_ext.ops.registry import is_shipped, shipped_builtin
-from tflite_ext.tensor import Tensor
 
 MOST_THREADS = 32
 """Plans are made for this many, and a host that has fewer lowers their `threads`."""

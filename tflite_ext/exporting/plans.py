@@ -12,8 +12,8 @@ from pathlib import PurePosixPath
 from tflite_ext.backends.cpu import c_text
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
 from tflite_ext.backends.cpu.recipe import Recipe, round_up
+from tflite_ext.core.tensor import Array
 from tflite_ext.exporting.c_source import source_file, wrapped
-from tflite_ext.tensor import Array
 
 PROCESSORS = {"neon": "__aarch64__"}
 PRELUDE = """\

@@ -10,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
 from tflite_ext.backends.cpu.c_text import KERNELS
-from tflite_ext.c_kernel import CKernel
-from tflite_ext.compiling.compiler import KERNEL_FLAGS, run_compiler
-from tflite_ext.errors import printable
+from tflite_ext.core.c_kernel import CKernel
+from tflite_ext.core.errors import printable
 from tflite_ext.exporting.model_file import with_exported_names
 from tflite_ext.exporting.node_table import node_table
 from tflite_ext.exporting.nodes import TARGETS, PlannedNode
@@ -21,6 +20,7 @@ from tflite_ext.exporting.user_kernels import UserKernels
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model
+from tflite_ext.system.compiling.compiler import KERNEL_FLAGS, run_compiler
 
 MODEL, LIBRARY = "model.tflite", "libtflite_ext_plugin.so"
 FIXED_FILES = Path(__file__).with_name("template")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from tflite_ext.bridge.fusion import FusedTable
-from tflite_ext.c_kernel import CKernel
-from tflite_ext.contract import Node
+from tflite_ext.core.c_kernel import CKernel
+from tflite_ext.core.contract import Node
 
 SOURCE = """\
 #include <stdint.h>

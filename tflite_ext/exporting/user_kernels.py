@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from tflite_ext.backends.cpu import c_text
-from tflite_ext.c_kernel import NOT_CODE, CKernel, own_headers
-from tflite_ext.contract import Node
+from tflite_ext.core.c_kernel import NOT_CODE, CKernel, own_headers
+from tflite_ext.core.contract import Node
 from tflite_ext.exporting.c_source import source_file, wrapped
 
 DEFINED_NAME = r"(?<=[\w*,@])\s*\b([A-Za-z]\w*)\s*(?:%\s*@|(?:\[[^\]]*\]\s*)*(?:=[^,;]*|(?=[,;])))"

@@ -13,11 +13,11 @@ from urllib.parse import quote, unquote
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from tflite_ext.errors import InputError, UsageError, printable
-from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.core.errors import InputError, UsageError, printable
+from tflite_ext.core.tensor import Array
+from tflite_ext.core.text import as_text, fixed_width
 from tflite_ext.io.text_files import as_lines
-from tflite_ext.tensor import Array
-from tflite_ext.text import as_text, fixed_width
+from tflite_ext.system.files import StrPath, write_atomically
 
 NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg")
 TEXT = ".txt"

@@ -12,15 +12,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from tflite_ext.errors import InputError, UsageError, note, printable
-from tflite_ext.files import StrPath, read_input_file
+from tflite_ext.core.errors import InputError, UsageError, note, printable
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.array_files import NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
 from tflite_ext.io.input_files import SUFFIXES, sample_files
 from tflite_ext.io.numbered import in_entry_order, note_if_names_mislead
 from tflite_ext.io.text_files import read_expected_text
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.extract import inner_tensors
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.system.files import StrPath, read_input_file
 
 Expected: TypeAlias = StrPath | Mapping[str, Array] | Sequence[Array] | Array
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tflite_ext.errors import InputError, UsageError, note, printable
-from tflite_ext.limits import shape_problem
+from tflite_ext.core.errors import InputError, UsageError, note, printable
+from tflite_ext.core.limits import shape_problem
+from tflite_ext.core.tensor import Array, Tensor, round_half_away
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array, Tensor, round_half_away
 
 if TYPE_CHECKING:
     from PIL.Image import Image

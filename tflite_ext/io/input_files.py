@@ -12,15 +12,15 @@ import numpy as np
 import numpy.typing as npt
 from numpy.lib.npyio import NpzFile
 
-from tflite_ext.errors import InputError, note, printable
-from tflite_ext.files import StrPath, read_input_file
+from tflite_ext.core.errors import InputError, note, printable
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.array_files import IMAGES, NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
 from tflite_ext.io.images import ImageOptions, read_image
 from tflite_ext.io.inputs import array_type, assigned, fitted
 from tflite_ext.io.numbered import in_entry_order
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.system.files import StrPath, read_input_file
 
 SUFFIXES = (*NUMPY, *RAW, *IMAGES, TEXT)
 

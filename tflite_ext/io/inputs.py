@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.errors import InputError, note, printable
-from tflite_ext.limits import shape_problem
+from tflite_ext.core.errors import InputError, note, printable
+from tflite_ext.core.limits import shape_problem
+from tflite_ext.core.tensor import Array, DType, Shape, Tensor
+from tflite_ext.core.text import as_text, fixed_width
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array, DType, Shape, Tensor
-from tflite_ext.text import as_text, fixed_width
 
 # The range of each type that stock takes as one value a byte, and packs itself.
 NARROW_INTEGERS = {"int4": (-8, 7), "uint4": (0, 15)}

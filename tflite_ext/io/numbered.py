@@ -8,10 +8,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from tflite_ext.errors import note, printable
+from tflite_ext.core.errors import note, printable
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.array_files import by_position
 from tflite_ext.model.entry import Entry
-from tflite_ext.tensor import Array, Tensor
 
 
 def in_entry_order(entry: Entry, arrays: dict[str, Array], role: str) -> list[Array]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.errors import (
+from tflite_ext.core.errors import (
     Error,
     InputError,
     MissingOpsError,
@@ -19,11 +19,11 @@ from tflite_ext.errors import (
     note,
     printable,
 )
+from tflite_ext.core.tensor import Array, Shape, Tensor
+from tflite_ext.core.text import fixed_width
 from tflite_ext.io.inputs import NARROW_INTEGERS, array_type
 from tflite_ext.model.domains import Domain, input_domains
 from tflite_ext.model.entry import Entry
-from tflite_ext.tensor import Array, Shape, Tensor
-from tflite_ext.text import fixed_width
 
 # For a dynamic dimension: room for a few windows and strides first, and last a second of sound.
 SIZES = (32, 64, 128, 224, 256, 16, 8, 4, 2, 1, 512, 1024, 16000)

@@ -8,10 +8,10 @@ import math
 import re
 from pathlib import Path
 
-from tflite_ext.errors import InputError, printable
-from tflite_ext.files import read_input_file
-from tflite_ext.tensor import Array, Tensor
-from tflite_ext.text import as_text
+from tflite_ext.core.errors import InputError, printable
+from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.core.text import as_text
+from tflite_ext.system.files import read_input_file
 
 
 def read_text(path: Path, port: Tensor) -> Array:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.contract import Options
-from tflite_ext.files import write_atomically
+from tflite_ext.core.contract import Options
+from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.schema import NamedIndex, SignatureDef
-from tflite_ext.tensor import Quantization, Tensor
+from tflite_ext.system.files import write_atomically
 
 
 class ModelBuilder:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.contract import Options
-from tflite_ext.errors import UsageError
+from tflite_ext.core.contract import Options
+from tflite_ext.core.errors import UsageError
 from tflite_ext.model.builtins import OPTIONS_TABLES, Option
 from tflite_ext.model.flatbuffer import Table
 from tflite_ext.model.schema import OperatorDef

@@ -10,8 +10,9 @@ import graphlib
 import math
 from collections.abc import Iterable, Sequence
 
-from tflite_ext.errors import ModelError, printable
-from tflite_ext.limits import MAX_RANK, shape_problem
+from tflite_ext.core.errors import ModelError, printable
+from tflite_ext.core.limits import MAX_RANK, shape_problem
+from tflite_ext.core.tensor import Shape
 from tflite_ext.model.builtin_options import CALLS, stored_table
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import (
@@ -22,7 +23,6 @@ from tflite_ext.model.schema import (
     QuantizationDef,
     TensorDef,
 )
-from tflite_ext.tensor import Shape
 
 ITEM_SIZES = {code: dtype.itemsize for code, dtype in DTYPES.items()}
 # The builtins whose kernels look for an input of -1, which leaves it out, with the position of

@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.contract import Options
-from tflite_ext.errors import UsageError
+from tflite_ext.core.contract import Options
+from tflite_ext.core.errors import UsageError
+from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
+from tflite_ext.core.text import as_text, pack_text
 from tflite_ext.model import builtins
 from tflite_ext.model.builtin_options import with_options
 from tflite_ext.model.model import Model
@@ -27,8 +29,6 @@ from tflite_ext.model.schema import (
     TensorDef,
 )
 from tflite_ext.model.write import DATA_ALIGNMENT, write_model
-from tflite_ext.tensor import Array, Quantization, Shape, Tensor
-from tflite_ext.text import as_text, pack_text
 
 
 class ModelEditor:

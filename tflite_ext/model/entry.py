@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from tflite_ext.errors import UsageError, printable
+from tflite_ext.core.errors import UsageError, printable
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.model.model import Model
 from tflite_ext.model.schema import NamedIndex
-from tflite_ext.tensor import Array, Tensor
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import DTYPES
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def exposing(entry: Entry, tensors: Sequence[int]) -> Entry:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from tflite_ext.errors import printable
+from tflite_ext.core.errors import printable
 from tflite_ext.hosts import Profile
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import TYPE_NAMES, TensorDef

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from tflite_ext.errors import ModelError
+from tflite_ext.core.errors import ModelError
 
 
 @dataclasses.dataclass(eq=False, repr=False)

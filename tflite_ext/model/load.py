@@ -10,8 +10,8 @@ import weakref
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tflite_ext.errors import ModelError, Notice, UsageError, printable
-from tflite_ext.limits import max_tensor_bytes
+from tflite_ext.core.errors import ModelError, Notice, UsageError, printable
+from tflite_ext.core.limits import max_tensor_bytes
 from tflite_ext.model.check import check_model
 from tflite_ext.model.flatbuffer import Reader
 from tflite_ext.model.model import Model

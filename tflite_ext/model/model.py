@@ -10,8 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_ext.contract import Node, Options, node_label
-from tflite_ext.errors import ModelError, printable
+from tflite_ext.core.contract import Node, Options, node_label
+from tflite_ext.core.errors import ModelError, printable
+from tflite_ext.core.tensor import Array, Quantization, Tensor
+from tflite_ext.core.text import unpack_text
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builtin_options import builtin_options, called_subgraphs, op_options
 from tflite_ext.model.builtins import builtin_name
@@ -28,8 +30,6 @@ from tflite_ext.model.schema import (
     TensorDef,
 )
 from tflite_ext.ops.registry import op_name_of
-from tflite_ext.tensor import Array, Quantization, Tensor
-from tflite_ext.text import unpack_text
 
 NodeKey = tuple[int, int]
 """A subgraph's index, and a node's index within it."""

@@ -8,10 +8,10 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from tflite_ext.contract import Options
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Options
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.text import text_or_bytes
 from tflite_ext.model.schema import TYPE_NAMES
-from tflite_ext.text import text_or_bytes
 
 TENSORFLOW_TYPES = {
     1: "float32",

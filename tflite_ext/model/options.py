@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tflite_ext.contract import Options
-from tflite_ext.errors import OpError, UsageError
-from tflite_ext.limits import MAX_OPTION_DEPTH
+from tflite_ext.core.contract import Options
+from tflite_ext.core.errors import OpError, UsageError
+from tflite_ext.core.limits import MAX_OPTION_DEPTH
+from tflite_ext.core.text import text_or_bytes
 from tflite_ext.model.schema import TYPE_CODES
-from tflite_ext.text import text_or_bytes
 
 # What the flexbuffers module raises on bytes that are something else.
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, AssertionError, struct.error)

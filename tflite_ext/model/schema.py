@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from tflite_ext.limits import MAX_NODES, MAX_TENSORS
+from tflite_ext.core.limits import MAX_NODES, MAX_TENSORS
+from tflite_ext.core.tensor import Array, DType
 from tflite_ext.model import flatbuffer as fb
 from tflite_ext.model.builtin_schema import ENUMS
 from tflite_ext.model.builtins import options_class
-from tflite_ext.tensor import Array, DType
 
 FILE_IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3

@@ -12,7 +12,7 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
-from tflite_ext.errors import ModelError
+from tflite_ext.core.errors import ModelError
 from tflite_ext.model.flatbuffer import Slot, Table, slots
 from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef, OperatorDef
 

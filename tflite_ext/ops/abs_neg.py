@@ -7,13 +7,13 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from tflite_ext.contract import Graph, Node
-from tflite_ext.errors import NoTwinError, OpError
+from tflite_ext.core.contract import Graph, Node
+from tflite_ext.core.errors import NoTwinError, OpError
+from tflite_ext.core.tensor import Array, DType, Tensor
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized
 from tflite_ext.ops.faults import OVERFLOW, overflows, refusal_of, value_range
 from tflite_ext.ops.fixed_point import Rescale
-from tflite_ext.tensor import Array, DType, Tensor
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import functools
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, DType, Quantization, Tensor, integer_range
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.ops.fixed_point import KEPT
-from tflite_ext.tensor import Array, DType, Quantization, Tensor, integer_range
 
 REAL_BOUNDS = {
     "NONE": (-np.inf, np.inf),

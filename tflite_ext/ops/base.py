@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
-from tflite_ext.contract import Node, Op
-from tflite_ext.errors import OpError
-from tflite_ext.tensor import Quantization, Tensor, integer_range
+from tflite_ext.core.contract import Node, Op
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Quantization, Tensor, integer_range
 
 QUANTIZABLE = ("int8", "uint8", "int16")
 AnyOp = TypeVar("AnyOp", bound=Op)

@@ -6,8 +6,8 @@ import math
 from itertools import compress, zip_longest
 from typing import NamedTuple
 
-from tflite_ext.errors import OpError
-from tflite_ext.tensor import Shape
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Shape
 
 
 class Broadcast(NamedTuple):

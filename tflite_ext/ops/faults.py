@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops.fixed_point import Multiplier
-from tflite_ext.tensor import Tensor
 
 INT32_MAX = 2**31 - 1
 OVERFLOW = "stock's int32 arithmetic overflows at these scales"

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
+from tflite_ext.core.tensor import Array, DType, Quantization, Tensor, saturate
 from tflite_ext.hosts import Profile
 from tflite_ext.ops.base import quantization_of
-from tflite_ext.tensor import Array, DType, Quantization, Tensor, saturate
 
 MAX_EXPONENT = 30  # from here up, any value but zero saturates every quantised type
 ALMOST_ONE = 1 - 2**-31  # a greater ratio has a multiplier of 1 or more

@@ -8,8 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Graph, Node
-from tflite_ext.errors import NoTwinError
+from tflite_ext.core.contract import Graph, Node
+from tflite_ext.core.errors import NoTwinError
+from tflite_ext.core.tensor import Array, DType, Quantization, Shape, Tensor, saturate
 from tflite_ext.hosts import Profile
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import (
@@ -23,7 +24,6 @@ from tflite_ext.ops.base import (
 from tflite_ext.ops.broadcast import Broadcast, result_shape
 from tflite_ext.ops.faults import OVERFLOW, overflows, refusal_of, value_range
 from tflite_ext.ops.fixed_point import KEPT, Multiplier, Rescale, scale_ratio
-from tflite_ext.tensor import Array, DType, Quantization, Shape, Tensor, saturate
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tflite_ext.function_op import FunctionOp
+from tflite_ext.authoring.function_op import FunctionOp
 from tflite_ext.ops.base import ShippedOp
 
 PACKAGE = "tflite_ext.ops"

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.errors import OpError
-from tflite_ext.tensor import Array, DType
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, DType
 
 
 def every_value(dtype: DType) -> Array:

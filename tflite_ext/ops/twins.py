@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.contract import Graph
+from tflite_ext.core.contract import Graph
+from tflite_ext.core.tensor import Shape, Tensor
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Shape, Tensor
 
 MAX_BROADCAST_RANK = 4  # beyond it, the arithmetic of older runtimes can abort
 

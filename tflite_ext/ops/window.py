@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tflite_ext.errors import InputTooSmallError, OpError
-from tflite_ext.tensor import Array, DType
+from tflite_ext.core.errors import InputTooSmallError, OpError
+from tflite_ext.core.tensor import Array, DType
 
 Padding: TypeAlias = Literal["SAME"] | tuple[int, int]
 Region: TypeAlias = tuple[slice, slice, slice]

@@ -18,15 +18,15 @@ from tflite_ext.backends.gpu.fork import is_driver_claimed
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.stopwatches import TimedSession
-from tflite_ext.errors import Error, UsageError, note
-from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.core.errors import Error, UsageError, note
+from tflite_ext.core.tensor import Array
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
-from tflite_ext.lowering.twin import twin_of
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
-from tflite_ext.processes import call_in_child
-from tflite_ext.tensor import Array
+from tflite_ext.rewriting.twin import twin_of
+from tflite_ext.system.files import StrPath, write_atomically
+from tflite_ext.system.processes import call_in_child
 from tflite_ext.tools.fast_note import note_if_fast_pays
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 from tflite_ext.tools.profile import profile_rows

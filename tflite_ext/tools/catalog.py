@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tflite_ext.authoring.op_files import Ops
+from tflite_ext.authoring.resolver import OpSource, instantiate
 from tflite_ext.backends import opencl, wgpu
 from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.errors import Error
-from tflite_ext.op_files import Ops
+from tflite_ext.core.errors import Error
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.registry import PACKAGE, is_shipped, shipped_builtin, shipped_op
-from tflite_ext.resolver import OpSource, instantiate
 
 
 def catalog(ops: Ops = ()) -> dict[str, Any]:

@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import numpy.typing as npt
 
+from tflite_ext.authoring.elementwise import is_same_but_for_rounding
+from tflite_ext.authoring.function_op import ElementwiseOp, FunctionOp
+from tflite_ext.authoring.resolver import OpSource, instantiate
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.comparing.difference import Difference, difference
@@ -16,17 +19,14 @@ from tflite_ext.comparing.judging.verdict import Judge
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances
-from tflite_ext.contract import Options
-from tflite_ext.elementwise import is_same_but_for_rounding
-from tflite_ext.errors import Error, OpError, RunError, UsageError
-from tflite_ext.function_op import ElementwiseOp, FunctionOp
+from tflite_ext.core.contract import Options
+from tflite_ext.core.errors import Error, OpError, RunError, UsageError
+from tflite_ext.core.tensor import HANDLE_TYPES, Array, Quantization, Tensor
+from tflite_ext.core.text import as_text
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.builtins import BUILTIN_CODES
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
-from tflite_ext.resolver import OpSource, instantiate
-from tflite_ext.tensor import HANDLE_TYPES, Array, Quantization, Tensor
-from tflite_ext.text import as_text
 from tflite_ext.tools.watched_op import WatchedOp
 
 POISONS = (0x55, 0xAA)

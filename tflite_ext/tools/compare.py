@@ -19,14 +19,14 @@ from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Bound, Tolerances
-from tflite_ext.errors import UsageError, printable
-from tflite_ext.files import StrPath
+from tflite_ext.core.errors import UsageError, printable
+from tflite_ext.core.tensor import Array
 from tflite_ext.io.expected import Expectations, Expected
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
-from tflite_ext.tensor import Array
+from tflite_ext.system.files import StrPath
 from tflite_ext.tools.job import Job, Keywords, Sample, with_job_keywords
 from tflite_ext.tools.runner import named_outputs
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tflite_ext.errors import printable
+from tflite_ext.core.errors import printable
 from tflite_ext.model.model import Model
 
 Facts = dict[str, Any]

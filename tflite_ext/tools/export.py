@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Unpack
 
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.c_kernel import CKernel
 from tflite_ext.comparing.findings import Status
-from tflite_ext.compiling.compiler import NoCompilerError, find_compiler
-from tflite_ext.errors import OpError, UsageError, note
+from tflite_ext.core.c_kernel import CKernel
+from tflite_ext.core.errors import OpError, UsageError, note
 from tflite_ext.exporting.checking import Outputs, check_library, fault_of_the_ops, run_cases
 from tflite_ext.exporting.folder import require_room, save_project, write_files
 from tflite_ext.exporting.fused import without_absorbed
 from tflite_ext.exporting.model_file import with_fixed_shapes
 from tflite_ext.exporting.nodes import select_nodes
 from tflite_ext.exporting.project import LIBRARY, MODEL, build_library, project_files
-from tflite_ext.files import StrPath
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
-from tflite_ext.lowering.portable import Case
-from tflite_ext.lowering.twin import Twin, twin_of
 from tflite_ext.model.load import ModelSource
 from tflite_ext.model.model import NodeKey
+from tflite_ext.rewriting.portable import Case
+from tflite_ext.rewriting.twin import Twin, twin_of
+from tflite_ext.system.compiling.compiler import NoCompilerError, find_compiler
+from tflite_ext.system.files import StrPath
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 from tflite_ext.tools.rewrite import RewrittenNode, cases_of
 

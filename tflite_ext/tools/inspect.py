@@ -6,22 +6,22 @@ import contextlib
 from collections import Counter
 from typing import Any
 
+from tflite_ext.authoring.op_files import Ops
+from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.runtime import find_runtime
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.survey import Answer, survey
-from tflite_ext.errors import OpError
-from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.io.json_values import jsonable
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.model.model import StoredNode
-from tflite_ext.op_files import Ops
 from tflite_ext.ops.mediapipe.options import STRUCT_FIELDS, unpack
 from tflite_ext.ops.pool.base import Pool
 from tflite_ext.ops.pool.options import PoolOptions
 from tflite_ext.ops.registry import shipped_builtin, shipped_op
-from tflite_ext.resolver import OpResolver
-from tflite_ext.tensor import Tensor
+from tflite_ext.system.files import StrPath, write_atomically
 from tflite_ext.tools.dot import dot_text
 
 

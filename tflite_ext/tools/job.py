@@ -13,18 +13,18 @@ from typing import Any, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
+from tflite_ext.authoring.op_files import Ops
+from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.fallback.policy import uses_a_path
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.errors import InputError, UsageError, printable
+from tflite_ext.core.errors import InputError, UsageError, printable
+from tflite_ext.core.tensor import Array
 from tflite_ext.io.images import ImageOptions
 from tflite_ext.io.input_files import Inputs, folder_samples, read_inputs
 from tflite_ext.io.random_data import random_inputs
 from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.load import ModelSource, load_model
-from tflite_ext.op_files import Ops
-from tflite_ext.resolver import OpResolver
-from tflite_ext.tensor import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 Sample: TypeAlias = tuple[str | None, Sequence[Array]]

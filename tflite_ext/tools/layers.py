@@ -12,11 +12,11 @@ from tflite_ext.comparing.layers.others import SecondRun, StoredTensors
 from tflite_ext.comparing.layers.tally import real_values
 from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.tolerance import Bound, Tolerances
-from tflite_ext.files import StrPath
 from tflite_ext.io.array_files import save_arrays
 from tflite_ext.io.expected import Expectations
 from tflite_ext.model.extract import exposing, inner_tensors
 from tflite_ext.model.load import ModelSource
+from tflite_ext.system.files import StrPath
 from tflite_ext.tools.job import Job, Keywords, Sample
 from tflite_ext.tools.runner import named_outputs
 

@@ -14,18 +14,18 @@ from tflite_ext.comparing.judging.verdict import Judge
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Bound, Tolerances
-from tflite_ext.errors import MissingOpsError, UsageError, printable
-from tflite_ext.files import StrPath, write_atomically
+from tflite_ext.core.errors import MissingOpsError, UsageError, printable
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import random_inputs, suspecting_random_data
-from tflite_ext.lowering.custom_form import custom_form
-from tflite_ext.lowering.portable import Case, portable_twin
-from tflite_ext.lowering.tidying import tidied
-from tflite_ext.lowering.twin import Twin
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import entry_alone, subgraphs_of
+from tflite_ext.rewriting.custom_form import custom_form
+from tflite_ext.rewriting.portable import Case, portable_twin
+from tflite_ext.rewriting.tidying import tidied
+from tflite_ext.rewriting.twin import Twin
+from tflite_ext.system.files import StrPath, write_atomically
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 
 

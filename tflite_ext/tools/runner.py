@@ -6,15 +6,15 @@ import threading
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from tflite_ext.authoring.op_files import file_modules
 from tflite_ext.bridge.record import RanNode, ran_nodes
 from tflite_ext.bridge.session import Session
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
-from tflite_ext.op_files import file_modules
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.processes import after_fork, keep_after_fork
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.system.processes import after_fork, keep_after_fork
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 
 

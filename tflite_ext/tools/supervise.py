@@ -20,9 +20,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from tflite_ext.errors import RunError
-from tflite_ext.limits import set_max_tensor_bytes
-from tflite_ext.processes import Child, ChildDied, adopt_orphans
+from tflite_ext.core.errors import RunError
+from tflite_ext.core.limits import set_max_tensor_bytes
+from tflite_ext.system.processes import Child, ChildDied, adopt_orphans
 
 T = TypeVar("T")
 WORKER_GRACE_SECONDS = 0.5

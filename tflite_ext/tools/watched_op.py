@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.authoring.resolver import OpSource, instantiate
 from tflite_ext.bridge.native import NativeCall, own_kernel
-from tflite_ext.contract import Node, Op
-from tflite_ext.errors import OpError
-from tflite_ext.resolver import OpSource, instantiate
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.core.contract import Node, Op
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Tensor
 
 MARGIN = 4096
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tflite_ext.backends.base import Site, kernel_maker
 from tflite_ext.backends.cpu import instruction_sets, library
 from tflite_ext.backends.cpu.recipe import Target
-from tflite_ext.contract import Kernel
+from tflite_ext.core.contract import Kernel
 
 
 class CpuBackend:

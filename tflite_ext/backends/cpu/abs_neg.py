@@ -12,11 +12,11 @@ from tflite_ext.backends.cpu.elementwise import RESCALE_COST, Elementwise
 from tflite_ext.backends.cpu.params import Params
 from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.backends.cpu.table import table_recipe
+from tflite_ext.core.tensor import DType, name_of_dtype
 from tflite_ext.ops import fixed_point
 from tflite_ext.ops.abs_neg import AbsNegPlan
 from tflite_ext.ops.broadcast import Broadcast
 from tflite_ext.ops.table import Table, TablePlan, every_value
-from tflite_ext.tensor import DType, name_of_dtype
 
 SOURCE = "vector/abs_neg.h"
 

@@ -9,8 +9,8 @@ import numpy as np
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch, table
 from tflite_ext.backends.cpu.recipe import Recipe, Target, round_up
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.builtins.batch_matmul import BatchMatMulPlan
-from tflite_ext.tensor import Array
 
 BLOCK_ROWS, BLOCK_VECTORS = 4, 2
 PRODUCTS_PER_BYTE_COPIED = 2

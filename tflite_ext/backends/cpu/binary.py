@@ -8,8 +8,8 @@ from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.elementwise import RESCALE_COST, Elementwise, Stream
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
 from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.core.tensor import name_of_dtype
 from tflite_ext.ops.builtins.binary import BinaryPlan, Scaling
-from tflite_ext.tensor import name_of_dtype
 
 SOURCE = "vector/binary.h"
 ONE = 2**16  # a step of the result, in the units of an estimate

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tflite_ext.backends.cpu.params import Params, Scratch, Value
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 KERNELS = Path(__file__).resolve().with_name("kernels")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from tflite_ext.backends.cpu.params import Params, table
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops import window
 from tflite_ext.ops.fixed_point import Multiplier
-from tflite_ext.tensor import Array
 
 
 class Axis(Params):

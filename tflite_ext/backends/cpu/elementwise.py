@@ -8,8 +8,8 @@ from typing import Annotated
 
 from tflite_ext.backends.cpu.params import Params, table
 from tflite_ext.backends.cpu.recipe import Target
+from tflite_ext.core.tensor import Array, DType
 from tflite_ext.ops.broadcast import Broadcast
-from tflite_ext.tensor import Array, DType
 
 MAX_STREAMS = 4
 RESCALE_COST = 12

@@ -6,8 +6,8 @@ import numpy as np
 
 from tflite_ext.backends.cpu.params import Params
 from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.builtins.gather import GatherPlan
-from tflite_ext.tensor import Array
 
 MIN_LINE_BYTES = 512  # a shorter line is mostly overhead
 MAX_ITEMS = 4096  # in a line of several axes, so that their offsets stay in the cache

@@ -7,7 +7,7 @@ import platform
 from typing import NamedTuple
 
 from tflite_ext.backends.cpu import library
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
 
 VARIABLE = "TFLITE_EXT_ISA"
 

@@ -18,9 +18,9 @@ import numpy as np
 from tflite_ext.backends.cpu.elementwise import Elementwise, Stream
 from tflite_ext.backends.cpu.params import Params
 from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.core.tensor import Array, DType, name_of_dtype
 from tflite_ext.ops.broadcast import Broadcast
 from tflite_ext.ops.fixed_point import Multiplier, Rescale
-from tflite_ext.tensor import Array, DType, name_of_dtype
 
 ONE = 2**16
 PHASES_TRIED = 4

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tflite_ext.backends.cpu.params import Params, Scratch
 from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.lists.set_item import Journal
-from tflite_ext.tensor import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
 from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
+from tflite_ext.core.tensor import name_of_dtype
 from tflite_ext.ops.builtins.mean import MeanPlan
-from tflite_ext.tensor import name_of_dtype
 
 MIN_WIDTH = 64
 SUM_BYTES = 4

@@ -7,13 +7,13 @@ import numpy as np
 from tflite_ext.backends.cpu.common import Axis
 from tflite_ext.backends.cpu.params import Params, Scratch, table
 from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.mediapipe.argmax_pool import ArgmaxPoolPlan
 from tflite_ext.ops.mediapipe.landmarks_to_matrix import LandmarksToMatrixPlan
 from tflite_ext.ops.mediapipe.transform_bilinear import BilinearPlan
 from tflite_ext.ops.mediapipe.transform_landmarks import TransformLandmarksPlan
 from tflite_ext.ops.mediapipe.transpose_convolution import TransposeConvolutionPlan
 from tflite_ext.ops.mediapipe.unpool import UnpoolPlan
-from tflite_ext.tensor import Array
 
 FLOAT = np.dtype(np.float32).itemsize
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, TypeAlias, dataclass_transform
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 CACHE_LINE = 64
 _STORED_AS_GIVEN = frozenset({int, bool, float, type(None)})

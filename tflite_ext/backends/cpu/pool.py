@@ -10,9 +10,9 @@ from tflite_ext.backends.cpu.common import Axis, Rescale
 from tflite_ext.backends.cpu.instruction_sets import AVX2, AVX512
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch, table
 from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
+from tflite_ext.core.tensor import Array, name_of_dtype
 from tflite_ext.ops import window
 from tflite_ext.ops.pool.plan import PoolPlan
-from tflite_ext.tensor import Array, name_of_dtype
 
 SOURCE = "vector/pool_kernels.h"
 MAX_DIRECT_CELLS = 9

@@ -12,9 +12,9 @@ from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.elementwise import RESCALE_COST, Elementwise, Stream
 from tflite_ext.backends.cpu.params import Params
 from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.core.tensor import DType, Shape, name_of_dtype
 from tflite_ext.ops.fixed_point import KEPT
 from tflite_ext.ops.prelu import PReluPlan, PReluRescale
-from tflite_ext.tensor import DType, Shape, name_of_dtype
 
 SOURCE = "vector/prelu.h"
 # A fit must be cheap, and must save more than a microsecond or so.

@@ -7,9 +7,9 @@ import numpy as np
 from tflite_ext.backends.cpu.elementwise import Elementwise
 from tflite_ext.backends.cpu.params import Params
 from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.core.tensor import name_of_dtype
 from tflite_ext.ops.broadcast import Broadcast
 from tflite_ext.ops.builtins.quantize import AffinePlan
-from tflite_ext.tensor import name_of_dtype
 
 FLOAT = np.dtype(np.float32)
 AFFINE_COST = 6  # the work of one element, in bytes copied

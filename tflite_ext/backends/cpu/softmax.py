@@ -5,13 +5,13 @@ from __future__ import annotations
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch
 from tflite_ext.backends.cpu.recipe import NOTHING, Recipe, Target, round_up
+from tflite_ext.core.tensor import Array, name_of_dtype
 from tflite_ext.ops.builtins.softmax import SoftmaxPlan
 from tflite_ext.ops.builtins.softmax_int16 import (
     Int16SoftmaxPlan,
     exponential_curve,
     reciprocal_curve,
 )
-from tflite_ext.tensor import Array, name_of_dtype
 
 BLOCK_VALUES = 1024  # their two floats each stay in the first cache
 ROWS_TOGETHER = 4

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tflite_ext.backends.cpu.elementwise import Elementwise
 from tflite_ext.backends.cpu.params import Params, table
 from tflite_ext.backends.cpu.recipe import Recipe, Target
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.broadcast import Broadcast
 from tflite_ext.ops.table import TablePlan
-from tflite_ext.tensor import Array
 
 # The work of one element, in bytes copied.
 REGISTER_COST, SHUFFLE_COST, MEMORY_COST = 1, 3, 12

@@ -8,7 +8,7 @@ from tflite_ext.backends.base import Launch, Site, kernel_maker
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.fork import refuse_if_forked
 from tflite_ext.backends.gpu.launch import Launcher, NodeLaunch
-from tflite_ext.errors import OpError, UsageError
+from tflite_ext.core.errors import OpError, UsageError
 
 
 class GpuBackend:

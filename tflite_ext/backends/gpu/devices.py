@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
 
 
 @dataclass(frozen=True)

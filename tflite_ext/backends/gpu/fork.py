@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
 
 _driver_processes: dict[str, int] = {}
 

@@ -12,9 +12,9 @@ from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.fork import refuse_if_forked
 from tflite_ext.backends.gpu.memory import Buffer, Memory
 from tflite_ext.backends.gpu.recipe import Program, Recipe, Step
-from tflite_ext.errors import RunError
-from tflite_ext.processes import keep_after_fork
-from tflite_ext.tensor import Array
+from tflite_ext.core.errors import RunError
+from tflite_ext.core.tensor import Array
+from tflite_ext.system.processes import keep_after_fork
 
 GROUP_SIZE = 128  # the most that OpenGL ES 3.1 promises; some drivers compile anew for each size
 INPUT_NAMES = ("x", "alpha")

@@ -9,8 +9,8 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from tflite_ext.processes import keep_after_fork
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
+from tflite_ext.system.processes import keep_after_fork
 
 
 class Sized(Protocol):

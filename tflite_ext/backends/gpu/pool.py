@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from tflite_ext.backends.gpu.recipe import Program, Recipe, Setting, Step
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.pool.plan import PoolPlan
-from tflite_ext.tensor import Array
 
 KINDS = ("max", "average", "l2")  # numbered in this order in pool_arithmetic.cl and .wgsl
 MAX_STRIP_FILTER = 7

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tflite_ext.backends.gpu.devices import Device
-from tflite_ext.tensor import Array, DType
+from tflite_ext.core.tensor import Array, DType
 
 Setting: TypeAlias = int | tuple[int, ...]
 

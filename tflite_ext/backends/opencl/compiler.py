@@ -10,7 +10,7 @@ import pyopencl as cl
 from tflite_ext.backends.gpu.backend import build_failure
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.recipe import MAX_CACHED_PROGRAMS
-from tflite_ext.processes import keep_after_fork
+from tflite_ext.system.processes import keep_after_fork
 
 
 class Compiler:

@@ -6,7 +6,7 @@ import contextlib
 
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.fork import claim_driver
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
 
 API = "OpenCL"
 

@@ -11,7 +11,7 @@ import pyopencl as cl
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.memory import Memory
 from tflite_ext.backends.gpu.recipe import MAX_PACK_BYTES
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 COPY_VARIABLE = "TFLITE_EXT_OPENCL_COPY"
 

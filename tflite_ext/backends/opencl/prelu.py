@@ -20,8 +20,8 @@ from tflite_ext.backends.opencl.source import (
     rescale_settings,
     widest_lanes,
 )
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.prelu import PReluPlan, PReluRescale
-from tflite_ext.tensor import Array
 
 
 def prelu_recipe(plan: PReluPlan) -> Recipe:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from tflite_ext.backends.gpu.recipe import MAX_PACK_BYTES, Program, Setting, source_file
+from tflite_ext.core.tensor import DType
 from tflite_ext.ops.fixed_point import Rescale
-from tflite_ext.tensor import DType
 
 C_TYPES = {
     "int8": "char",

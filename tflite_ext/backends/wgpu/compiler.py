@@ -10,7 +10,7 @@ from tflite_ext.backends.gpu.backend import build_failure
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.launch import GROUP_SIZE
 from tflite_ext.backends.gpu.recipe import MAX_CACHED_PROGRAMS
-from tflite_ext.processes import keep_after_fork
+from tflite_ext.system.processes import keep_after_fork
 
 MAX_GROUPS = 65535
 LIMITS = {

@@ -14,8 +14,8 @@ from typing import Any
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.fork import claim_driver
 from tflite_ext.backends.gpu.recipe import MAX_PACK_BYTES
-from tflite_ext.errors import UsageError
-from tflite_ext.processes import after_fork, keep_after_fork
+from tflite_ext.core.errors import UsageError
+from tflite_ext.system.processes import after_fork, keep_after_fork
 
 API = "wgpu"
 SESSION_FOLDER = "XDG_RUNTIME_DIR"

@@ -8,7 +8,7 @@ import wgpu
 from tflite_ext.backends.gpu.memory import Memory
 from tflite_ext.backends.gpu.recipe import MAX_PACK_BYTES
 from tflite_ext.backends.wgpu.commands import Commands
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 WORD_BYTES = 4  # every copy moves whole words
 TENSOR_USAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST

@@ -8,7 +8,7 @@ import numpy as np
 
 from tflite_ext.backends.gpu.launch import GROUP_SIZE
 from tflite_ext.backends.gpu.recipe import Program, Setting, Step, source_file
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 PACK = 4  # elements that an invocation writes at once, since WGSL cannot write a lone float16
 ARGUMENT_WORDS = 128  # room for a PRelu of 31 loops, which is more than a tensor can have

@@ -15,11 +15,11 @@ import numpy as np
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.abi.structs import TfLiteNode, TfLiteRegistration, TfLiteTensor, read_ints
-from tflite_ext.errors import RunError
+from tflite_ext.core.errors import RunError
+from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
+from tflite_ext.core.text import unpack_text
 from tflite_ext.hosts import Profile
 from tflite_ext.model.schema import ModelDef
-from tflite_ext.tensor import Array, Quantization, Shape, Tensor
-from tflite_ext.text import unpack_text
 
 TENSOR_SIZE = ctypes.sizeof(TfLiteTensor)
 POINTER_SIZE = ctypes.sizeof(c_void_p)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
-from tflite_ext.errors import OpError
-from tflite_ext.series import SERIES_LENGTH, Series
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.series import SERIES_LENGTH, Series
 
 HANDLE_BYTES = 4
 RESTART_BELOW = -(2**30)

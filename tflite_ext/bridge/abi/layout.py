@@ -16,7 +16,7 @@ from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.structs import read_ints, read_pointer
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
 from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.schema import CUSTOM
 

@@ -12,8 +12,8 @@ import numpy as np
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.handles import Handles
-from tflite_ext.errors import OpError, printable
-from tflite_ext.tensor import Array, Shape, Tensor
+from tflite_ext.core.errors import OpError, printable
+from tflite_ext.core.tensor import Array, Shape, Tensor
 
 
 class Phase(enum.Enum):

@@ -11,15 +11,15 @@ from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.stock_kernel import StockKernel
 from tflite_ext.bridge.abi.structs import read_ints
-from tflite_ext.contract import Node, Options
-from tflite_ext.errors import OpError, printable
+from tflite_ext.core.contract import Node, Options
+from tflite_ext.core.errors import OpError, printable
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.builtin_options import POOLS, builtin_options, op_options, with_options
 from tflite_ext.model.builtins import OPTIONS_TABLES, builtin_name
 from tflite_ext.model.model import NodeKey
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import CUSTOM, OperatorCode, OperatorDef
 from tflite_ext.ops.registry import op_name_of
-from tflite_ext.tensor import Tensor
 
 FLEX_PLACEHOLDER = "Flex"
 """The one kernel, which only fails, that the reference set gives to every Select-TF node."""

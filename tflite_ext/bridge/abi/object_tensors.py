@@ -15,10 +15,10 @@ import numpy as np
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.handles import HANDLE_BYTES, StockResource
 from tflite_ext.bridge.abi.live_tensor import EVAL, LiveTensor
-from tflite_ext.errors import OpError
-from tflite_ext.limits import shape_problem
-from tflite_ext.tensor import Array
-from tflite_ext.text import pack_text, unpack_text
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.limits import shape_problem
+from tflite_ext.core.tensor import Array
+from tflite_ext.core.text import pack_text, unpack_text
 
 SLACK = 16  # stock allocates this much beyond a dynamic tensor, and its kernels may read it
 

@@ -13,7 +13,7 @@ import numpy as np
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.structs import TfLiteTensor, address_of, libc, new_int_array, read_ints
-from tflite_ext.tensor import Array, Quantization, Tensor
+from tflite_ext.core.tensor import Array, Quantization, Tensor
 
 MAX_SCRATCH_TENSORS = 16
 SLACK = 64

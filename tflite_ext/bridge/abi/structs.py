@@ -8,7 +8,7 @@ from ctypes import CFUNCTYPE, c_char_p, c_float, c_int, c_int64, c_size_t, c_uin
 
 import numpy as np
 
-from tflite_ext.tensor import OBJECT_TYPES, DType
+from tflite_ext.core.tensor import OBJECT_TYPES, DType
 
 OK, FAILED = 0, 1
 SIZE_CHANGED = -(2**31)

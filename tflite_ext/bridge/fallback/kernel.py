@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tflite_ext.contract import Node, Options
-from tflite_ext.errors import OpError, printable
+from tflite_ext.core.contract import Node, Options
+from tflite_ext.core.errors import OpError, printable
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.model.schema import TYPE_NAMES
-from tflite_ext.tensor import Array, Shape, Tensor
 
 NAME = "op"
 FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "shape": "shape", "type": "type"}

@@ -8,11 +8,11 @@ import numpy as np
 import numpy.typing as npt
 
 from tflite_ext.bridge.fallback.policy import refusal, uses_a_path
-from tflite_ext.contract import Node, Op
-from tflite_ext.errors import OpError
-from tflite_ext.limits import shape_problem
-from tflite_ext.tensor import Array, Tensor
-from tflite_ext.text import as_text
+from tflite_ext.core.contract import Node, Op
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.limits import shape_problem
+from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.core.text import as_text
 
 if TYPE_CHECKING:
     from tflite_ext.bridge.fallback.kernel import TensorFlowKernel

@@ -10,8 +10,8 @@ import functools
 import importlib.util
 from pathlib import Path
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import UsageError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import UsageError
 
 CHECKPOINT_OPS = ("Save", "SaveSlices", "SaveV2", "Restore", "RestoreSlice", "RestoreV2")
 NOT_ALLOWED = (

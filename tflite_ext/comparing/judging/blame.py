@@ -9,9 +9,9 @@ import numpy as np
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.comparing.difference import difference
 from tflite_ext.comparing.tolerance import Tolerance
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.ops.base import ShippedOp, is_quantized
 from tflite_ext.ops.registry import is_shipped
-from tflite_ext.tensor import Array, Tensor
 
 BUILTIN_KERNELS = {"optimized": "optimised kernel", "reference": "reference"}
 """Stock's kernel sets that have no XNNPACK, with their names in a sentence."""

@@ -15,8 +15,8 @@ from tflite_ext.comparing.difference import is_identical
 from tflite_ext.comparing.judging.blame import BUILTIN_KERNELS
 from tflite_ext.comparing.judging.unsteady import Unsteady
 from tflite_ext.comparing.running.sides import OurRun, Sides
-from tflite_ext.errors import Error
-from tflite_ext.tensor import Array
+from tflite_ext.core.errors import Error
+from tflite_ext.core.tensor import Array
 
 ROUNDING = "our nodes' rounding"
 XNNPACK = "XNNPACK's, which changes where our nodes cut its graph"

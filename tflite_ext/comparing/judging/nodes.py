@@ -25,13 +25,13 @@ from tflite_ext.comparing.running.shaking import Spread
 from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.comparing.running.stock import StockFailure
 from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
-from tflite_ext.errors import Error
+from tflite_ext.core.errors import Error
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.random_data import random_like
 from tflite_ext.model.entry import by_name
 from tflite_ext.model.flow import INDEX_BUILTINS, decided_tensors
 from tflite_ext.ops.base import ShippedOp, is_quantized
 from tflite_ext.ops.registry import is_shipped
-from tflite_ext.tensor import Array, Tensor
 
 FEWEST_DRAWS, HOPELESS_EXCESS = 4, 100  # further draws do not make up for so large an error
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from tflite_ext.comparing.difference import Difference, difference
 from tflite_ext.comparing.tolerance import EXACT, Tolerance, Tolerances
+from tflite_ext.core.tensor import Array, Tensor, round_half_away, saturate
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array, Tensor, round_half_away, saturate
 
 TIE = 2**-21  # of the steps from zero: how far float32 can move a value that lies between two
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tflite_ext.authoring.resolver import resolver_over
 from tflite_ext.bridge.fallback.kernel import TensorFlowKernel
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.fallback.policy import is_allowed, refusal
@@ -19,13 +20,12 @@ from tflite_ext.comparing.findings import NodeCheck, Repro
 from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.recording import Call, Recording, handle_type
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances
-from tflite_ext.contract import Node, Op
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node, Op
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.extract import one_node_model
 from tflite_ext.model.flow import RANDOM_BUILTINS
-from tflite_ext.resolver import resolver_over
-from tflite_ext.tensor import Array, Tensor
 
 LIST_OPS = ("TensorList", "EmptyTensorList")
 

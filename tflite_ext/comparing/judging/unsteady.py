@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tflite_ext.contract import Options
+from tflite_ext.core.contract import Options
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import is_random, reached_from
-from tflite_ext.tensor import Array
 
 DETECTOR = "TFLite_Detection_PostProcess"
 

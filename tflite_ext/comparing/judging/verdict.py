@@ -21,9 +21,9 @@ from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.comparing.running.stock import NoTwin, StockFailure
 from tflite_ext.comparing.tolerance import Tolerances
-from tflite_ext.errors import printable
+from tflite_ext.core.errors import printable
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import by_name
-from tflite_ext.tensor import Array
 
 Stored = Callable[[Sequence[Array]], Sequence[Array]]
 """Reads stored outputs. It is given ours, since a raw file does not say what shape it has."""

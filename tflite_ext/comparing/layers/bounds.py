@@ -15,10 +15,10 @@ from tflite_ext.comparing.layers.others import Other, StoredTensors
 from tflite_ext.comparing.layers.records import IDENTICAL_DB, Agreement
 from tflite_ext.comparing.layers.tally import Tally, real_values
 from tflite_ext.comparing.tolerance import EXACT, Bound, Tolerance, Tolerances
-from tflite_ext.errors import UsageError, printable
+from tflite_ext.core.errors import UsageError, printable
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array, Tensor
 
 RANGES = {"min_cosine": (-1, 1), "min_sqnr": (-IDENTICAL_DB, IDENTICAL_DB), "min_top1": (0, 1)}
 NO_BOUNDS = "for a verdict give `atol`, `min_cosine`, `min_sqnr` or `min_top1`"

@@ -18,9 +18,9 @@ from tflite_ext.comparing.layers.sides import InProcess, Side
 from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.stock import StockFailure
 from tflite_ext.comparing.tolerance import Bound, Tolerances
-from tflite_ext.errors import RunError, UsageError
+from tflite_ext.core.errors import RunError, UsageError
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import by_name
-from tflite_ext.tensor import Array
 
 ROUNDING_DB = 80  # float kernels that add in another order stay well above this
 

@@ -6,13 +6,13 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import computed_tensors
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import StoredNode, tensor_readers
 from tflite_ext.model.schema import DTYPES
-from tflite_ext.tensor import Tensor
 
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 Rewiring = Mapping[tuple[int, int], int]

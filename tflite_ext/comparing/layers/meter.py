@@ -12,8 +12,8 @@ from tflite_ext.comparing.layers.sides import Side
 from tflite_ext.comparing.layers.tally import Tally, real_values, stored_values
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.tolerance import EXACT
-from tflite_ext.errors import Error, note
-from tflite_ext.tensor import Array
+from tflite_ext.core.errors import Error, note
+from tflite_ext.core.tensor import Array
 
 
 class Meter:

@@ -17,14 +17,14 @@ from tflite_ext.comparing.layers.sides import InProcess, Side
 from tflite_ext.comparing.layers.tally import real_values, stored_values
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.stock import StockFailure
-from tflite_ext.errors import Error, InputError, UsageError, printable
+from tflite_ext.core.errors import Error, InputError, UsageError, printable
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.expected import Expectations
 from tflite_ext.io.inputs import fitted
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.processes import Child, ChildDied
-from tflite_ext.tensor import Array, Tensor
+from tflite_ext.system.processes import Child, ChildDied
 
 
 class Other(abc.ABC):

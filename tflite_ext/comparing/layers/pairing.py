@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 import numpy as np
 
 from tflite_ext.comparing.layers.graph import Graph
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1")
 MOST_SIBLINGS = 16  # of the nodes that structure cannot tell apart, so that time stays linear

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from tflite_ext.errors import UsageError, note, printable
+from tflite_ext.core.errors import UsageError, note, printable
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.entry import Entry, listing
-from tflite_ext.tensor import Tensor
 
 Key = Callable[[Entry, Tensor], Hashable]
 

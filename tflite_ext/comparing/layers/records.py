@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tflite_ext.contract import node_label
-from tflite_ext.tensor import Shape
+from tflite_ext.core.contract import node_label
+from tflite_ext.core.tensor import Shape
 
 IDENTICAL_DB = 300.0
 """The SQNR of identical tensors, and negated of unrelated ones, since JSON has no infinity."""

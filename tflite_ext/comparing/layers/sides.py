@@ -8,10 +8,10 @@ from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.judging.unsteady import Unsteady
 from tflite_ext.comparing.layers.graph import Graph, Rewiring
 from tflite_ext.comparing.running.recording import Values
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import exposing
 from tflite_ext.model.flow import is_repeatable
-from tflite_ext.tensor import Array
 
 Run = Callable[[Entry, Sequence[Array]], list[Array]]
 AS_IT_IS, LAID_OPEN, CUT_APART = range(3)

@@ -8,8 +8,8 @@ import numpy as np
 
 from tflite_ext.comparing.difference import BLOCK
 from tflite_ext.comparing.layers.records import IDENTICAL_DB
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array, Tensor
 
 VALUES_PER_CHANNEL = 16  # with fewer, a channel can be weak by chance
 

@@ -10,7 +10,7 @@ import zlib
 import numpy as np
 
 from tflite_ext.comparing.pages.markup import text
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 SMALLEST_IMAGE, LARGEST_IMAGE = 4, 512
 HEAT = np.array([(16, 16, 40), (150, 40, 110), (245, 125, 40), (255, 250, 190)])

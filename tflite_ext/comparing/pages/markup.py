@@ -9,8 +9,8 @@ from string import Template
 
 import numpy as np
 
-from tflite_ext.errors import printable
-from tflite_ext.tensor import Array, type_name_of
+from tflite_ext.core.errors import printable
+from tflite_ext.core.tensor import Array, type_name_of
 
 LONGEST_TAIL = 40
 LONG = ("name", "members", "note", "likely cause")

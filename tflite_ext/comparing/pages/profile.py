@@ -16,7 +16,7 @@ from tflite_ext.comparing.pages.markup import (
     section,
     table,
 )
-from tflite_ext.tensor import Array
+from tflite_ext.core.tensor import Array
 
 FIGURES = {"median_ms": "median, ms", "p90_ms": "p90, ms", "startup_ms": "start-up, ms"}
 TIME = ("median, µs>", "of a run>")

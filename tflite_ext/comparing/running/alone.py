@@ -6,17 +6,17 @@ import functools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.shaking import Shaken, Spread
 from tflite_ext.comparing.running.stock import NoTwin, StockProcess
-from tflite_ext.function_op import ElementwiseOp
-from tflite_ext.lowering.twin import Twin, twin_of
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.extract import one_node_model
 from tflite_ext.model.model import StoredNode
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.tensor import Array
+from tflite_ext.rewriting.twin import Twin, twin_of
 
 
 class NodeAlone:

@@ -7,13 +7,13 @@ import copy
 from collections.abc import Callable, Sequence
 
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.errors import Error
+from tflite_ext.core.errors import Error
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, StoredNode
-from tflite_ext.processes import Child, ChildDied
-from tflite_ext.tensor import Array
+from tflite_ext.system.processes import Child, ChildDied
 
 Step = Callable[[Session], object]
 

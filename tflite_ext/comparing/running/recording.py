@@ -10,10 +10,10 @@ import numpy as np
 
 from tflite_ext.bridge.driver import Around
 from tflite_ext.comparing.difference import is_identical
-from tflite_ext.contract import Node
-from tflite_ext.errors import printable
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import printable
+from tflite_ext.core.tensor import HANDLE_TYPES, Array, Tensor
 from tflite_ext.model.model import NodeKey
-from tflite_ext.tensor import HANDLE_TYPES, Array, Tensor
 
 Evaluate = Callable[[], object]
 Values = dict[int, Array]

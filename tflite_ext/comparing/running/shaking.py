@@ -14,15 +14,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tflite_ext.authoring.resolver import resolver_over
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.contract import Node, Op
-from tflite_ext.errors import Error
+from tflite_ext.core.contract import Node, Op
+from tflite_ext.core.errors import Error
+from tflite_ext.core.tensor import Array, DType, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import StoredNode
-from tflite_ext.resolver import resolver_over
-from tflite_ext.tensor import Array, DType, Tensor
 
 EXACT_BUILTINS = frozenset(
     """

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.bridge.driver import Around
 from tflite_ext.bridge.record import NodeRecord
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.comparing.running.recording import Recording, Values, substituting
 from tflite_ext.comparing.running.stock import NoTwin, StockDied, StockFailure, StockProcess
-from tflite_ext.contract import Node
-from tflite_ext.function_op import ElementwiseOp
-from tflite_ext.lowering.twin import Twin, twin_of
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import computed_tensors, constant_results, exposing
 from tflite_ext.model.flow import is_repeatable, reached_subgraphs
-from tflite_ext.tensor import Array
+from tflite_ext.rewriting.twin import Twin, twin_of
 
 if TYPE_CHECKING:  # imported late, since a run whose outputs agree cuts out no node
     from tflite_ext.comparing.running.alone import NodeAlone

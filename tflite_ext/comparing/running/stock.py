@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.errors import Error, ModelError, OpError, RunError
+from tflite_ext.core.errors import Error, ModelError, OpError, RunError
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import is_repeatable
-from tflite_ext.processes import Child, ChildDied
-from tflite_ext.tensor import Array
+from tflite_ext.system.processes import Child, ChildDied
 
 
 class StockFailure(Error):

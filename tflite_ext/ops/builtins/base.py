@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Generic, TypeAlias
 
 import numpy as np
 
-from tflite_ext.contract import Node, Options
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node, Options
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
 from tflite_ext.ops.base import Fixed, ShippedOp, lasting
-from tflite_ext.tensor import Array, Quantization, Shape, Tensor
 
 Sample: TypeAlias = tuple[Sequence[Tensor], Quantization | None]
 """Inputs that hold their data, and the output's quantisation."""

@@ -8,13 +8,13 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Quantization, Shape, saturate
 from tflite_ext.ops.base import quantization_of, require_dtype
 from tflite_ext.ops.broadcast import result_shape
 from tflite_ext.ops.builtins.base import BuiltinOp, Sample, holding, scattered
 from tflite_ext.ops.fixed_point import ALMOST_ONE, Multiplier, scale_ratio
-from tflite_ext.tensor import Array, Quantization, Shape, saturate
 
 MAX_DEPTH = 2**30 // 255**2
 MIN_ROWS, MIN_COLUMNS = 8, 4

@@ -9,14 +9,14 @@ from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, DType, Quantization
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp_bounds
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
 from tflite_ext.ops.broadcast import Broadcast, result_shape
 from tflite_ext.ops.builtins.base import BuiltinOp, Sample, holding, scattered
 from tflite_ext.ops.fixed_point import ALMOST_ONE, Multiplier, scale_ratio
-from tflite_ext.tensor import Array, DType, Quantization
 
 Kind: TypeAlias = Literal[
     "sum", "difference", "product", "squared_difference", "maximum", "minimum"

@@ -8,8 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Shape, round_half_away
 from tflite_ext.ops.base import QUANTIZABLE, require_shape
 from tflite_ext.ops.builtins.base import (
     BuiltinOp,
@@ -19,7 +20,6 @@ from tflite_ext.ops.builtins.base import (
     holding,
     scattered,
 )
-from tflite_ext.tensor import Array, Shape, round_half_away
 
 
 @dataclass(frozen=True, eq=False)

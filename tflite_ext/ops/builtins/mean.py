@@ -10,8 +10,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, DType, Quantization, saturate
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of
 from tflite_ext.ops.builtins.base import (
     BuiltinOp,
@@ -22,7 +23,6 @@ from tflite_ext.ops.builtins.base import (
     scattered,
 )
 from tflite_ext.ops.fixed_point import KEPT, MAX_EXPONENT, Multiplier
-from tflite_ext.tensor import Array, DType, Quantization, saturate
 
 
 @dataclass(frozen=True)

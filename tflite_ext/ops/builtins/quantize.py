@@ -8,8 +8,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, DType, Quantization, round_half_away, saturate
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
     BuiltinOp,
@@ -21,7 +22,6 @@ from tflite_ext.ops.builtins.base import (
 from tflite_ext.ops.builtins.tables import stock_table
 from tflite_ext.ops.fixed_point import Multiplier
 from tflite_ext.ops.table import Table, TablePlan, every_value
-from tflite_ext.tensor import Array, DType, Quantization, round_half_away, saturate
 
 
 @dataclass(frozen=True)

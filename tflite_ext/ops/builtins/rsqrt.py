@@ -8,11 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.builtins.base import BuiltinOp, Sample, holding
 from tflite_ext.ops.builtins.tables import stock_table
 from tflite_ext.ops.table import Table, TablePlan
-from tflite_ext.tensor import Array
 
 
 @dataclass(frozen=True)

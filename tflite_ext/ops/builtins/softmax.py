@@ -11,8 +11,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, DType, Quantization, Tensor, saturate
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
     BuiltinOp,
@@ -23,7 +24,6 @@ from tflite_ext.ops.builtins.base import (
 )
 from tflite_ext.ops.builtins.softmax_int16 import EXPONENT_RANGE, LAST, Int16SoftmaxPlan
 from tflite_ext.ops.fixed_point import KEPT, Multiplier
-from tflite_ext.tensor import Array, DType, Quantization, Tensor, saturate
 
 BELOW_HALF = 0.5 - 2**-25  # added to a float32 that is then truncated, it rounds exactly
 

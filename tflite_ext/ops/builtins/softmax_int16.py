@@ -9,8 +9,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, round_half_away
 from tflite_ext.ops.fixed_point import Multiplier
-from tflite_ext.tensor import Array, round_half_away
 
 EXPONENT_RANGE = 10.0
 """Values further than this below a row's maximum count as if they were this far."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of
 from tflite_ext.ops.builtins.base import BuiltinOp
 from tflite_ext.ops.table import Table, TablePlan, every_value

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp
 from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 from tflite_ext.ops.mediapipe.options import POOL_FIELDS, WindowOptions, struct_help

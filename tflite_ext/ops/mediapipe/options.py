@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 
-from tflite_ext.errors import OpError
+from tflite_ext.core.errors import OpError
 from tflite_ext.ops.base import integer_option
 from tflite_ext.ops.window import VALID, Padding
 

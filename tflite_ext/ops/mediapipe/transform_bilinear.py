@@ -7,10 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.base import ShippedOp, integer_option, require_dtype, require_shape
-from tflite_ext.tensor import Array
 
 
 @dataclass(frozen=True)

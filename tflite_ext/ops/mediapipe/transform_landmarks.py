@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
 from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 
 

@@ -7,13 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Graph, Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Graph, Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 from tflite_ext.ops.mediapipe.options import CONVOLUTION_FIELDS, WindowOptions, struct_help
 from tflite_ext.ops.window import Axis, Padding, taps_of
-from tflite_ext.tensor import Tensor
 
 
 @dataclass(frozen=True)

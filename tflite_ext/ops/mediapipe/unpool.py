@@ -8,12 +8,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 from tflite_ext.ops.mediapipe.options import POOL_FIELDS, WindowOptions, struct_help
 from tflite_ext.ops.window import Axis, Padding
-from tflite_ext.tensor import Array
 
 
 @dataclass(frozen=True)

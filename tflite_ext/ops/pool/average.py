@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.base import QUANTIZABLE
 from tflite_ext.ops.pool.base import Pool, float_mean, weighted_sums
 from tflite_ext.ops.pool.plan import KERNEL_TYPES, PoolPlan, per_window
 from tflite_ext.ops.window import reduce_windows
-from tflite_ext.tensor import Array
 
 MAX_DIVISOR = 2**47  # rounds every sum to the zero point, and times a zero point fits int64
 

@@ -8,7 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Graph, Node
+from tflite_ext.core.contract import Graph, Node
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.ops.activation import clamp, clamp_bounds
 from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized, lasting
 from tflite_ext.ops.fixed_point import Rescale
@@ -17,7 +18,6 @@ from tflite_ext.ops.pool.options import OPTION_HELP, PoolOptions
 from tflite_ext.ops.pool.plan import KERNEL_TYPES, PoolKind, PoolPlan, WidePoolPlan, per_window
 from tflite_ext.ops.pool.twin import lower_pool
 from tflite_ext.ops.window import float16_sums, reduce_windows
-from tflite_ext.tensor import Array, Tensor
 
 MIN_OVERLAP = 25
 """A pool of any type is worth taking once each cell lies in this many windows: 5x5 at stride 1."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
 from tflite_ext.ops.activation import REAL_BOUNDS
 from tflite_ext.ops.base import QUANTIZABLE
 from tflite_ext.ops.faults import INT32_MAX, OVERFLOW, refusal_of, value_range

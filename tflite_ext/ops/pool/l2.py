@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, round_half_away
 from tflite_ext.ops.pool.base import Pool, float_mean, weighted_sums
 from tflite_ext.ops.pool.plan import PoolPlan
-from tflite_ext.tensor import Array, round_half_away
 
 
 class L2Pool(Pool):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.base import QUANTIZABLE
 from tflite_ext.ops.pool.base import Pool
 from tflite_ext.ops.pool.plan import KERNEL_TYPES, PoolPlan
 from tflite_ext.ops.window import greater_of, reduce_windows
-from tflite_ext.tensor import Array
 
 
 class MaxPool(Pool):

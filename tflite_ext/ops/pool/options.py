@@ -7,12 +7,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from tflite_ext.contract import Options
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Options
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Shape
 from tflite_ext.ops.activation import REAL_BOUNDS
 from tflite_ext.ops.base import choice_option, flag_option, integer_option
 from tflite_ext.ops.window import VALID, Axis, Padding
-from tflite_ext.tensor import Shape
 
 OPTION_HELP = {
     "filter": "[height, width], or one integer for both; required unless global",

@@ -9,10 +9,10 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, DType
 from tflite_ext.ops.base import QUANTIZABLE
 from tflite_ext.ops.fixed_point import Rescale
 from tflite_ext.ops.window import Axis
-from tflite_ext.tensor import Array, DType
 
 PoolKind: TypeAlias = Literal["max", "average", "l2"]
 KERNEL_TYPES = ("float16", "float32", *QUANTIZABLE)

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.contract import Graph, Node
-from tflite_ext.errors import NoTwinError
+from tflite_ext.core.contract import Graph, Node
+from tflite_ext.core.errors import NoTwinError
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops import twins
 from tflite_ext.ops.pool.faults import pool_fault
 from tflite_ext.ops.pool.options import PoolOptions
 from tflite_ext.ops.pool.plan import PoolPlan, WidePoolPlan, per_window
 from tflite_ext.ops.window import VALID, Axis, lowest_of
-from tflite_ext.tensor import Tensor
 
 BUILTINS = {"max": "MAX_POOL_2D", "average": "AVERAGE_POOL_2D", "l2": "L2_POOL_2D"}
 MAX_SPREAD_ELEMENTS = 2**28

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError, printable
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError, printable
+from tflite_ext.core.tensor import Shape, Tensor
 from tflite_ext.ops.base import ShippedOp, is_quantized
 from tflite_ext.ops.tensorflow.signature import Signature
-from tflite_ext.tensor import Shape, Tensor
 
 Function: TypeAlias = Callable[..., Any]
 

@@ -7,9 +7,9 @@ from typing import SupportsInt
 
 import numpy as np
 
-from tflite_ext.errors import OpError
-from tflite_ext.limits import shape_problem
-from tflite_ext.tensor import Array, Shape, Tensor
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.limits import shape_problem
+from tflite_ext.core.tensor import Array, Shape, Tensor
 
 
 def require(holds: object, problem: str) -> None:

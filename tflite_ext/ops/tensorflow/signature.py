@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from tflite_ext.contract import Options
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Options
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops.base import flag_option
-from tflite_ext.tensor import Tensor
 
 # Types and counts, which the tensors themselves tell, and TensorFlow's notes to itself.
 REDUNDANT_ATTRIBUTE = re.compile(r"_.*|T\w*|[NS]|SrcT|DstT|Index|\w*dtype|(out|index)\w*_type")

@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from tflite_ext.tensor import Array, DType
+from tflite_ext.core.tensor import Array, DType
 
 FLOATS = ("float16", "float32", "float64")
 COMPLEX = ("complex64", "complex128")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, DType
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape
 from tflite_ext.ops.tensorflow.types import COMPLEX, Complex, Float
-from tflite_ext.tensor import Array, DType
 
 
 @tf_op("Complex", ("float32", "float64"), lambda a, b: broadcast_shape(a.shape, b.shape))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, require_room
 from tflite_ext.ops.tensorflow.types import Int32, Int64
-from tflite_ext.tensor import Array
 
 
 @tf_op("CTCGreedyDecoder", ("float32", "float64"), from_result)

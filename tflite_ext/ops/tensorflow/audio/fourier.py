@@ -8,11 +8,11 @@ from typing import Annotated
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, vector
 from tflite_ext.ops.tensorflow.types import COMPLEX, Complex, Int32
-from tflite_ext.tensor import Array, Shape, Tensor
 
 SIGNAL_TYPES = ("float32", "float64")
 AXES = {1: "the last axis", 2: "the last two axes", 3: "the last three axes"}

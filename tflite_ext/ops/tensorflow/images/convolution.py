@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.images.geometry import (
@@ -24,7 +25,6 @@ from tflite_ext.ops.tensorflow.images.geometry import (
 )
 from tflite_ext.ops.tensorflow.types import FLOATS, widened
 from tflite_ext.ops.window import Axis, taps_of
-from tflite_ext.tensor import Array, Shape, Tensor
 
 GPU_HINTS = ("use_cudnn_on_gpu",)
 

@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import integer_option, require_shape
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.window import VALID, Axis, Padding
-from tflite_ext.tensor import Array, Shape, Tensor
 
 Layout: TypeAlias = Literal["NHWC", "NCHW"]
 Scheme: TypeAlias = Literal["SAME", "VALID"]

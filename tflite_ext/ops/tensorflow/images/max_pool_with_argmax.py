@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
 from tflite_ext.ops.base import ShippedOp, flag_option, require_dtype
 from tflite_ext.ops.pool.options import PoolOptions
 from tflite_ext.ops.tensorflow.images.pool_3d import WINDOW_HELP

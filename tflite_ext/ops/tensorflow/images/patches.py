@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.images.geometry import (
@@ -18,7 +19,6 @@ from tflite_ext.ops.tensorflow.images.geometry import (
 )
 from tflite_ext.ops.tensorflow.types import NUMBERS, REALS
 from tflite_ext.ops.window import Axis, greater_of, taps_of
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _axes(

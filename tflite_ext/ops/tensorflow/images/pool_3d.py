@@ -6,12 +6,12 @@ import functools
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.pool.options import PoolOptions
 from tflite_ext.ops.window import Axis, float16_sums, greater_of, reduce_windows
-from tflite_ext.tensor import Array
 
 WINDOW_HELP = {
     "ksize, strides": "one entry for each axis",

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor, round_half_away
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_indices, vector
@@ -18,7 +19,6 @@ from tflite_ext.ops.tensorflow.images.sampling import (
     spans,
 )
 from tflite_ext.ops.tensorflow.types import REALS, Float32, Int32
-from tflite_ext.tensor import Array, Shape, Tensor, round_half_away
 
 HALF = np.float32(0.5)
 CUBIC_STEPS = 1024  # TensorFlow reads its bicubic weights from a table this fine

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.checks import require_room
-from tflite_ext.tensor import Array
 
 SMALLEST_TOTAL = 1000 * np.finfo(np.float32).tiny
 

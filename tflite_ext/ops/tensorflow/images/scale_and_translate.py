@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.tensorflow.images.resize import HALF, cubic, resized_shape
 from tflite_ext.ops.tensorflow.images.sampling import Blend, blended, cells_at, normalised, spans
 from tflite_ext.ops.tensorflow.types import REALS, Float32, Int32
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _lanczos(x: Array, radius: int) -> Array:

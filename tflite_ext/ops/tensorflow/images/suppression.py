@@ -7,11 +7,11 @@ from itertools import islice
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, scalar
 from tflite_ext.ops.tensorflow.types import Int32
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _kept(classes: int, per_class: int, total: int, pad_per_class: bool) -> int:

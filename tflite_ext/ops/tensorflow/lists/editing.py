@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.lists.operands import (
@@ -17,7 +18,6 @@ from tflite_ext.ops.tensorflow.lists.operands import (
 )
 from tflite_ext.ops.tensorflow.lists.tensor_list import ListKind, TensorList
 from tflite_ext.ops.tensorflow.types import EVERYTHING, Index, Int32
-from tflite_ext.tensor import Array
 
 
 @tf_op("TensorListPushBack", EVERYTHING, one_list)

@@ -6,13 +6,13 @@ import functools
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.tensorflow.lists.operands import list_in, unset_items
 from tflite_ext.ops.tensorflow.lists.tensor_list import TensorList, merged
 from tflite_ext.ops.tensorflow.types import NUMBERS, VALUES
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _one_shape(inputs: list[Tensor]) -> Shape:

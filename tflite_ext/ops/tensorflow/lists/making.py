@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.lists.operands import (
@@ -19,7 +20,6 @@ from tflite_ext.ops.tensorflow.lists.operands import (
 )
 from tflite_ext.ops.tensorflow.lists.tensor_list import ListKind, TensorList
 from tflite_ext.ops.tensorflow.types import EVERYTHING, Index, Int32, Int64
-from tflite_ext.tensor import Array
 
 ITEM_TYPES = (
     *("float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64"),

@@ -7,7 +7,8 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from tflite_ext.errors import OpError
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.checks import require_room
 from tflite_ext.ops.tensorflow.lists.tensor_list import (
     PartialShape,
@@ -16,7 +17,6 @@ from tflite_ext.ops.tensorflow.lists.tensor_list import (
     is_known,
     merged,
 )
-from tflite_ext.tensor import Array, Shape, Tensor
 
 ListIn: TypeAlias = Annotated[Array, ("variant",)]
 ListOut: TypeAlias = Annotated[TensorList, ("variant",)]

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import KnownOnlyInEval, from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_room
 from tflite_ext.ops.tensorflow.lists.operands import (
@@ -22,7 +23,6 @@ from tflite_ext.ops.tensorflow.lists.operands import (
 )
 from tflite_ext.ops.tensorflow.lists.tensor_list import PartialShape, TensorList, is_known, merged
 from tflite_ext.ops.tensorflow.types import EVERYTHING, Index, Int32, Int64
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _item_shape(*inputs: Tensor) -> Shape:

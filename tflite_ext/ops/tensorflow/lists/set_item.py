@@ -8,8 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.limits import MAX_DIMENSION
+from tflite_ext.core.contract import Node
+from tflite_ext.core.limits import MAX_DIMENSION
+from tflite_ext.core.series import SERIES_LENGTH, Series
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.lists.operands import (
     ListIn,
@@ -22,8 +24,6 @@ from tflite_ext.ops.tensorflow.lists.operands import (
 )
 from tflite_ext.ops.tensorflow.lists.tensor_list import TensorList
 from tflite_ext.ops.tensorflow.types import EVERYTHING, Int32
-from tflite_ext.series import SERIES_LENGTH, Series
-from tflite_ext.tensor import Array
 
 JOURNAL_BYTES = 2**18
 COUNT, HAS_KERNEL = range(2)  # the fields of `Journal.progress`

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tflite_ext.errors import OpError
-from tflite_ext.tensor import Array, Shape
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Shape
 
 PartialShape: TypeAlias = Shape | None
 """-1 stands for a size that is not known, and None for a rank that is not known."""

@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from tflite_ext.errors import OpError
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, require_rank
 from tflite_ext.ops.tensorflow.types import (
@@ -21,7 +22,6 @@ from tflite_ext.ops.tensorflow.types import (
     Bool,
     widened,
 )
-from tflite_ext.tensor import Array, Shape, Tensor
 
 Binary: TypeAlias = Callable[[Array, Array], Any]
 

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, DType, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_indices, require_rank, scalar
 from tflite_ext.ops.tensorflow.text.ragged import require_splits
 from tflite_ext.ops.tensorflow.types import NUMBERS, REALS, Index, Int32, Int64
-from tflite_ext.tensor import Array, DType, Shape, Tensor
 
 
 def _bincount_shape(arr: Tensor, size: Tensor, weights: Tensor) -> Shape:

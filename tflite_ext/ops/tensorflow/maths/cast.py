@@ -6,10 +6,10 @@ from typing import Annotated
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, DType, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.tensorflow.types import NUMBERS, NUMERIC, Numeric
-from tflite_ext.tensor import Array, DType, Shape, Tensor
 
 
 @tf_op("Cast", NUMERIC)

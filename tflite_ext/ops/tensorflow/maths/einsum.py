@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape, require
 from tflite_ext.ops.tensorflow.types import NUMBERS, widened
-from tflite_ext.tensor import Array, Shape, Tensor
 
 TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 EQUATION = re.compile(f"({TERM})(?:,({TERM}))?->({TERM})")

@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import DType
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.tensor import DType
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from tflite_ext.errors import OpError
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, DType, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, require_rank
 from tflite_ext.ops.tensorflow.types import INEXACT, NUMBERS, NUMERIC, REALS, Index, widened
-from tflite_ext.tensor import Array, DType, Shape, Tensor
 
 FOR_GRADIENTS = ("grad_a", "grad_b", "grad_x", "grad_y")  # labels, which change no value
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, DType, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     axis_of,
@@ -18,7 +19,6 @@ from tflite_ext.ops.tensorflow.checks import (
     scalar,
 )
 from tflite_ext.ops.tensorflow.types import FLOATS, NUMBERS, REALS, Index, Integer, widened
-from tflite_ext.tensor import Array, DType, Shape, Tensor
 
 
 def _reduction_shape(input: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:

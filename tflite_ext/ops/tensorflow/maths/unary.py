@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.types import (
     FLOATS,
@@ -18,7 +19,6 @@ from tflite_ext.ops.tensorflow.types import (
     Bool,
     widened,
 )
-from tflite_ext.tensor import Array
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, DType
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.random.philox import Philox
-from tflite_ext.tensor import Array, DType
 
 RESERVED_BLOCKS = 256  # what a stateful op skips for each value, so that calls never overlap
 RESERVED_WORDS = 256  # what the truncated normal may use for each value

@@ -8,13 +8,13 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, DType, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, scalar, vector
 from tflite_ext.ops.tensorflow.random import distributions
 from tflite_ext.ops.tensorflow.random.distributions import bits, normal, truncated_normal, uniform
 from tflite_ext.ops.tensorflow.random.philox import LONG, Philox
 from tflite_ext.ops.tensorflow.types import FLOATS, INDICES, Index, Int32
-from tflite_ext.tensor import Array, DType, Shape, Tensor
 
 Distribution: TypeAlias = Callable[[Philox, int, DType], Array]
 State: TypeAlias = dict[str, Any]

@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import axis_of, require, require_rank, scalar, vector
 from tflite_ext.ops.tensorflow.types import VALUES, Index, zero_of
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _reshaped_shape(tensor: Tensor, shape: Tensor) -> Shape:

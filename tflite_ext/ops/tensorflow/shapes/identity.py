@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import printable
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import printable
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.tensorflow.types import EVERYTHING, FLOATS, Anything, Index, Int32
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def identity_op(name: str, summary: str, ignore: Sequence[str] = ()) -> type[TensorFlowOp]:

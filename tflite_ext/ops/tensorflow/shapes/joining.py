@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import axis_of, require, scalar, vector
 from tflite_ext.ops.tensorflow.types import VALUES, Index, Int32, Integer
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _with_size(shape: Shape, axis: int, *size: int) -> Shape:

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import (
     axis_of,
@@ -25,7 +26,6 @@ from tflite_ext.ops.tensorflow.types import (
     Index,
     Int32,
 )
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _require_scalars(**tensors: Tensor) -> None:

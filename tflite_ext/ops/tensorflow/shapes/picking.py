@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     axis_of,
@@ -19,7 +20,6 @@ from tflite_ext.ops.tensorflow.checks import (
     scalar,
 )
 from tflite_ext.ops.tensorflow.types import INDICES, NUMERIC, VALUES, Bool, Index, Int64, Integer
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _gather_axes(rank: int, index_rank: int, axis: int, batch_dims: int) -> tuple[int, int]:

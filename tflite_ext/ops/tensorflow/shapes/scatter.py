@@ -8,12 +8,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tflite_ext.contract import Node
+from tflite_ext.core.contract import Node
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_indices, require_rank, vector
 from tflite_ext.ops.tensorflow.shapes.picking import flat_positions, slices_shape
 from tflite_ext.ops.tensorflow.types import NUMBERS, NUMERIC, REALS, VALUES, Int32, Integer, zero_of
-from tflite_ext.tensor import Array, Shape, Tensor
 
 Write: TypeAlias = Callable[[Array, Array, Array], None]
 Policy: TypeAlias = Literal["", "DEFAULT", "ERROR", "IGNORE"]

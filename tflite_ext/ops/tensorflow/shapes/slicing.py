@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.contract import Node
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, vector
 from tflite_ext.ops.tensorflow.types import NUMERIC, VALUES, Index, Integer
-from tflite_ext.tensor import Array, Shape, Tensor
 
 MASKS = {f"{name}_mask": 0 for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")}
 

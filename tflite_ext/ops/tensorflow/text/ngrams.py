@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.text.ragged import require_splits
 from tflite_ext.ops.tensorflow.text.support import TEXT, require_room_for_text, total_length
 from tflite_ext.ops.tensorflow.types import Index
-from tflite_ext.tensor import Array
 
 BYTES_PER_WORD = 8  # its place in a list, so that empty words count too
 

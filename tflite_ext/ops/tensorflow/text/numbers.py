@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from tflite_ext.errors import OpError
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, DType, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.tensorflow.text.support import TEXT, mapped, require_room_for_text
 from tflite_ext.ops.tensorflow.types import INDICES, VALUES, Text
-from tflite_ext.tensor import Array, DType, Shape, Tensor
 
 Parsed: TypeAlias = Annotated[Array, ("float32", "float64", *INDICES, "uint32", "uint64")]
 

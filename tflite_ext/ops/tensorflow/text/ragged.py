@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     broadcast_shape,
@@ -16,7 +17,6 @@ from tflite_ext.ops.tensorflow.checks import (
     require_room,
 )
 from tflite_ext.ops.tensorflow.types import INDICES, VALUES, Index
-from tflite_ext.tensor import Array, Shape, Tensor
 
 Partition: TypeAlias = Literal["FIRST_DIM_SIZE", "VALUE_ROWIDS", "ROW_SPLITS"]
 

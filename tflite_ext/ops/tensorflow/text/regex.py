@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tflite_ext.errors import OpError
-from tflite_ext.limits import max_tensor_bytes
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.limits import max_tensor_bytes
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.tensorflow.text.support import TEXT, library, mapped, require_room_for_text
 from tflite_ext.ops.tensorflow.types import Bool
-from tflite_ext.tensor import Array, Shape, Tensor
 
 ESCAPE = re.compile(rb"(\\.?)", re.DOTALL)
 WIDE_CHARACTER = re.compile(

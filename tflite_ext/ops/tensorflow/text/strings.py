@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     reduced_axes,
@@ -24,7 +25,6 @@ from tflite_ext.ops.tensorflow.text.support import (
     total_length,
 )
 from tflite_ext.ops.tensorflow.types import Int32, Int64
-from tflite_ext.tensor import Array, Shape, Tensor
 
 CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # in UTF-8, all but the first of a character
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.errors import OpError
-from tflite_ext.limits import TENSOR_BYTES_VARIABLE, max_tensor_bytes
-from tflite_ext.tensor import Array
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.limits import TENSOR_BYTES_VARIABLE, max_tensor_bytes
+from tflite_ext.core.tensor import Array
 
 TEXT = ("string",)
 

@@ -8,12 +8,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, require_room
 from tflite_ext.ops.tensorflow.text.ragged import require_splits
 from tflite_ext.ops.tensorflow.text.support import TEXT, total_length
 from tflite_ext.ops.tensorflow.types import Index, Int32
-from tflite_ext.tensor import Array, Shape, Tensor
 
 Errors: TypeAlias = Literal["strict", "replace", "ignore"]
 

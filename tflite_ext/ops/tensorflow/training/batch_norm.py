@@ -7,11 +7,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require_rank
 from tflite_ext.ops.tensorflow.types import Float32, widened
-from tflite_ext.tensor import Array, Shape, Tensor
 
 Layout: TypeAlias = Literal["NHWC", "NCHW", "NDHWC", "NCDHW"]
 TYPES = ("float16", "float32")

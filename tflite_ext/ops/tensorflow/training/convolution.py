@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require_rank, vector
 from tflite_ext.ops.tensorflow.images.convolution import GPU_HINTS, Convolution
@@ -21,7 +22,6 @@ from tflite_ext.ops.tensorflow.images.geometry import (
 )
 from tflite_ext.ops.tensorflow.types import FLOATS, Int32, widened
 from tflite_ext.ops.window import taps_of
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _check(input: Shape, filter: Shape, out_backprop: Tensor, **attributes: Any) -> None:

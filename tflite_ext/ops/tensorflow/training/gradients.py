@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.images.geometry import Layout
 from tflite_ext.ops.tensorflow.types import FLOATS, INDICES, INEXACT, NUMBERS, REALS, widened
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _same_shape(first: Tensor, second: Tensor) -> Shape:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, require_indices
 from tflite_ext.ops.tensorflow.types import FLOATS, Index, widened
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _softmax(logits: Array) -> tuple[Array, Array]:

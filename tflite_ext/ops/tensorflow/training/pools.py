@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require_room, vector
 from tflite_ext.ops.tensorflow.images.geometry import (
@@ -23,7 +24,6 @@ from tflite_ext.ops.tensorflow.images.geometry import (
 )
 from tflite_ext.ops.tensorflow.types import FLOATS, REALS, Int32, widened
 from tflite_ext.ops.window import Axis, taps_of, window_argmax
-from tflite_ext.tensor import Array, Shape, Tensor
 
 
 def _axes(

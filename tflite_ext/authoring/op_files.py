@@ -12,10 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from tflite_ext.errors import UsageError, note, printable
-from tflite_ext.files import StrPath
+from tflite_ext.authoring.resolver import OpResolver, OpSource, is_op
+from tflite_ext.core.errors import UsageError, note, printable
 from tflite_ext.ops.registry import is_shipped
-from tflite_ext.resolver import OpResolver, OpSource, is_op
+from tflite_ext.system.files import StrPath
 
 Ops: TypeAlias = Iterable[OpSource | ModuleType | StrPath] | ModuleType | StrPath
 """Ops, modules, names of modules and paths of Python files."""

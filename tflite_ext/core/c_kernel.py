@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.contract import Node, element_counts
-from tflite_ext.errors import OpError
+from tflite_ext.core.contract import Node, element_counts
+from tflite_ext.core.errors import OpError
 
 SIGNATURE = "int kernel(void *const *inputs, void *const *outputs, const void *params)"
 NOT_CODE = r'(?s)/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|(?<![^\n])[ \t]*#(?:\\\n|[^\n])*'

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.contract import Graph, Node
-from tflite_ext.errors import OpError, note
+from tflite_ext.core.contract import Graph, Node
+from tflite_ext.core.errors import OpError, note
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import QUANTIZABLE, is_quantized, quantization_of
 from tflite_ext.ops.table import Table, TablePlan, every_value
-from tflite_ext.tensor import Array, Shape, Tensor
 
 Function = Callable[..., Any]
 

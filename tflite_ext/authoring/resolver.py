@@ -6,8 +6,8 @@ import copy
 from collections.abc import Collection, Iterable, Iterator
 from typing import TypeAlias
 
-from tflite_ext.contract import Op
-from tflite_ext.errors import UsageError
+from tflite_ext.core.contract import Op
+from tflite_ext.core.errors import UsageError
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.registry import all_shipped, shipped_builtin, shipped_op
 

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 
-from tflite_ext.errors import UsageError
+from tflite_ext.core.errors import UsageError
 
 MAX_RANK = 32
 MAX_NODES = 100_000

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from tflite_ext.c_kernel import CKernel
+from tflite_ext.core.c_kernel import CKernel
 
 SOURCE_NAME = "CKernel.c"
 LEAST_LIKENESS = 6  # in characters: a stray brace is in any file

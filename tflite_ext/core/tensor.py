@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.errors import OpError, printable
-from tflite_ext.limits import shape_problem
+from tflite_ext.core.errors import OpError, printable
+from tflite_ext.core.limits import shape_problem
 
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]

@@ -9,8 +9,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from tflite_ext.errors import RunError
-from tflite_ext.files import StrPath
+from tflite_ext.core.errors import RunError
+from tflite_ext.system.files import StrPath
 
 COMPILERS = ("cc", "gcc", "clang")
 # No fused multiply-add, so that a kernel rounds alike here and on a device.

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.contract import Graph, Node, Op
-from tflite_ext.errors import OpError, UsageError, note
-from tflite_ext.tensor import HANDLE_TYPES, Array, Tensor
-from tflite_ext.text import as_text
+from tflite_ext.core.contract import Graph, Node, Op
+from tflite_ext.core.errors import OpError, UsageError, note
+from tflite_ext.core.tensor import HANDLE_TYPES, Array, Tensor
+from tflite_ext.core.text import as_text
 
 Function = Callable[..., Any]
 BY_RULE = "its shape rule says {}"
@@ -173,7 +173,7 @@ class ElementwiseOp(FunctionOp):
     """
 
     def prepare(self, node: Node) -> Any:
-        from tflite_ext import elementwise
+        from tflite_ext.authoring import elementwise
 
         super().prepare(node)
         if not elementwise.has_scales(node):
@@ -183,7 +183,7 @@ class ElementwiseOp(FunctionOp):
         return elementwise.table_plan(function, node)
 
     def lower(self, node: Node, graph: Graph) -> Tensor | Sequence[Tensor]:
-        from tflite_ext import elementwise
+        from tflite_ext.authoring import elementwise
 
         if self._lowering and elementwise.has_scales(node):
             return elementwise.lower_in_real_numbers(self._lowering, node, graph)
@@ -193,7 +193,7 @@ class ElementwiseOp(FunctionOp):
         return True
 
     def _size_outputs(self, node: Node) -> None:
-        from tflite_ext import elementwise
+        from tflite_ext.authoring import elementwise
 
         self._expectation, shape = BY_INPUTS, elementwise.broadcast_shape(node)
         if self._shape_rule:

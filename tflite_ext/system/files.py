@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from tflite_ext.errors import InputError, RunError, printable
+from tflite_ext.core.errors import InputError, RunError, printable
 
 StrPath: TypeAlias = str | os.PathLike[str]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tflite_ext.errors import OpError
+from tflite_ext.authoring.resolver import instantiate
+from tflite_ext.core.errors import OpError
 from tflite_ext.hosts import Profile
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.ops.registry import shipped_builtin
-from tflite_ext.resolver import instantiate
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.errors import NoTwinError, printable
+from tflite_ext.core.errors import NoTwinError, printable
+from tflite_ext.core.tensor import Array, Quantization, Tensor
 from tflite_ext.hosts import Profile, RuntimeName, latest_profile
-from tflite_ext.tensor import Array, Quantization, Tensor
 
 Options: TypeAlias = Mapping[str, Any]
 

@@ -21,7 +21,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
-from tflite_ext.errors import Error, RunError
+from tflite_ext.core.errors import Error, RunError
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 from tflite_ext.bridge.session import Session, Setup
 from tflite_ext.bridge.survey import stock_has
-from tflite_ext.errors import MissingOpsError, UsageError, note
-from tflite_ext.lowering.twin import Twin, twin_of
+from tflite_ext.core.errors import MissingOpsError, UsageError, note
+from tflite_ext.core.tensor import Array
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.flow import reached_subgraphs
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import NodeKey
-from tflite_ext.tensor import Array
+from tflite_ext.rewriting.twin import Twin, twin_of
 
 
 @dataclass(frozen=True)

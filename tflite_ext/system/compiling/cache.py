@@ -12,17 +12,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tflite_ext.c_kernel import CKernel, own_headers
-from tflite_ext.compiling.compiler import (
+from tflite_ext.core.c_kernel import CKernel, own_headers
+from tflite_ext.core.errors import OpError, RunError
+from tflite_ext.system.compiling.compiler import (
     KERNEL_FLAGS,
     CompilerError,
     NoCompilerError,
     find_compiler,
     run_compiler,
 )
-from tflite_ext.compiling.messages import SOURCE_NAME, at_users_lines
-from tflite_ext.errors import OpError, RunError
-from tflite_ext.files import write_atomically
+from tflite_ext.system.compiling.messages import SOURCE_NAME, at_users_lines
+from tflite_ext.system.files import write_atomically
 
 FLAGS = (
     *(*KERNEL_FLAGS, "-shared", "-fPIC", "-fvisibility=hidden"),

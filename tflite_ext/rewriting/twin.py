@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 import numpy as np
 import numpy.typing as npt
 
+from tflite_ext.authoring.resolver import instantiate, resolver_over
 from tflite_ext.bridge.record import NodeRecord
-from tflite_ext.contract import Node, Op, Options
-from tflite_ext.errors import Error, NoTwinError, OpError
-from tflite_ext.lowering.tidying import renumbered
+from tflite_ext.core.contract import Node, Op, Options
+from tflite_ext.core.errors import Error, NoTwinError, OpError
+from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import part_of
 from tflite_ext.ops import twins
 from tflite_ext.ops.registry import is_shipped
-from tflite_ext.resolver import instantiate, resolver_over
-from tflite_ext.tensor import Quantization, Tensor
+from tflite_ext.rewriting.tidying import renumbered
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Writing ops of your own, and finding the op that answers a node."""

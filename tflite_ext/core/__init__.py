@@ -1,0 +1,1 @@
+"""What every other part speaks of: ops, nodes, tensors, errors and limits."""

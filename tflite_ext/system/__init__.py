@@ -1,0 +1,1 @@
+"""The only code that knows the operating system: processes, files and the C compiler."""
