@@ -21,8 +21,8 @@ from timing import (
 )
 
 from tflite_ext import ModelBuilder, Quantization
-from tflite_ext.bridge.guard import Guard
-from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.interpreters.guard import Guard
+from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.tensor import Array
 
 SHAPE = (1, 56, 56, 32)

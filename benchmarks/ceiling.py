@@ -19,8 +19,8 @@ from timing import ours
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.abi.structs import Binding, address_of, read_ints
-from tflite_ext.bridge.guard import Guard
-from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.interpreters.guard import Guard
+from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.tensor import Array
 
 KEPT = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")

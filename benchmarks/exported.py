@@ -12,7 +12,7 @@ from pathlib import Path
 import timing
 
 import tflite_ext
-from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.exporting.project import LIBRARY, MODEL
 from tflite_ext.io.random_data import random_inputs
 from tflite_ext.model.entry import Entry

@@ -13,16 +13,16 @@ from typing import Any
 from timing import number, ours, print_table, random_values, runtimes, stock
 from whole_models import path_of, read_model
 
-from tflite_ext.bridge.guard import Guard
-from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.interpreters.guard import Guard
+from tflite_ext.bridge.stock.runtime import Runtime
 
 LOADED = ("mtcnn_onet_int8", "mobilenet_v3_int8", "encoder_int8", "style_int8")
 ROUNDS = 9
 # A process of its own, since we keep what we have worked out. Its first load does the imports.
 LOAD = """\
 import functools, gc, sys, time
-from tflite_ext.bridge.interpreter import interpreter_class
-from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.interpreters.interpreter import interpreter_class
+from tflite_ext.bridge.stock.runtime import find_runtime
 
 def load(cls):
     start = time.thread_time()

@@ -17,7 +17,7 @@ from timing import medians, number, ours, outputs_of, print_table, random_values
 from whole_models import read_model
 
 import tflite_ext
-from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.tensor import Array
 
 EXAMPLE = Path(__file__).parents[1] / "models/edges_float.tflite"

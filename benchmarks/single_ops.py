@@ -12,7 +12,7 @@ from op_cases import OpCase
 from timing import medians, microseconds, number, ours, outputs_of, print_table, runtimes, stock
 
 from tflite_ext.backends.cpu import instruction_set, instruction_sets
-from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.tensor import Array
 
 STOCK_KERNELS = {"default": "XNNPACK", "optimized": "builtin"}

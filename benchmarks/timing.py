@@ -16,8 +16,8 @@ import numpy as np
 
 from tflite_ext import UsageError
 from tflite_ext.backends.cpu import instruction_sets
-from tflite_ext.bridge.interpreter import interpreter_class
-from tflite_ext.bridge.runtime import PACKAGES, Runtime, find_runtime
+from tflite_ext.bridge.interpreters.interpreter import interpreter_class
+from tflite_ext.bridge.stock.runtime import PACKAGES, Runtime, find_runtime
 from tflite_ext.core.tensor import Array
 
 Key = TypeVar("Key", bound=Hashable)

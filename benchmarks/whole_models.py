@@ -21,7 +21,7 @@ from timing import (
     stock,
 )
 
-from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.tensor import Array
 
 CORPUS_VARIABLE = "TFLITE_EXT_CORPUS"

@@ -33,8 +33,8 @@ from tflite_ext.core.tensor import Quantization, Tensor
 
 if TYPE_CHECKING:
     from tflite_ext import ops
-    from tflite_ext.bridge.extending import extending
-    from tflite_ext.bridge.interpreter import delegate, extend
+    from tflite_ext.bridge.interpreters.extending import extending
+    from tflite_ext.bridge.interpreters.interpreter import delegate, extend
     from tflite_ext.model.builder import ModelBuilder
     from tflite_ext.tools.bench import bench
     from tflite_ext.tools.catalog import catalog
@@ -53,9 +53,9 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that a program pays only for what it calls.
 _LATE = {
-    "delegate": "bridge.interpreter",
-    "extend": "bridge.interpreter",
-    "extending": "bridge.extending",
+    "delegate": "bridge.interpreters.interpreter",
+    "extend": "bridge.interpreters.interpreter",
+    "extending": "bridge.interpreters.extending",
     "ModelBuilder": "model.builder",
     "Runner": "tools.runner",
     "compare": "tools.compare",
@@ -108,8 +108,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name == "Interpreter":
-        from tflite_ext.bridge.interpreter import interpreter_class
-        from tflite_ext.bridge.runtime import find_runtime
+        from tflite_ext.bridge.interpreters.interpreter import interpreter_class
+        from tflite_ext.bridge.stock.runtime import find_runtime
 
         return interpreter_class(find_runtime())
     if name == "ops":

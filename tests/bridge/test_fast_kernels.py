@@ -8,7 +8,7 @@ import pytest
 import tflite_ext
 from support.models import RUNTIME, assert_identical, invoke
 from tflite_ext import Quantization
-from tflite_ext.bridge.guard import Guard
+from tflite_ext.bridge.interpreters.guard import Guard
 
 
 def left_to_stock(interpreter):

@@ -10,7 +10,7 @@ import tflite_ext
 from support.control_flow import loop
 from support.models import RUNTIME, Stock, assert_identical, invoke
 from tflite_ext import ModelBuilder, Quantization
-from tflite_ext.bridge.guard import Guard
+from tflite_ext.bridge.interpreters.guard import Guard
 
 pytestmark = pytest.mark.usefixtures("native")
 BYTES = Quantization(0.05, 3)

@@ -7,7 +7,7 @@ import pytest
 import tflite_ext
 from support.models import RUNTIME
 from tflite_ext import ModelBuilder
-from tflite_ext.bridge.guard import Guard
+from tflite_ext.bridge.interpreters.guard import Guard
 
 
 def answers(model, **keywords):

@@ -5,7 +5,7 @@ from gpu_nodes import SAME_3X3, assert_same_bits, random_values
 import tflite_ext
 from support.models import backend_for
 from tflite_ext import ModelBuilder, Quantization
-from tflite_ext.bridge.guard import Guard
+from tflite_ext.bridge.interpreters.guard import Guard
 
 ALPHA = np.float32([0.5, -1, 2, 0.25])
 

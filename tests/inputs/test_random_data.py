@@ -5,7 +5,7 @@ import pytest
 
 from support.models import chain
 from tflite_ext import ModelBuilder, Notice, OpError, RunError, Runner
-from tflite_ext.bridge.session import Setup
+from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.io.random_data import random_inputs, suspecting_random_data
 from tflite_ext.model.entry import Entry

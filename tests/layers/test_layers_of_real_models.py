@@ -8,7 +8,7 @@ from layer_models import with_range_scaled
 
 from support.command import nnrun, nnrun_json
 from tflite_ext import MissingOpsError, ModelBuilder, compare
-from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.model.load import load_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")

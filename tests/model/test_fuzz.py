@@ -16,7 +16,7 @@ MODELS["while"] = while_model(3)
 PROGRAM = """
 import os, sys
 import nnrun, nnrun.commands, nnrun.run
-from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.authoring.op_files import installed_ops
 find_runtime(), installed_ops()
 os.dup2(1, 2)

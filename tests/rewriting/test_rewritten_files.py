@@ -9,7 +9,7 @@ from support.blockwise import blockwise_model
 from support.models import RUNTIME, Stock, assert_identical, invoke
 from support.paths import EXAMPLES
 from tflite_ext import ModelBuilder, op, rewrite
-from tflite_ext.bridge.session import Session
+from tflite_ext.bridge.interpreters.session import Session
 from tflite_ext.model.builtin_options import stored_table
 from tflite_ext.model.builtins import OPTIONS_TABLES
 from tflite_ext.model.editor import ModelEditor

@@ -9,7 +9,7 @@ import tflite_ext
 from support.control_flow import branch, loop
 from support.models import invoke
 from tflite_ext import ModelBuilder, Op, OpError, Runner, op
-from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.core.errors import EvalError
 
 AWKWARD = [b"", b"a\0", b"\0", b"\0b\0c", "é".encode(), b"\xff\xfe", b"x" * 1000]

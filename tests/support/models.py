@@ -6,9 +6,9 @@ import numpy as np
 
 import tflite_ext
 from tflite_ext import ModelBuilder, Quantization, Runner
-from tflite_ext.bridge.guard import Guard
-from tflite_ext.bridge.runtime import find_runtime
-from tflite_ext.bridge.session import Setup
+from tflite_ext.bridge.interpreters.guard import Guard
+from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model

@@ -11,7 +11,7 @@ import pytest
 from tensorflow_oracle.drawing import families
 
 from support.recorded_cases import load_cases, type_of
-from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.ops.registry import shipped_by_module
 
 KEPT = Path(__file__).parent / "recorded"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from tflite_ext.bridge.record import RanNode
+from tflite_ext.bridge.placement.record import RanNode
 from tflite_ext.comparing.difference import Difference
 from tflite_ext.core.contract import node_label
 from tflite_ext.core.errors import RunError, printable

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tflite_ext.bridge.runtime import KERNEL_SETS
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.stock.runtime import KERNEL_SETS
 from tflite_ext.comparing.difference import Difference, difference, worst_of
 from tflite_ext.comparing.findings import Status
 from tflite_ext.comparing.judging.verdict import Judge

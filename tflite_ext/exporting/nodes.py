@@ -14,9 +14,9 @@ from tflite_ext.backends.cpu.instruction_sets import AVX2, AVX512, NEON, SSE2
 from tflite_ext.backends.cpu.recipe import Recipe, Target
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.node import LiveNode
-from tflite_ext.bridge.fusion import FusedTable
-from tflite_ext.bridge.record import NodeRecord
-from tflite_ext.bridge.session import Session
+from tflite_ext.bridge.interpreters.session import Session
+from tflite_ext.bridge.placement.fusion import FusedTable
+from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.core.c_kernel import CKernel
 from tflite_ext.core.contract import Node, node_label
 from tflite_ext.core.tensor import Tensor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.bridge.fusion import FusedTable
+from tflite_ext.bridge.placement.fusion import FusedTable
 from tflite_ext.core.c_kernel import CKernel
 from tflite_ext.core.contract import Node
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.core.errors import (
     Error,
     InputError,

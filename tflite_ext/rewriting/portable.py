@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.bridge.survey import stock_has
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.placement.survey import stock_has
 from tflite_ext.core.errors import MissingOpsError, UsageError, note
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.editor import ModelEditor

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tflite_ext.authoring.resolver import instantiate, resolver_over
-from tflite_ext.bridge.record import NodeRecord
+from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.core.contract import Node, Op, Options
 from tflite_ext.core.errors import Error, NoTwinError, OpError
 from tflite_ext.core.tensor import Quantization, Tensor

@@ -15,9 +15,9 @@ import numpy as np
 
 from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.backends.gpu.fork import is_driver_claimed
-from tflite_ext.bridge.runtime import find_runtime
-from tflite_ext.bridge.session import Session, Setup
-from tflite_ext.bridge.stopwatches import TimedSession
+from tflite_ext.bridge.execution.stopwatches import TimedSession
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.core.errors import Error, UsageError, note
 from tflite_ext.core.tensor import Array
 from tflite_ext.io.input_files import Inputs

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from tflite_ext.authoring.elementwise import is_same_but_for_rounding
 from tflite_ext.authoring.function_op import ElementwiseOp, FunctionOp
 from tflite_ext.authoring.resolver import OpSource, instantiate
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.comparing.difference import Difference, difference
 from tflite_ext.comparing.judging.nodes import NodeJudge

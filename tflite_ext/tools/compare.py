@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Unpack
 
 from tflite_ext.bridge.fallback.policy import require_tensorflow
-from tflite_ext.bridge.record import RanNode, ran_nodes
-from tflite_ext.bridge.session import Session
+from tflite_ext.bridge.interpreters.session import Session
+from tflite_ext.bridge.placement.record import RanNode, ran_nodes
 from tflite_ext.comparing.findings import BEST_TO_WORST
 from tflite_ext.comparing.judging.verdict import Judge
 from tflite_ext.comparing.report import Report

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.comparing.findings import Status
 from tflite_ext.core.c_kernel import CKernel
 from tflite_ext.core.errors import OpError, UsageError, note

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tflite_ext.bridge.session import Session
+from tflite_ext.bridge.interpreters.session import Session
 from tflite_ext.core.errors import Error, note
 from tflite_ext.model.schema import TYPE_NAMES
 from tflite_ext.system.processes import call_in_child

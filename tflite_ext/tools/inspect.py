@@ -8,9 +8,9 @@ from typing import Any
 
 from tflite_ext.authoring.op_files import Ops
 from tflite_ext.authoring.resolver import OpResolver
-from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.placement.survey import Answer, survey
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.survey import Answer, survey
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Tensor
 from tflite_ext.io.json_values import jsonable

@@ -16,7 +16,7 @@ import numpy as np
 from tflite_ext.authoring.op_files import Ops
 from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.fallback.policy import uses_a_path
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.errors import InputError, UsageError, printable
 from tflite_ext.core.tensor import Array

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from tflite_ext.bridge.session import Session
+from tflite_ext.bridge.interpreters.session import Session
 from tflite_ext.comparing.layers.comparison import Comparison
 from tflite_ext.comparing.layers.graph import Graph
 from tflite_ext.comparing.layers.others import SecondRun, StoredTensors

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from tflite_ext.bridge.record import NodeRecord, ran_nodes
-from tflite_ext.bridge.stopwatches import Step
+from tflite_ext.bridge.execution.stopwatches import Step
+from tflite_ext.bridge.placement.record import NodeRecord, ran_nodes
 from tflite_ext.model.model import Model
 
 Row = dict[str, Any]

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Unpack
 
-from tflite_ext.bridge.runtime import find_runtime
-from tflite_ext.bridge.session import Setup
+from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.comparing.findings import BEST_TO_WORST, Status
 from tflite_ext.comparing.judging.verdict import Judge
 from tflite_ext.comparing.running.sides import Sides

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from tflite_ext.authoring.op_files import file_modules
-from tflite_ext.bridge.record import RanNode, ran_nodes
-from tflite_ext.bridge.session import Session
+from tflite_ext.bridge.interpreters.session import Session
+from tflite_ext.bridge.placement.record import RanNode, ran_nodes
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.model.entry import Entry

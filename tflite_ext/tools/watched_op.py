@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tflite_ext.authoring.resolver import OpSource, instantiate
-from tflite_ext.bridge.native import NativeCall, own_kernel
+from tflite_ext.bridge.execution.native import NativeCall, own_kernel
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, Tensor

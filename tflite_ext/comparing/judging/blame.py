@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from tflite_ext.bridge.record import NodeRecord
+from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.difference import difference
 from tflite_ext.comparing.tolerance import Tolerance
 from tflite_ext.core.tensor import Array, Tensor

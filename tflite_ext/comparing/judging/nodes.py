@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite_ext.bridge.record import NodeRecord
+from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.difference import Difference, difference, is_identical, worst_of
 from tflite_ext.comparing.findings import NodeCheck, Repro
 from tflite_ext.comparing.judging.blame import (

@@ -13,8 +13,8 @@ from tflite_ext.authoring.resolver import resolver_over
 from tflite_ext.bridge.fallback.kernel import TensorFlowKernel
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.fallback.policy import is_allowed, refusal
-from tflite_ext.bridge.record import NodeRecord, ran_nodes
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.placement.record import NodeRecord, ran_nodes
 from tflite_ext.comparing.difference import Difference, difference, worst_of
 from tflite_ext.comparing.findings import NodeCheck, Repro
 from tflite_ext.comparing.report import Report

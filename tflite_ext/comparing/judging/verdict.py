@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tflite_ext.bridge.record import ran_nodes
+from tflite_ext.bridge.placement.record import ran_nodes
 from tflite_ext.comparing.difference import Difference, is_identical
 from tflite_ext.comparing.findings import NodeCheck
 from tflite_ext.comparing.judging.outputs import against_stock, against_stored

@@ -5,9 +5,9 @@ from __future__ import annotations
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
-from tflite_ext.bridge.record import NodeRecord, ran_nodes
-from tflite_ext.bridge.runtime import find_runtime
-from tflite_ext.bridge.session import Setup
+from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.bridge.placement.record import NodeRecord, ran_nodes
+from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.comparing.findings import NodeCheck
 from tflite_ext.comparing.layers import causes
 from tflite_ext.comparing.layers.bounds import Outputs

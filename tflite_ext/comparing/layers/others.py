@@ -7,8 +7,8 @@ import os
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from tflite_ext.bridge.runtime import KERNEL_SETS, PACKAGES, find_runtime
-from tflite_ext.bridge.session import Setup
+from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.bridge.stock.runtime import KERNEL_SETS, PACKAGES, find_runtime
 from tflite_ext.comparing.layers.feeds import Feeds
 from tflite_ext.comparing.layers.graph import Graph
 from tflite_ext.comparing.layers.pairing import Pairing

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.comparing.judging.unsteady import Unsteady
 from tflite_ext.comparing.layers.graph import Graph, Rewiring
 from tflite_ext.comparing.running.recording import Values

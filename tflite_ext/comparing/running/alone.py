@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from tflite_ext.authoring.function_op import ElementwiseOp
-from tflite_ext.bridge.record import NodeRecord
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.shaking import Shaken, Spread
 from tflite_ext.comparing.running.stock import NoTwin, StockProcess

@@ -6,7 +6,7 @@ import bisect
 import copy
 from collections.abc import Callable, Sequence
 
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.editor import ModelEditor

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite_ext.bridge.driver import Around
+from tflite_ext.bridge.execution.driver import Around
 from tflite_ext.comparing.difference import is_identical
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import printable

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tflite_ext.authoring.resolver import resolver_over
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array, DType, Tensor

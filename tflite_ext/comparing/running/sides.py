@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from tflite_ext.authoring.function_op import ElementwiseOp
-from tflite_ext.bridge.driver import Around
-from tflite_ext.bridge.record import NodeRecord
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.execution.driver import Around
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.running.recording import Recording, Values, substituting
 from tflite_ext.comparing.running.stock import NoTwin, StockDied, StockFailure, StockProcess
 from tflite_ext.core.contract import Node

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tflite_ext.bridge.session import Session, Setup
+from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.core.errors import Error, ModelError, OpError, RunError
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry

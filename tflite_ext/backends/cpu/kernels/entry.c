@@ -127,7 +127,7 @@ TFX_EXPORT int tfx_stand_in(const Context *context, const Node *node) {
   return binding->stock_invoke(context, node);
 }
 
-/* Mirrors `STOPWATCH` in bridge/stopwatches.py. A node can move, but its list of outputs cannot. */
+/* Mirrors `STOPWATCH` in bridge/execution/stopwatches.py. A node can move, but its list of outputs cannot. */
 typedef struct {
   const IntArray *outputs;
   int (*invoke)(const Context *, const Node *);

@@ -7,11 +7,11 @@ import functools
 from typing import NamedTuple
 
 from tflite_ext.authoring.resolver import OpResolver
-from tflite_ext.bridge.guard import Guard
-from tflite_ext.bridge.interpreter import interpreter_class
-from tflite_ext.bridge.placement import IN_XNNPACK, Placement, place_builtin, place_custom
-from tflite_ext.bridge.runtime import Runtime
+from tflite_ext.bridge.interpreters.guard import Guard
+from tflite_ext.bridge.interpreters.interpreter import interpreter_class
+from tflite_ext.bridge.placement.rules import IN_XNNPACK, Placement, place_builtin, place_custom
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.errors import Error, ModelError, UsageError
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.model import Model, NodeKey, StoredNode

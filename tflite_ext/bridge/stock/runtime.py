@@ -70,7 +70,7 @@ def runtime_of(interpreter: object) -> Runtime:
 
 @functools.cache
 def _unmeasured_profile(runtime: Runtime) -> Profile:
-    from tflite_ext.bridge.unmeasured import probed_profile
+    from tflite_ext.bridge.stock.unmeasured import probed_profile
 
     nearest = nearest_profile(runtime.name, runtime.version)
     return probed_profile(nearest, runtime.version, runtime.module)

@@ -11,9 +11,9 @@ from typing import Any
 
 from tflite_ext.authoring.op_files import Ops
 from tflite_ext.authoring.resolver import OpResolver
-from tflite_ext.bridge.interpreter import Delegate, delegates_around
-from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.interpreters.interpreter import Delegate, delegates_around
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.bridge.stock.runtime import find_runtime
 
 STOCK_MODULES = (
     "ai_edge_litert.interpreter",

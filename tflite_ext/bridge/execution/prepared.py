@@ -9,7 +9,7 @@ from typing import Any
 from tflite_ext.backends.base import Backend, Launch, Site
 from tflite_ext.bridge.abi.live_tensor import LiveTensor
 from tflite_ext.bridge.abi.object_tensors import ObjectTensor, converted
-from tflite_ext.bridge.native import NativeCall, own_kernel
+from tflite_ext.bridge.execution.native import NativeCall, own_kernel
 from tflite_ext.core.contract import Kernel, Node, Op
 from tflite_ext.core.errors import OpError
 

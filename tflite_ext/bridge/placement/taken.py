@@ -6,10 +6,10 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 
 from tflite_ext.bridge.abi.node import LiveNode
-from tflite_ext.bridge.driver import Driver
-from tflite_ext.bridge.placement import Placement
-from tflite_ext.bridge.shared import Shared
-from tflite_ext.bridge.xnnpack import CUSTOM_OPS
+from tflite_ext.bridge.execution.driver import Driver
+from tflite_ext.bridge.execution.shared import Shared
+from tflite_ext.bridge.placement.rules import Placement
+from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS
 from tflite_ext.model.model import NodeKey, tensor_readers
 from tflite_ext.ops.registry import is_shipped
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from tflite_ext.bridge.abi.declarations import Declarations
-from tflite_ext.bridge.extension import Extension
-from tflite_ext.bridge.runtime import runtime_of
+from tflite_ext.bridge.interpreters.extension import Extension
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.bridge.stock.runtime import runtime_of
 from tflite_ext.core.errors import OpError, UsageError
 from tflite_ext.model.model import Model
 
@@ -132,7 +132,7 @@ class Guard:
             failure = (interrupts or self._errors)[0]
             self._errors.clear()
         elif any(text in str(failure) for text in UNRESOLVED) and self.extension.unresolved():
-            from tflite_ext.bridge.missing import missing_ops_error
+            from tflite_ext.bridge.missing.message import missing_ops_error
 
             failure = missing_ops_error(self.extension)
         elif not str(failure) and (dynamic := self._dynamic_nodes()):

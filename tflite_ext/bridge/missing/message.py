@@ -8,11 +8,11 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tflite_ext.bridge.extension import Extension
 from tflite_ext.bridge.fallback.policy import refusal
-from tflite_ext.bridge.placement import place_custom
+from tflite_ext.bridge.interpreters.extension import Extension
+from tflite_ext.bridge.missing.stubs import stub_file
+from tflite_ext.bridge.placement.rules import place_custom
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.stubs import stub_file
 from tflite_ext.core.contract import Node, Options
 from tflite_ext.core.errors import MissingOpsError, OpError, printable
 from tflite_ext.core.tensor import HANDLE_TYPES

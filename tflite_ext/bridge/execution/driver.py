@@ -15,15 +15,15 @@ from tflite_ext.authoring.resolver import instantiate
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
+from tflite_ext.bridge.abi.callbacks import guarded
 from tflite_ext.bridge.abi.live_tensor import EVAL, IDLE, PREPARE, Scope
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.abi.object_tensors import live_tensor
 from tflite_ext.bridge.abi.structs import address_of
-from tflite_ext.bridge.callbacks import guarded
-from tflite_ext.bridge.placement import Placement
-from tflite_ext.bridge.prepared import Prepared
-from tflite_ext.bridge.record import NodeRecord
-from tflite_ext.bridge.shared import Shared, clear_locals
+from tflite_ext.bridge.execution.prepared import Prepared
+from tflite_ext.bridge.execution.shared import Shared, clear_locals
+from tflite_ext.bridge.placement.record import NodeRecord
+from tflite_ext.bridge.placement.rules import Placement
 from tflite_ext.core.contract import Node, Op, node_label
 from tflite_ext.core.errors import InputTooSmallError, OpError
 from tflite_ext.core.tensor import Tensor

@@ -16,11 +16,11 @@ from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.node import LiveNode
-from tflite_ext.bridge.driver import Driver
-from tflite_ext.bridge.placement import A_BUILTIN, IN_XNNPACK, Placement, place_leftover
-from tflite_ext.bridge.prepared import Prepared
+from tflite_ext.bridge.execution.driver import Driver
+from tflite_ext.bridge.execution.prepared import Prepared
+from tflite_ext.bridge.execution.shared import Shared
+from tflite_ext.bridge.placement.rules import A_BUILTIN, IN_XNNPACK, Placement, place_leftover
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.shared import Shared
 from tflite_ext.core.contract import Node
 from tflite_ext.model.model import NodeKey
 

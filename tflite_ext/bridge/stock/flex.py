@@ -11,10 +11,10 @@ from collections.abc import Iterator
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
-from tflite_ext.bridge.offers import Offers
-from tflite_ext.bridge.placement import place_custom
+from tflite_ext.bridge.placement.rules import place_custom
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.xnnpack import Xnnpack
+from tflite_ext.bridge.stock.delegate import Offers
+from tflite_ext.bridge.stock.xnnpack import Xnnpack
 from tflite_ext.ops.registry import is_shipped
 
 PART_NAME = b"TfLiteFlexDelegate"

@@ -11,7 +11,7 @@ import numpy as np
 
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
-from tflite_ext.bridge.session import Session
+from tflite_ext.bridge.interpreters.session import Session
 from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array
 

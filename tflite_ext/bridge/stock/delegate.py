@@ -6,11 +6,11 @@ import ctypes
 from typing import Any
 
 from tflite_ext.bridge.abi import layout, structs
+from tflite_ext.bridge.abi.callbacks import guarded
 from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.node import LiveNode, read_nodes
-from tflite_ext.bridge.callbacks import guarded
-from tflite_ext.bridge.stock_calls import StockCalls
+from tflite_ext.bridge.stock.calls import StockCalls
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builtin_options import CALLS
 

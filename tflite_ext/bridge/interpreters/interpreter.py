@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from tflite_ext.authoring.op_files import Ops
 from tflite_ext.authoring.resolver import OpResolver
-from tflite_ext.bridge.fast_kernels import has_fast_kernels
-from tflite_ext.bridge.guard import Guard
-from tflite_ext.bridge.runtime import Runtime, runtime_of
+from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.bridge.stock.fast_kernels import has_fast_kernels
+from tflite_ext.bridge.stock.runtime import Runtime, runtime_of
 from tflite_ext.core.errors import Error, ModelError, UsageError, printable
 from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.fatal import UPGRADE, refusal

@@ -8,10 +8,10 @@ from typing import Any
 from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.node import LiveNode
-from tflite_ext.bridge.leftovers import Leftovers
-from tflite_ext.bridge.placement import Placement
-from tflite_ext.bridge.taken import TakenNodes
-from tflite_ext.bridge.xnnpack import Xnnpack
+from tflite_ext.bridge.placement.leftovers import Leftovers
+from tflite_ext.bridge.placement.rules import Placement
+from tflite_ext.bridge.placement.taken import TakenNodes
+from tflite_ext.bridge.stock.xnnpack import Xnnpack
 from tflite_ext.core.errors import UsageError, printable
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.ops.registry import is_shipped
@@ -66,7 +66,7 @@ class Fuser:
             return False
         if not (self.model and self.open_on_xnnpack) or self._xnnpack.is_beside_another_delegate:
             return False
-        from tflite_ext.bridge.fusion import find_fusions
+        from tflite_ext.bridge.placement.fusion import find_fusions
 
         held = {index for part in self._xnnpack.parts(graph) for index in part.nodes}
         fusions = list(find_fusions(self.model, nodes, drivers, held, self.open_on_xnnpack))

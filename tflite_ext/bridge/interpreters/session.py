@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from tflite_ext.authoring.resolver import OpResolver
-from tflite_ext.bridge.driver import Around
-from tflite_ext.bridge.extension import Extension
-from tflite_ext.bridge.guard import Guard
-from tflite_ext.bridge.interpreter import interpreter_class, stock_message
-from tflite_ext.bridge.record import NodeRecord
-from tflite_ext.bridge.runtime import find_runtime
+from tflite_ext.bridge.execution.driver import Around
+from tflite_ext.bridge.interpreters.extension import Extension
+from tflite_ext.bridge.interpreters.guard import Guard
+from tflite_ext.bridge.interpreters.interpreter import interpreter_class, stock_message
+from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.xnnpack import CUSTOM_OPS
+from tflite_ext.bridge.stock.runtime import find_runtime
+from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS
 from tflite_ext.core.errors import Error, ModelError, RunError, UsageError, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.core.text import fixed_width, for_stock
@@ -72,7 +72,7 @@ class Session:
         # XNNPACK has not had its pick yet, and it knows a few custom ops.
         missing = {n.subgraph for n in self.extension.unresolved() if n.name not in CUSTOM_OPS}
         if missing and missing & reached_subgraphs(self.entry.model, self.entry.subgraph):
-            from tflite_ext.bridge.missing import missing_ops_error
+            from tflite_ext.bridge.missing.message import missing_ops_error
 
             raise missing_ops_error(self.extension)
 

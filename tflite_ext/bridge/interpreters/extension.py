@@ -12,18 +12,23 @@ from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.handles import retype_variants
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.abi.structs import VARIANT
-from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.execution.driver import Driver
+from tflite_ext.bridge.execution.shared import Shared
 from tflite_ext.bridge.fallback.op import Fallback
-from tflite_ext.bridge.flex import take_back_from_flex
-from tflite_ext.bridge.fuser import Fuser
-from tflite_ext.bridge.leftovers import Leftovers
-from tflite_ext.bridge.offers import Offers
-from tflite_ext.bridge.placement import Placement, has_native_kernels, place_builtin, place_custom
-from tflite_ext.bridge.record import NodeRecord
+from tflite_ext.bridge.placement.fuser import Fuser
+from tflite_ext.bridge.placement.leftovers import Leftovers
+from tflite_ext.bridge.placement.record import NodeRecord
+from tflite_ext.bridge.placement.rules import (
+    Placement,
+    has_native_kernels,
+    place_builtin,
+    place_custom,
+)
+from tflite_ext.bridge.placement.taken import TakenNodes
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.shared import Shared
-from tflite_ext.bridge.taken import TakenNodes
-from tflite_ext.bridge.xnnpack import PART_NAME, Xnnpack
+from tflite_ext.bridge.stock.delegate import Offers
+from tflite_ext.bridge.stock.flex import take_back_from_flex
+from tflite_ext.bridge.stock.xnnpack import PART_NAME, Xnnpack
 from tflite_ext.core.contract import Node, node_label
 from tflite_ext.core.errors import OpError, UsageError
 from tflite_ext.hosts import Profile

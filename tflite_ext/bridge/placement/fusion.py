@@ -18,7 +18,7 @@ from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.node import LiveNode
-from tflite_ext.bridge.driver import Driver
+from tflite_ext.bridge.execution.driver import Driver
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError, note
 from tflite_ext.core.tensor import Array

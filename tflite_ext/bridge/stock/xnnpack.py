@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.node import LiveNode
-from tflite_ext.bridge.fast_kernels import fast_delegates
-from tflite_ext.bridge.offers import Offers
+from tflite_ext.bridge.stock.delegate import Offers
+from tflite_ext.bridge.stock.fast_kernels import fast_delegates
 from tflite_ext.model.schema import CUSTOM
 
 PART_NAME = "TfLiteXNNPackDelegate"

@@ -1,0 +1,1 @@
+"""Running one node with one of our ops."""

@@ -1,0 +1,1 @@
+"""The ways to get an interpreter that runs our ops, and our part of each one."""

@@ -1,0 +1,1 @@
+"""Deciding who runs each node, and recording the answer."""

@@ -1,0 +1,1 @@
+"""Finding the stock runtime, calling it, and handling its delegates."""
