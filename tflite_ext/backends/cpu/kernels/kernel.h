@@ -1,7 +1,11 @@
 /* The one signature that every kernel has, ours and users' alike. */
 #pragma once
 
+#ifdef _WIN32
+#define TFX_EXPORT __declspec(dllexport)
+#else
 #define TFX_EXPORT __attribute__((visibility("default")))
+#endif
 
 /* From one of our own kernels: no fault, but this Eval is to be done by the op's `eval`. */
 enum { TFX_LEAVE_TO_PYTHON = -0x7fffffff };

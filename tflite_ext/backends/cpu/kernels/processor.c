@@ -1,21 +1,45 @@
-/* Which of the compiled instruction sets this processor and its operating system can run. */
+/* Which of the compiled instruction sets this processor and its operating system can run.
+ * It asks CPUID, since __builtin_cpu_supports always says no in a library that zig has linked. */
 #include "common.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
 
-static bool has_f16c(void) {
+/* The registers that the operating system must save when it switches threads, as bits of XCR0. */
+enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+
+typedef struct {
   unsigned eax, ebx, ecx, edx;
-  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+} Leaf;
+
+/* All zeros if the processor has no such leaf. */
+static Leaf leaf(unsigned number) {
+  Leaf found = {0};
+  __get_cpuid_count(number, 0, &found.eax, &found.ebx, &found.ecx, &found.edx);
+  return found;
 }
 
-TFX_EXPORT int tfx_widest_vector_bytes(void) {
-  __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c()) return 16;
-  bool has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi");
-  return has_avx512 ? 64 : 32;
+static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+static bool system_saves(unsigned registers) {
+  if (!has_all(leaf(1).ecx, bit_OSXSAVE)) return false;
+  unsigned low, high;
+  __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return has_all(low, registers);
 }
+
+static bool has_avx2(void) {
+  return system_saves(SAVES_YMM) && has_all(leaf(1).ecx, bit_AVX | bit_FMA | bit_F16C) &&
+         has_all(leaf(7).ebx, bit_AVX2);
+}
+
+static bool has_avx512(void) {
+  Leaf features = leaf(7);
+  return system_saves(SAVES_ZMM) && has_all(features.ecx, bit_AVX512VBMI) &&
+         has_all(features.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+}
+
+TFX_EXPORT int tfx_widest_vector_bytes(void) { return !has_avx2() ? 16 : has_avx512() ? 64 : 32; }
 #else
 TFX_EXPORT int tfx_widest_vector_bytes(void) { return 16; }
 #endif

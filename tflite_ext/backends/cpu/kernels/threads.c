@@ -69,16 +69,23 @@ static void *work(void *unused) {
   return unused;
 }
 
-static void hire(int64_t workers) {
-  if (pool.workers >= workers) return;
+static bool start_worker(void) {
+#ifndef _WIN32
   sigset_t all, before; /* workers inherit the mask, which leaves signals to the host's threads */
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  for (pthread_t thread; pool.workers < workers; pool.workers++) {
-    if (pthread_create(&thread, NULL, work, NULL)) break;
-    pthread_detach(thread);
-  }
+#endif
+  pthread_t thread;
+  bool started = !pthread_create(&thread, NULL, work, NULL);
+  if (started) pthread_detach(thread);
+#ifndef _WIN32
   pthread_sigmask(SIG_SETMASK, &before, NULL);
+#endif
+  return started;
+}
+
+static void hire(int64_t workers) {
+  while (pool.workers < workers && start_worker()) pool.workers++;
 }
 
 static void wake(int64_t workers) {
@@ -88,6 +95,7 @@ static void wake(int64_t workers) {
   pthread_mutex_unlock(&pool.bedroom);
 }
 
+#ifndef _WIN32
 /* A forked child has none of the threads that held these locks. */
 static void start_afresh(void) {
   pthread_mutex_init(&pool.owner, NULL);
@@ -101,6 +109,7 @@ static void start_afresh(void) {
 __attribute__((constructor)) static void watch_for_forks(void) {
   pthread_atfork(NULL, NULL, start_afresh);
 }
+#endif
 
 /* Prepare calls this, so that Eval need not start threads. */
 TFX_EXPORT void tfx_reserve_threads(int threads) {
