@@ -1,6 +1,7 @@
-"""The shape of the source: imports point down, and shipped ops are found without a list."""
+"""The shape of the source: imports point down, and every shipped op is found."""
 
 import ast
+import compileall
 import graphlib
 import importlib
 import shutil
@@ -10,7 +11,7 @@ import pytest
 import tflite_ext
 from support.command import python
 from support.paths import EXAMPLES, ROOT
-from tflite_ext.ops.registry import shipped_builtin, shipped_op
+from tflite_ext.ops.registry import INDEX, index_text, shipped_builtin, shipped_op
 
 PACKAGE = ROOT / "tflite_ext"
 LAYERS = (
@@ -94,17 +95,28 @@ def test_a_model_imports_only_the_ops_that_it_holds():
     ] == []
 
 
-def test_one_new_file_ships_a_function_as_an_op(tmp_path):
+def test_the_index_of_shipped_ops_is_up_to_date():
+    assert INDEX.read_text() == index_text(), "run: python -m tflite_ext.ops"
+
+
+def test_one_new_file_ships_an_op_even_as_bytecode_alone(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "tflite_ext")
-    (tmp_path / "tflite_ext/ops/cube.py").write_text(
-        "from tflite_ext.authoring.function_op import op\n"
-        '@op("Cube")\ndef cube(x):\n    return x**3\n'
+    page = (ROOT / "docs/development.md").read_text()
+    example = (
+        page.partition("## Adding a NumPy op")[2].partition("```python")[2].partition("```")[0]
     )
+    (tmp_path / "tflite_ext/ops/cube.py").write_text(example)
+    python("import runpy; runpy.run_module('tflite_ext.ops', run_name='__main__')", cwd=tmp_path)
+    compileall.compile_dir(tmp_path / "tflite_ext/ops", legacy=True, quiet=1)
+    for source in (tmp_path / "tflite_ext/ops").rglob("*.py"):
+        source.unlink()
     program = """
 import numpy as np, tflite_ext
 builder = tflite_ext.ModelBuilder()
 builder.output(builder.custom("Cube", [builder.input("x", [2])]), "y")
 print(tflite_ext.Runner(builder.build()).run(np.float32([2, -3]))["y"].tolist())
-print(tflite_ext.ops.Cube in tflite_ext.ops.SHIPPED, issubclass(tflite_ext.ops.Cube, tflite_ext.Op))
+print(tflite_ext.ops.Cube in tflite_ext.ops.SHIPPED, len(tflite_ext.ops.SHIPPED))
 """
-    assert python(program, cwd=tmp_path) == "[8.0, -27.0]\nTrue True\n"
+    assert (
+        python(program, cwd=tmp_path) == f"[8.0, -27.0]\nTrue {len(tflite_ext.ops.SHIPPED) + 1}\n"
+    )

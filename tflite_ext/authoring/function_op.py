@@ -79,8 +79,10 @@ class FunctionOp(Op):
         """The function of this node's inputs alone."""
         return _bind(self._function, node)
 
-    def prepare(self, node: Node) -> Any:
+    def reshape(self, node: Node) -> Any:
         self._bound = self.bound_to(node)
+        # Of all that a function is given, only the node can hold state.
+        self.is_stateful = "node" in getattr(self._bound, "keywords", ())
         tensors = (*node.inputs, *node.outputs)
         self._has_objects = any(t and t.dtype.hasobject for t in tensors)
         is_pair = len(node.inputs) == len(node.outputs) == 1 and node.inputs[0] is not None
@@ -172,10 +174,12 @@ class ElementwiseOp(FunctionOp):
     the table, so that one can be checked against the other.
     """
 
-    def prepare(self, node: Node) -> Any:
+    is_elementwise = True
+
+    def reshape(self, node: Node) -> Any:
         from tflite_ext.authoring import elementwise
 
-        super().prepare(node)
+        super().reshape(node)
         if not elementwise.has_scales(node):
             return None
         function, self._bound = self._bound, elementwise.in_real_numbers(self._bound, node)

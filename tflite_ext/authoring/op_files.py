@@ -14,7 +14,6 @@ from typing import Any, TypeAlias
 
 from tflite_ext.authoring.resolver import OpResolver, OpSource, is_op
 from tflite_ext.core.errors import UsageError, note, printable
-from tflite_ext.ops.registry import is_shipped
 from tflite_ext.system.files import StrPath
 
 Ops: TypeAlias = Iterable[OpSource | ModuleType | StrPath] | ModuleType | StrPath
@@ -36,7 +35,7 @@ def loaded_ops(ops: Ops | None) -> list[OpSource]:
 def ops_in(module: ModuleType) -> list[OpSource]:
     """The named ops among a module's public globals. Shipped ones that it imports do not count."""
     values = (value for name, value in vars(module).items() if not name.startswith("_"))
-    return [value for value in values if is_op(value) and value.name and not is_shipped(value)]
+    return [value for value in values if is_op(value) and value.name and value.overrides_stock]
 
 
 @functools.cache

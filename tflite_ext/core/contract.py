@@ -65,7 +65,7 @@ class Node:
         self.runtime = self.host.name
         self.plan: Any = None
         self._stock_kernel: StockRun | None = None
-        self._lasting: dict[object, Any] | None = None  # see `lasting` in ops/base.py
+        self._identity = object()  # shared by the descriptions of one node at different shapes
         self._options = options
 
     @functools.cached_property
@@ -142,6 +142,9 @@ class Graph(Protocol):
 class Op:
     """An operator. Every node gets its own instance, so attributes are state for that node.
 
+    An instance lives through `create` once, `reshape` for each set of input shapes, `eval` in each
+    run and `reset` between independent runs. `prepare` is the first two in one, as TFLite has it.
+
     >>> class Twice(Op):
     ...     name = "Twice"
     ...     def prepare(self, node):
@@ -154,20 +157,58 @@ class Op:
     versions: Collection[int] | None = None
     """The op versions that this implements; None stands for all."""
 
+    # The traits, which are all that the rest of the package asks about the kind of an op.
+    is_stateful = True
+    """False promises that a run depends only on the node, its plan and its inputs."""
+    is_exact = False
+    """True if it never rounds in a way of its own, so that its kernels must equal its eval."""
+    is_elementwise = False
+    """True if `@op(elementwise=True)` made it, so that it can become a table."""
+    sizes_in_prepare = False
+    """True promises that no output's shape depends on the inputs' values."""
+    overrides_stock = True
+    """Whether it takes every node of its name, even one that stock or a delegate could run."""
+    eval_is_tested = False
+    """Whether this package's tests cover its eval, so that a comparison need not."""
+
+    _created_for: object = None
+
     def prepare(self, node: Node) -> Any:
         """Check the node and resize its outputs. Runs again whenever an input's shape changes.
 
         The result becomes `node.plan`. A `CKernel`, `Kernel` or C function replaces `eval`.
-        Without this method, the outputs keep the shapes that the model declares.
+        Outputs that are not resized keep the shapes that the model declares.
         """
+        # An earlier node's Prepare can still change the type of a tensor.
+        key = node._identity, [x and x.type_name for x in node.inputs]
+        if key != self._created_for:
+            self.create(node)
+            vars(self)["_created_for"] = key
+        return self.reshape(node)
+
+    def create(self, node: Node) -> None:
+        """The part of `prepare` that no shape changes: options, scales and packed weights."""
+
+    def reshape(self, node: Node) -> Any:
+        """The rest of `prepare`: resize the outputs, and return the plan."""
 
     def eval(self, node: Node) -> None:
         """Fill `node.outputs[i].data`."""
         raise NotImplementedError(f"{type(self).__name__} has neither an eval nor a kernel")
 
+    def reset(self, node: Node) -> None:
+        """Go back to the state after loading.
+
+        A stateful op without this method is replaced by a new instance, which is prepared anew.
+        """
+
     def lower(self, node: Node, graph: Graph) -> Tensor | Sequence[Tensor]:
         """Write this prepared node as builtins, and return the tensors with its results."""
         raise NoTwinError("the op does not say how builtins express it")
+
+    def _is_created(self) -> bool:
+        """Whether `create` has accepted the node, so that a refusal is about its shapes."""
+        return self._created_for is not None
 
     def _has_eval(self) -> bool:
         return type(self).eval is not Op.eval

@@ -25,7 +25,7 @@ from tflite_ext.exporting.two_tables import two_tables
 from tflite_ext.model.builtins import OPTIONS_TABLES
 from tflite_ext.model.model import NodeKey, StoredNode
 from tflite_ext.model.schema import CUSTOM
-from tflite_ext.ops.registry import is_shipped, shipped_builtin
+from tflite_ext.ops.registry import shipped_builtin
 
 MOST_THREADS = 32
 """Plans are made for this many, and a host that has fewer lowers their `threads`."""
@@ -106,7 +106,7 @@ def select_nodes(session: Session, entry_points: set[int]) -> Selection:
         if role != "REPLACES" and (isinstance(kernel, str) or options is None):
             continue
         if isinstance(kernel, str):
-            if record.is_custom or not is_shipped(record.source):
+            if record.is_custom or record.source.overrides_stock:
                 selection.without_kernel[record.key] = kernel
             else:
                 selection.notes.append(f"{record.label} is left to stock, since {kernel}")

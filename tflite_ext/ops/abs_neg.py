@@ -51,7 +51,7 @@ class AbsNegOp(ShippedOp):
     quantized_types = QUANTIZABLE
     plan_type = AbsNegPlan
 
-    def prepare(self, node: Node) -> AbsNegPlan:
+    def reshape(self, node: Node) -> AbsNegPlan:
         x, y = self.operands(node, inputs=1)
         if x.dtype.kind not in "fc" and not is_quantized(x) and _needs_rescaling(x, y):
             raise OpError(f"input is {x!r} and output is {y!r}; {x.dtype} cannot be rescaled")

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Quantization, Tensor, integer_range
 
 QUANTIZABLE = ("int8", "uint8", "int16")
-AnyOp = TypeVar("AnyOp", bound=Op)
-Fixed = TypeVar("Fixed")
 
 
 class ShippedOp(Op):
@@ -29,12 +27,18 @@ class ShippedOp(Op):
     quantized_types: ClassVar[tuple[str, ...]] = ()
     option_help: ClassVar[Mapping[str, str]] = {}
     plan_type: ClassVar[type | None] = None
-    sizes_in_prepare: ClassVar[bool] = True
-    """False if an output's shape can depend on the inputs' values."""
-    is_exact: ClassVar[bool] = False
-    """True if it never rounds, so that its kernels must equal its eval exactly."""
     eval_steps: ClassVar[tuple[str, ...]] = ("eval",)
     """The methods that a kernel stands in for. A subclass that changes one gets no kernel."""
+
+    is_stateful = overrides_stock = False
+    sizes_in_prepare = eval_is_tested = True
+
+    def __init_subclass__(cls) -> None:
+        """A user's subclass can do anything, so it inherits none of these promises."""
+        super().__init_subclass__()
+        if not _is_ours(cls):
+            for trait in ("is_stateful", "overrides_stock", "sizes_in_prepare", "eval_is_tested"):
+                setattr(cls, trait, vars(cls).get(trait, getattr(Op, trait)))
 
     def stock_fault(self, node: Node) -> str | None:
         """How the host's builtin fails on this prepared node, or None if every kernel set is right.
@@ -52,20 +56,19 @@ class ShippedOp(Op):
 
     def _accepts_kernels(self) -> bool:
         cls = type(self)
-        if cls.__module__.startswith(f"{__package__}."):
-            return True
-        ours = next(base for base in cls.__mro__ if base.__module__.startswith(f"{__package__}."))
-        return all(getattr(cls, step) is getattr(ours, step) for step in self.eval_steps)
+        ours = next(filter(_is_ours, cls.__mro__))
+        return cls is ours or all(
+            getattr(cls, step) is getattr(ours, step) for step in self.eval_steps
+        )
 
-    def operands(self, node: Node, inputs: int, outputs: int = 1) -> tuple[Tensor, ...]:
-        """The node's inputs and then its outputs, once their number and main type are checked."""
-        if len(node.inputs) != inputs or len(node.outputs) != outputs:
-            raise OpError(
-                f"has {len(node.inputs)} input(s) and {len(node.outputs)} output(s); "
-                f"it needs {inputs} and {outputs}"
-            )
-        if None in node.inputs:
-            raise OpError(f"input {node.inputs.index(None)} is left out, but is not optional")
+    def operands(
+        self, node: Node, inputs: int, outputs: int = 1, *, optional: int = 0
+    ) -> tuple[Any, ...]:
+        """The node's inputs and then its outputs, once their number and main type are checked.
+
+        The last `optional` of the inputs may be left out, and are then None.
+        """
+        given = checked_inputs(node, inputs, outputs, optional=optional)
         x, y = node.inputs[0], node.outputs[0]
         if x.type_name != y.type_name:
             raise OpError(
@@ -77,7 +80,7 @@ class ShippedOp(Op):
             raise OpError(f"input is {kind}{x.type_name}; the types are {self.describe_types()}")
         if quantized != is_quantized(y):
             raise OpError(f"input is {x!r} but output is {y!r}; quantise both or neither")
-        return (*node.inputs, *node.outputs)
+        return (*given, *node.outputs)
 
     @classmethod
     def describe_types(cls) -> str:
@@ -85,18 +88,21 @@ class ShippedOp(Op):
         return "; ".join(filter(None, (", ".join(cls.types), quantized)))
 
 
-def lasting(work: Callable[[AnyOp, Node], Fixed], op: AnyOp, node: Node, *form: object) -> Fixed:
-    """The part of a Prepare that no shape changes. It is redone only if a type or `form` does.
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith(f"{__package__}.")
 
-    Only a live node that a shipped op runs keeps it, since a user's op may change the options.
-    """
-    if node._lasting is None:
-        return work(op, node)
-    key = [x and x.type_name for x in node.inputs], form
-    if (kept := node._lasting.get(work)) is None or kept[0] != key:
-        kept = node._lasting[work] = key, work(op, node)
-    fixed: Fixed = kept[1]
-    return fixed
+
+def checked_inputs(node: Node, inputs: int, outputs: int = 1, *, optional: int = 0) -> list[Any]:
+    """Check the numbers of tensors. The last `optional` inputs are None if they are left out."""
+    required = inputs - optional
+    if not required <= len(node.inputs) <= inputs or len(node.outputs) != outputs:
+        raise OpError(
+            f"has {len(node.inputs)} input(s) and {len(node.outputs)} output(s); "
+            f"it needs {f'{required} to ' * bool(optional)}{inputs} and {outputs}"
+        )
+    if None in node.inputs[:required]:
+        raise OpError(f"input {node.inputs.index(None)} is left out, but is not optional")
+    return [*node.inputs, *[None] * (inputs - len(node.inputs))]
 
 
 def is_quantized(tensor: Tensor) -> bool:

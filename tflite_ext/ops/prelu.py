@@ -17,7 +17,6 @@ from tflite_ext.ops.base import (
     QUANTIZABLE,
     ShippedOp,
     is_quantized,
-    lasting,
     quantization_of,
     require_dtype,
 )
@@ -97,9 +96,15 @@ class PRelu(ShippedOp):
     quantized_types = QUANTIZABLE
     plan_type = PReluPlan
 
-    def prepare(self, node: Node) -> PReluPlan:
-        rescale = lasting(_checked_rescale, self, node, [x and x.shape for x in node.inputs[1:]])
-        (x, alpha), (y,) = node.inputs, node.outputs
+    def create(self, node: Node) -> None:
+        x, alpha, y = self.operands(node, inputs=2)
+        require_dtype(alpha, "alpha", *(["int8"] if x.dtype == np.int16 else []), x.type_name)
+        self._rescale = PReluRescale.between(x, alpha, y, node.host) if is_quantized(x) else None
+
+    def reshape(self, node: Node) -> PReluPlan:
+        (x, alpha), (y,), rescale = node.inputs, node.outputs, self._rescale
+        if rescale and not alpha.is_constant:  # its scales must fit its new shape
+            rescale = PReluRescale.between(x, alpha, y, node.host)
         shape = result_shape(x.shape, alpha.shape, ("input", "alpha"))
         y.resize(shape)
         return PReluPlan(
@@ -137,12 +142,6 @@ class PRelu(ShippedOp):
 
     def is_faster(self, node: Node) -> bool:
         return node.inputs[0].type_name in QUANTIZABLE
-
-
-def _checked_rescale(op: PRelu, node: Node) -> PReluRescale | None:
-    x, alpha, y = op.operands(node, inputs=2)
-    require_dtype(alpha, "alpha", *(["int8"] if x.dtype == np.int16 else []), x.type_name)
-    return PReluRescale.between(x, alpha, y, node.host) if is_quantized(x) else None
 
 
 def _type_fault(node: Node) -> str | None:

@@ -18,7 +18,6 @@ from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import part_of
 from tflite_ext.ops import twins
-from tflite_ext.ops.registry import is_shipped
 from tflite_ext.rewriting.tidying import renumbered
 
 
@@ -83,7 +82,7 @@ def twin_of(model: Model, records: Iterable[NodeRecord]) -> Twin:
 def _prepared(record: NodeRecord, model: Model) -> tuple[Op, Node]:
     op, node = record.op, record.node
     namesake = None
-    if not is_shipped(record.source) and not instantiate(record.source)._has_lowering():
+    if record.source.overrides_stock and not instantiate(record.source)._has_lowering():
         # A user's op in place of a shipped one is measured against what the name stands for.
         namesake = resolver_over(None, ()).find(record.name, record.version)
     if op and node and not namesake and not record.absorbed:

@@ -13,7 +13,7 @@ from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.errors import Error
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.ops.registry import PACKAGE, is_shipped, shipped_builtin, shipped_op
+from tflite_ext.ops.registry import PACKAGE, shipped_builtin, shipped_op
 
 
 def catalog(ops: Ops = ()) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def _entry(source: OpSource) -> dict[str, Any]:
         "builtin": ours and ours.builtin,
         "versions": None if op.versions is None else sorted(op.versions),
         "summary": (op.__doc__ or "").strip().partition("\n")[0],
-        "shipped": is_shipped(source),
+        "shipped": not source.overrides_stock,
         "family": _family(source),
         "types": None,
         "options": {},
@@ -67,7 +67,7 @@ def _entry(source: OpSource) -> dict[str, Any]:
 
 def _family(source: OpSource) -> str:
     """A shipped op's family is its package: pool/, mediapipe/, tensorflow/maths/ and so on."""
-    if not is_shipped(source):
+    if source.overrides_stock:
         return "added"
     *packages, _module = source.__module__.removeprefix(f"{PACKAGE}.").split(".")
     return packages[-1] if packages else "elementwise"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
@@ -115,12 +114,12 @@ class LiveNode:
             subgraph=graph.number,
             host=graph.profile,
         )
-        node._stock_kernel, node._lasting = self.stock_kernel, self._lasting
+        node._stock_kernel, node._identity = self.stock_kernel, self._identity
         return node
 
     @functools.cached_property
-    def _lasting(self) -> dict[object, Any]:
-        return {}
+    def _identity(self) -> object:
+        return object()
 
     @functools.cached_property
     def _op_name(self) -> str:

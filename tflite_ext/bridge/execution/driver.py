@@ -28,7 +28,6 @@ from tflite_ext.core.contract import Node, Op, node_label
 from tflite_ext.core.errors import InputTooSmallError, OpError
 from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.schema import CUSTOM
-from tflite_ext.ops.registry import is_shipped
 
 UNMAPPED = -1
 SHAPES_REMEMBERED = 16
@@ -104,7 +103,7 @@ class Driver:
     def may_size_in_eval(self) -> bool:
         """Whether later nodes may learn their shapes only during a run."""
         if self.prepared is None:
-            return not (is_shipped(self.source) and getattr(self.source, "sizes_in_prepare", False))
+            return not self.source.sizes_in_prepare
         node = self.prepared.node
         return any(y.is_dynamic for y in node.outputs) or self._has_dynamic_objects(node)
 
@@ -203,8 +202,9 @@ class Driver:
         self._bind(prepared)
 
     def _may_remember_many(self, prepared: Prepared) -> bool:
-        """Any other op may keep state that is right only for the shapes that it saw last."""
-        return is_shipped(self.source) and bool(prepared.native) and not prepared.converted
+        """An op's state may be right only for the shapes that it saw last."""
+        assert self.op
+        return not self.op.is_stateful and bool(prepared.native) and not prepared.converted
 
     def _bind(self, prepared: Prepared | None) -> None:
         if prepared is not self.prepared:
@@ -222,8 +222,8 @@ class Driver:
 
     def _live_node(self) -> Node:
         node = self.live.described(self.source.name, live_tensor)
-        if not is_shipped(self.source):
-            node._lasting = None
+        if type(self.op).prepare is not Op.prepare:  # which may give `create` other options
+            node._identity = object()
         tensors: list[Any] = [*node.inputs, *node.outputs]
         for position, tensor in enumerate(tensors):
             if tensor is not None:

@@ -14,7 +14,6 @@ from tflite_ext.bridge.placement.taken import TakenNodes
 from tflite_ext.bridge.stock.xnnpack import Xnnpack
 from tflite_ext.core.errors import UsageError, printable
 from tflite_ext.model.model import Model, NodeKey
-from tflite_ext.ops.registry import is_shipped
 
 
 class Fuser:
@@ -51,7 +50,7 @@ class Fuser:
         """Of the nodes of an interpreter that is extended again, those that are in no table."""
         for live, placement in placed:
             fused, source = self.placements.get(live.key), placement.source
-            if fused and source and source is not fused.source and not is_shipped(source):
+            if fused and source and source is not fused.source and source.overrides_stock:
                 raise UsageError(
                     f"{printable(live.name)} is already part of a table; give the op that "
                     "replaces it before allocate_tensors()"

@@ -16,7 +16,7 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.ops.registry import is_shipped, takes_only_leftovers
+from tflite_ext.ops.registry import takes_only_leftovers
 
 Outlook: TypeAlias = Literal[
     "final", "depends on shapes", "waits for XNNPACK", "hidden from XNNPACK", "missing"
@@ -57,7 +57,7 @@ def place_custom(
     name: str, version: int | None, stock_has_it: bool, settings: Settings
 ) -> Placement:
     source = settings.resolver.find(name, version)
-    if source is not None and not is_shipped(source):
+    if source is not None and source.overrides_stock:
         return Placement(source, "your op")
     if stock_has_it:
         return Placement(None, "stock has this custom op")
@@ -88,7 +88,7 @@ def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Setti
         node = _readable(describe(source.name))
     except OpError as error:
         return Placement(None, str(error))
-    if not is_shipped(source):
+    if source.overrides_stock:
         return Placement(source, "your op replaces the builtin")
     if is_leftover and settings.builtins == "auto":
         return WAITS_FOR_XNNPACK if _takes_for_speed(settings) else A_BUILTIN
@@ -120,7 +120,7 @@ def place_leftover(source: OpSource, op: Op, node: Node, settings: Settings) -> 
     try:
         node.plan = op.prepare(_readable(node))
     except OpError as error:
-        return _declined(error, "depends on shapes" if getattr(op, "is_fixed", False) else "final")
+        return _declined(error, "depends on shapes" if op._is_created() else "final")
     if shapes != [y.shape for y in node.outputs]:
         return A_BUILTIN
     reason = ALL if settings.builtins == "all" else "XNNPACK leaves it, and our kernel is faster"

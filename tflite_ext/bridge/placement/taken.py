@@ -11,7 +11,6 @@ from tflite_ext.bridge.execution.shared import Shared
 from tflite_ext.bridge.placement.rules import Placement
 from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS
 from tflite_ext.model.model import NodeKey, tensor_readers
-from tflite_ext.ops.registry import is_shipped
 
 
 class TakenNodes:
@@ -31,7 +30,7 @@ class TakenNodes:
         source, driver = placement.source, self.drivers.get(live.key)
         if source is None or driver is None:
             return source is not None
-        return source is not driver.source and not is_shipped(source)
+        return source is not driver.source and source.overrides_stock
 
     def take(self, live: LiveNode, placement: Placement) -> None:
         if old := self.drivers.get(live.key):
@@ -44,7 +43,7 @@ class TakenNodes:
     def show_names(self, *, xnnpack_is_next: bool) -> None:
         """A user's delegate may take a custom node from a shipped op. XNNPACK may not."""
         for driver in self.drivers.values():
-            if driver.live.is_custom and is_shipped(driver.source):
+            if driver.live.is_custom and not driver.source.overrides_stock:
                 driver.show_name(is_plain=not (xnnpack_is_next and driver.name in CUSTOM_OPS))
 
     def first_sized_in_eval(self, subgraph: int) -> int | None:

@@ -15,7 +15,6 @@ from tflite_ext.bridge.placement.rules import place_custom
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.delegate import Offers
 from tflite_ext.bridge.stock.xnnpack import Xnnpack
-from tflite_ext.ops.registry import is_shipped
 
 PART_NAME = b"TfLiteFlexDelegate"
 
@@ -34,7 +33,7 @@ def take_back_from_flex(offers: Offers, xnnpack: Xnnpack, settings: Settings) ->
                 sources += [place_custom(n.name, n.version, False, settings).source for n in nodes]
             elif not part.is_xnnpack:
                 return  # the user's own delegate would go too
-    is_asked = settings.fallback or any(source and not is_shipped(source) for source in sources)
+    is_asked = settings.fallback or any(source and source.overrides_stock for source in sources)
     if not holders or not (is_asked or all(sources)):
         return
     xnnpack.notice()

@@ -31,7 +31,6 @@ from tflite_ext.io.random_data import random_like
 from tflite_ext.model.entry import by_name
 from tflite_ext.model.flow import INDEX_BUILTINS, decided_tensors
 from tflite_ext.ops.base import ShippedOp, is_quantized
-from tflite_ext.ops.registry import is_shipped
 
 FEWEST_DRAWS, HOPELESS_EXCESS = 4, 100  # further draws do not make up for so large an error
 
@@ -132,7 +131,7 @@ class NodeJudge:
             check = replace(check, note="its twin goes through float: within one step")
         ruling = Ruling(check) if found.matches else self._ask_others(alone, call, theirs, check)
         # A user's eval is what runs where the kernel cannot, and no test of ours has seen it.
-        if not ruling.blame and self.has_kernel_and_eval and not is_shipped(self._record.source):
+        if not ruling.blame and self.has_kernel_and_eval and not self._record.source.eval_is_tested:
             by_eval = self._judge_by_eval(alone, call)
             return by_eval if by_eval.blame else ruling
         return ruling

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, ClassVar, Generic, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from tflite_ext.core.contract import Node, Options
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
-from tflite_ext.ops.base import Fixed, ShippedOp, lasting
+from tflite_ext.ops.base import ShippedOp
 
 Sample: TypeAlias = tuple[Sequence[Tensor], Quantization | None]
 """Inputs that hold their data, and the output's quantisation."""
@@ -19,40 +19,25 @@ Sample: TypeAlias = tuple[Sequence[Tensor], Quantization | None]
 _confirmed: dict[Hashable, bool] = {}
 
 
-class BuiltinOp(ShippedOp, Generic[Fixed]):
+class BuiltinOp(ShippedOp):
     """An op that gives exactly the results of one builtin, and is named after it.
 
-    Where it cannot promise that, Prepare raises an `OpError`, and the node stays with stock.
-    A subclass splits its Prepare in two, so that a resize redoes only geometry.
+    Where it cannot promise that, `create` or `reshape` raises an `OpError`, and the node stays with
+    stock. Its plan has a method `apply`, which takes the inputs' data.
     """
 
     is_exact = True
     min_values: ClassVar[int] = 32
     """With fewer, stock takes too little time to repay our Prepare."""
     samples_need_options: ClassVar[bool] = True
-    is_fixed = False
-    """Whether `fix` has accepted the node, so that any refusal is about its shapes."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.builtin = cls.name or None
 
-    def fix(self, node: Node) -> Fixed:
-        """Check the node, and work out all that no shape changes."""
-        raise NotImplementedError
-
-    def plan(self, node: Node, fixed: Fixed) -> Any:
-        """Resize the output, and return a plan whose `apply` takes the inputs' data."""
-        raise NotImplementedError
-
-    def prepare(self, node: Node) -> Any:
-        fixed = lasting(type(self).fix, self, node)
-        self.is_fixed = True
-        return self.plan(node, fixed)
-
     def eval(self, node: Node) -> None:
         y = node.outputs[0]
-        y.data[...] = node.plan.apply(*(x.data for x in node.inputs)).reshape(y.shape)
+        y.data[...] = node.plan.apply(*(x and x.data for x in node.inputs)).reshape(y.shape)
 
     def is_faster(self, node: Node) -> bool:
         """Whether the node is large enough. It reads only shapes, so it works before Prepare."""
@@ -66,7 +51,7 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
         """
         if node._stock_kernel is None:
             return
-        types = [tensor.type_name for tensor in (*node.inputs, *node.outputs)]
+        types = [tensor and tensor.type_name for tensor in (*node.inputs, *node.outputs)]
         options = node.options if self.samples_need_options else {}
         key = (self.name, node._stock_kernel.identity, *types, *options.values(), *form)
         if key not in _confirmed:
@@ -84,13 +69,6 @@ class BuiltinOp(ShippedOp, Generic[Fixed]):
         op.eval(sample)
         theirs = node._stock_kernel.on(inputs, result, has_options=self.samples_need_options)
         return theirs is not None and theirs.tobytes() == y.data.tobytes()
-
-
-def input_and_output(node: Node) -> tuple[Tensor, Tensor]:
-    """The two tensors of a one-input node, whose types may differ."""
-    if len(node.inputs) != 1 or len(node.outputs) != 1 or node.inputs[0] is None:
-        raise OpError("it needs one input and one output")
-    return node.inputs[0], node.outputs[0]
 
 
 def constant(values: Array) -> Tensor:

@@ -55,7 +55,7 @@ class BatchMatMulPlan:
         return saturate(steps + product.output_zero_point, first.dtype)
 
 
-class BatchMatMul(BuiltinOp[Product]):
+class BatchMatMul(BuiltinOp):
     """The matrix products of the last two axes."""
 
     name = "BATCH_MATMUL"
@@ -64,7 +64,7 @@ class BatchMatMul(BuiltinOp[Product]):
     samples_need_options = False
     min_values = 256
 
-    def fix(self, node: Node) -> Product:
+    def create(self, node: Node) -> None:
         first, second, y = self.operands(node, inputs=2)
         require_dtype(second, "the second input", first.type_name)
         a, b = quantization_of(first, "input"), quantization_of(second, "the second input")
@@ -76,23 +76,25 @@ class BatchMatMul(BuiltinOp[Product]):
         self.confirm(node, _samples)
         transposed = bool(node.options.get("adj_x")), bool(node.options.get("adj_y"))
         zero_points = a.zero_point, b.zero_point
-        return Product(transposed, zero_points, Multiplier.from_ratio(ratio), result.zero_point)
+        multiplier = Multiplier.from_ratio(ratio)
+        self.product = Product(transposed, zero_points, multiplier, result.zero_point)
 
-    def plan(self, node: Node, fixed: Product) -> BatchMatMulPlan:
+    def reshape(self, node: Node) -> BatchMatMulPlan:
+        transposed = self.product.transposed
         first, second = (x.shape for x in node.inputs)
         if min(len(first), len(second)) < 2 or 0 in (*first, *second):
             raise OpError("each input needs two axes, and some values")
-        (rows, depth), (other_depth, columns) = map(_sides, (first, second), fixed.transposed)
+        (rows, depth), (other_depth, columns) = map(_sides, (first, second), transposed)
         if depth != other_depth:
             raise OpError(f"rows of {depth} values do not fit columns of {other_depth}")
         if depth > MAX_DEPTH:
             raise OpError("the sum can overflow 32 bits")
         batches = first[:-2], second[:-2]
-        if fixed.transposed[0] and batches[0] != batches[1]:
+        if transposed[0] and batches[0] != batches[1]:
             raise OpError("releases differ on a first input that is transposed and broadcast")
         shape = result_shape(*batches, ("the first input's batches", "the second's"))
         node.outputs[0].resize((*shape, rows, columns))
-        return BatchMatMulPlan(fixed, batches, rows, depth, columns)
+        return BatchMatMulPlan(self.product, batches, rows, depth, columns)
 
     def is_faster(self, node: Node) -> bool:
         *_, rows, columns = 0, 0, *node.outputs[0].shape

@@ -77,7 +77,7 @@ class BinaryPlan:
         return self.arithmetic.apply(first, second)
 
 
-class BinaryOp(BuiltinOp[Arithmetic]):
+class BinaryOp(BuiltinOp):
     """A builtin that combines two quantised operands of one type."""
 
     kind: ClassVar[Kind]
@@ -85,7 +85,7 @@ class BinaryOp(BuiltinOp[Arithmetic]):
     plan_type = BinaryPlan
     samples_need_options = False  # an activation would hide how negative results are rounded
 
-    def fix(self, node: Node) -> Arithmetic:
+    def create(self, node: Node) -> None:
         first, second, y = self.operands(node, inputs=2)
         require_dtype(second, "the second input", first.type_name)
         a, b = quantization_of(first, "input"), quantization_of(second, "the second input")
@@ -96,22 +96,22 @@ class BinaryOp(BuiltinOp[Arithmetic]):
         if activation not in REAL_BOUNDS:
             raise OpError(f"the activation is {activation}; it must be a clamp")
         headroom, ratios = self.ratios(node, a.scale, b.scale, result.scale)
-        *operands, last = map(Scaling.of, (a, b, result), ratios)
+        of_a, of_b, last = map(Scaling.of, (a, b, result), ratios)
         low, high = map(int, clamp_bounds(activation, y))
-        return Arithmetic(self.kind, y.dtype, (operands[0], operands[1]), headroom, last, low, high)
+        self.arithmetic = Arithmetic(self.kind, y.dtype, (of_a, of_b), headroom, last, low, high)
 
     def ratios(self, node: Node, a: float, b: float, y: float) -> tuple[int, tuple[float, ...]]:
         """From the three scales: the headroom, and the ratios of both operands and the result."""
         return 0, (1.0, 1.0, 1.0)
 
-    def plan(self, node: Node, fixed: Arithmetic) -> BinaryPlan:
+    def reshape(self, node: Node) -> BinaryPlan:
         first, second = node.inputs[0].shape, node.inputs[1].shape
         shape = result_shape(first, second, ("the first input", "the second"))
         node.outputs[0].resize(shape)
         # Stock has one kernel for operands of one shape, and another that broadcasts.
         broadcasts = math.prod(first) != math.prod(shape) or math.prod(second) != math.prod(shape)
-        self.confirm(node, lambda: _samples(fixed, broadcasts), broadcasts)
-        return BinaryPlan(fixed, Broadcast.of(first, second, shape))
+        self.confirm(node, lambda: _samples(self.arithmetic, broadcasts), broadcasts)
+        return BinaryPlan(self.arithmetic, Broadcast.of(first, second, shape))
 
 
 class Add(BinaryOp):

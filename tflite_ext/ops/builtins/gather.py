@@ -39,7 +39,7 @@ class GatherPlan:
         return x
 
 
-class GatherOp(BuiltinOp[Array]):
+class GatherOp(BuiltinOp):
     """A builtin that rearranges its first input, as a constant second input says."""
 
     types = (
@@ -49,12 +49,12 @@ class GatherOp(BuiltinOp[Array]):
     quantized_types = QUANTIZABLE
     plan_type = GatherPlan
 
-    def fix(self, node: Node) -> Array:
+    def create(self, node: Node) -> None:
         _, setting, _ = self.operands(node, inputs=2)
         values = constant_integers(setting, "the second input")
         if (values < 0).any():
             raise OpError(f"the second input is {values.tolist()}; it must not be negative")
-        return values
+        self.setting = values.tolist()
 
 
 class MirrorPad(GatherOp):
@@ -62,15 +62,15 @@ class MirrorPad(GatherOp):
 
     name = "MIRROR_PAD"
 
-    def plan(self, node: Node, fixed: Array) -> GatherPlan:
+    def reshape(self, node: Node) -> GatherPlan:
         (x, paddings), (y,) = node.inputs, node.outputs
         require_shape(paddings, "the paddings", x.ndim, 2)
         if x.quantization != y.quantization or node.options["mode"] not in ("REFLECT", "SYMMETRIC"):
             raise OpError("it needs a known mode, and an output that is quantised as the input is")
         edge = int(node.options["mode"] == "SYMMETRIC")
-        axes = list(zip(x.shape, fixed.tolist(), strict=True))
+        axes = list(zip(x.shape, self.setting, strict=True))
         if any(max(pads) > max(0, size - 1 + edge) for size, pads in axes):
-            raise OpError(f"paddings {fixed.tolist()} are too wide to mirror {list(x.shape)}")
+            raise OpError(f"paddings {self.setting} are too wide to mirror {list(x.shape)}")
         y.resize(size + sum(pads) for size, pads in axes)
         indices = [_mirrored(size, a, b, edge) if a or b else None for size, (a, b) in axes]
         return GatherPlan(x.dtype.itemsize, x.shape, tuple(indices))
@@ -88,10 +88,10 @@ class Tile(GatherOp):
 
     name = "TILE"
 
-    def plan(self, node: Node, fixed: Array) -> GatherPlan:
+    def reshape(self, node: Node) -> GatherPlan:
         (x, multiples), (y,) = node.inputs, node.outputs
         require_shape(multiples, "the multiples", x.ndim)
-        axes = list(zip(x.shape, fixed.tolist(), strict=True))
+        axes = list(zip(x.shape, self.setting, strict=True))
         y.resize(size * times for size, times in axes)
         # Each axis gets one of size 1 before it, which is taken several times.
         shape = [n for size in x.shape for n in (1, size)]
@@ -105,11 +105,11 @@ class ResizeNearestNeighbor(GatherOp):
 
     name = "RESIZE_NEAREST_NEIGHBOR"
 
-    def plan(self, node: Node, fixed: Array) -> GatherPlan:
+    def reshape(self, node: Node) -> GatherPlan:
         (x, size), (y,) = node.inputs, node.outputs
         require_shape(x, "input", "batch", "height", "width", "channels")
         require_shape(size, "the size", 2)
-        height, width = fixed.tolist()
+        height, width = self.setting
         y.resize((x.shape[0], height, width, x.shape[3]))
         if 0 in x.shape[1:3] or not height * width:
             raise OpError("every height and width must be at least 1")

@@ -46,22 +46,23 @@ class MeanPlan:
         return saturate(steps.astype(np.int32), self.dtype)
 
 
-class Mean(BuiltinOp[tuple[Quantization, Quantization, list[int]]]):
+class Mean(BuiltinOp):
     """The mean over constant axes that are neighbours."""
 
     name = "MEAN"
     quantized_types = QUANTIZABLE
     plan_type = MeanPlan
 
-    def fix(self, node: Node) -> tuple[Quantization, Quantization, list[int]]:
+    def create(self, node: Node) -> None:
         x, axes, y = self.operands(node, inputs=2)
         source, target = quantization_of(x, "input"), quantization_of(y, "output")
         if x.dtype == np.int16 and (source.zero_point or target.zero_point):
             raise OpError("int16 zero points must be 0")
-        return source, target, constant_integers(axes, "the axes").ravel().tolist()
+        self.axes = constant_integers(axes, "the axes").ravel().tolist()
 
-    def plan(self, node: Node, fixed: tuple[Quantization, Quantization, list[int]]) -> MeanPlan:
-        (x, _), (source, target, given), keeps = node.inputs, fixed, node.options["keep_dims"]
+    def reshape(self, node: Node) -> MeanPlan:
+        x, given, keeps = node.inputs[0], self.axes, node.options["keep_dims"]
+        source, target = x.quantization, quantization_of(node.outputs[0], "output")
         axes = sorted({axis + x.ndim * (axis < 0) for axis in given})
         if not axes or axes != list(range(max(axes[0], 0), min(axes[-1] + 1, x.ndim))):
             raise OpError(f"the axes are {given}; they must be neighbours in {list(x.shape)}")

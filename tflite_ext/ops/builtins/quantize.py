@@ -11,12 +11,11 @@ import numpy as np
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType, Quantization, round_half_away, saturate
-from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
+from tflite_ext.ops.base import QUANTIZABLE, checked_inputs, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
     BuiltinOp,
     Sample,
     holding,
-    input_and_output,
     scattered,
 )
 from tflite_ext.ops.builtins.tables import stock_table
@@ -45,7 +44,7 @@ class AffinePlan:
         return saturate((steps + self.quantization.zero_point).astype(np.int32), self.dtype)
 
 
-class Quantize(BuiltinOp[Quantization | Table]):
+class Quantize(BuiltinOp):
     """From float32 or another quantisation, with one scale."""
 
     name = "QUANTIZE"
@@ -53,25 +52,25 @@ class Quantize(BuiltinOp[Quantization | Table]):
     quantized_types = QUANTIZABLE
     plan_type = AffinePlan
 
-    def fix(self, node: Node) -> Quantization | Table:
-        x, y = input_and_output(node)
+    def create(self, node: Node) -> None:
+        (x,), (y,) = checked_inputs(node, 1), node.outputs
         require_dtype(x, "input", "float32", *QUANTIZABLE)
         require_dtype(y, "output", *QUANTIZABLE)
-        target = quantization_of(y, "output")
-        if x.dtype != np.float32:
-            return _requantizing_table(node, target)
-        self.confirm(node, _float_samples)
-        return target
+        self.target, self.table = quantization_of(y, "output"), None
+        if x.dtype == np.float32:
+            self.confirm(node, _float_samples)
+        else:
+            self.table = _requantizing_table(node, self.target)
 
-    def plan(self, node: Node, fixed: Quantization | Table) -> AffinePlan | TablePlan:
+    def reshape(self, node: Node) -> AffinePlan | TablePlan:
         (x,), (y,) = node.inputs, node.outputs
         y.resize(x.shape)
-        if isinstance(fixed, Table):
-            return TablePlan(fixed, x.size)
-        return AffinePlan("quantize", y.dtype, fixed, x.size)
+        if self.table:
+            return TablePlan(self.table, x.size)
+        return AffinePlan("quantize", y.dtype, self.target, x.size)
 
 
-class Dequantize(BuiltinOp[Quantization]):
+class Dequantize(BuiltinOp):
     """To float32, from one scale."""
 
     name = "DEQUANTIZE"
@@ -79,20 +78,19 @@ class Dequantize(BuiltinOp[Quantization]):
     plan_type = AffinePlan
     min_values = 1024
 
-    def fix(self, node: Node) -> Quantization:
-        x, y = input_and_output(node)
+    def create(self, node: Node) -> None:
+        (x,), (y,) = checked_inputs(node, 1), node.outputs
         require_dtype(x, "input", *QUANTIZABLE)
         require_dtype(y, "output", "float32")
         if x.is_constant:
             raise OpError("stock dequantises a constant only once")
-        source = quantization_of(x, "input")
+        self.source = quantization_of(x, "input")
         self.confirm(node, lambda: _integer_samples(x.type_name))
-        return source
 
-    def plan(self, node: Node, fixed: Quantization) -> AffinePlan:
+    def reshape(self, node: Node) -> AffinePlan:
         x = node.inputs[0]
         node.outputs[0].resize(x.shape)
-        return AffinePlan("dequantize", x.dtype, fixed, x.size)
+        return AffinePlan("dequantize", x.dtype, self.source, x.size)
 
 
 def _requantizing_table(node: Node, target: Quantization) -> Table:

@@ -12,7 +12,7 @@ from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array
 from tflite_ext.ops.builtins.base import BuiltinOp, Sample, holding
 from tflite_ext.ops.builtins.tables import stock_table
-from tflite_ext.ops.table import Table, TablePlan
+from tflite_ext.ops.table import TablePlan
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class RsqrtPlan:
             return np.asarray(np.float32(1) / np.sqrt(x))
 
 
-class Rsqrt(BuiltinOp[Table | None]):
+class Rsqrt(BuiltinOp):
     """1 / sqrt(x). A quantised input below zero is an error."""
 
     name = "RSQRT"
@@ -36,17 +36,16 @@ class Rsqrt(BuiltinOp[Table | None]):
     quantized_types = ("int8", "int16")
     plan_type = RsqrtPlan
 
-    def fix(self, node: Node) -> Table | None:
+    def create(self, node: Node) -> None:
         x, _ = self.operands(node, inputs=1)
-        if x.dtype != np.float32:
-            return stock_table(node)
-        self.confirm(node, _samples)
-        return None
+        self.table = None if x.dtype == np.float32 else stock_table(node)
+        if not self.table:
+            self.confirm(node, _samples)
 
-    def plan(self, node: Node, fixed: Table | None) -> RsqrtPlan | TablePlan:
+    def reshape(self, node: Node) -> RsqrtPlan | TablePlan:
         x = node.inputs[0]
         node.outputs[0].resize(x.shape)
-        return TablePlan(fixed, x.size) if fixed else RsqrtPlan(x.size)
+        return TablePlan(self.table, x.size) if self.table else RsqrtPlan(x.size)
 
 
 def _samples() -> Iterator[Sample]:

@@ -14,12 +14,11 @@ import numpy as np
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType, Quantization, Tensor, saturate
-from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
+from tflite_ext.ops.base import QUANTIZABLE, checked_inputs, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
     BuiltinOp,
     Sample,
     holding,
-    input_and_output,
     scattered,
 )
 from tflite_ext.ops.builtins.softmax_int16 import EXPONENT_RANGE, LAST, Int16SoftmaxPlan
@@ -59,16 +58,17 @@ class SoftmaxPlan:
         return saturate(rounded + weights.output_zero_point, weights.output_dtype)
 
 
-class Softmax(BuiltinOp[Weights | Multiplier]):
+class Softmax(BuiltinOp):
     """The softmax along the last axis, into the input's type or int16."""
 
     name = "SOFTMAX"
     quantized_types = QUANTIZABLE
     plan_type = SoftmaxPlan
     min_values = 256
+    scaling: Weights | Multiplier
 
-    def fix(self, node: Node) -> Weights | Multiplier:
-        x, y = input_and_output(node)
+    def create(self, node: Node) -> None:
+        (x,), (y,) = checked_inputs(node, 1), node.outputs
         require_dtype(x, "input", *self.quantized_types)
         require_dtype(y, "output", x.type_name, "int16")
         source, target = quantization_of(x, "input"), quantization_of(y, "output")
@@ -81,22 +81,23 @@ class Softmax(BuiltinOp[Weights | Multiplier]):
             raise OpError("int16 needs zero points of 0, and an input scale times beta below 1")
         self.confirm(node, lambda: _samples(x, target, node.options["beta"]))
         if x.dtype == np.int16:
-            return Multiplier.from_ratio(step / (EXPONENT_RANGE / LAST))
+            self.scaling = Multiplier.from_ratio(step / (EXPONENT_RANGE / LAST))
+            return
         # For uint8, stock ignores the zero point and rounds less carefully.
         zero, nudge = (0, 0.5) if y.dtype == np.uint8 else (target.zero_point, BELOW_HALF)
-        return Weights(x.dtype, _exponentials(step), y.dtype, target.scale, zero, nudge)
+        self.scaling = Weights(x.dtype, _exponentials(step), y.dtype, target.scale, zero, nudge)
 
-    def plan(self, node: Node, fixed: Weights | Multiplier) -> SoftmaxPlan | Int16SoftmaxPlan:
+    def reshape(self, node: Node) -> SoftmaxPlan | Int16SoftmaxPlan:
         x = node.inputs[0]
         if not x.shape:
             raise OpError("the input is a scalar; it needs an axis")
         node.outputs[0].resize(x.shape)
         rows, depth = math.prod(x.shape[:-1]), x.shape[-1]
-        if isinstance(fixed, Weights):
-            return SoftmaxPlan(fixed, rows, depth)
+        if isinstance(self.scaling, Weights):
+            return SoftmaxPlan(self.scaling, rows, depth)
         if depth > LAST:
             raise OpError("the sum of a row can overflow 32 bits")
-        return Int16SoftmaxPlan(fixed, rows, depth)
+        return Int16SoftmaxPlan(self.scaling, rows, depth)
 
 
 @functools.lru_cache(KEPT)

@@ -30,20 +30,20 @@ def stock_table(node: Node) -> Table:
     raise OpError(f"stock's kernel refuses {x!r}")
 
 
-class TableOp(BuiltinOp[Table]):
+class TableOp(BuiltinOp):
     """A builtin whose every result we look up."""
 
     quantized_types = QUANTIZABLE
     plan_type = TablePlan
 
-    def fix(self, node: Node) -> Table:
+    def create(self, node: Node) -> None:
         self.operands(node, inputs=1)
-        return stock_table(node)
+        self.table = stock_table(node)
 
-    def plan(self, node: Node, fixed: Table) -> TablePlan:
+    def reshape(self, node: Node) -> TablePlan:
         x = node.inputs[0]
         node.outputs[0].resize(x.shape)
-        return TablePlan(fixed, x.size)
+        return TablePlan(self.table, x.size)
 
 
 class HardSwish(TableOp):

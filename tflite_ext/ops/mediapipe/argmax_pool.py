@@ -40,7 +40,7 @@ class MaxPoolingWithArgmax2D(ShippedOp):
     is_exact = True
     plan_type = ArgmaxPoolPlan
 
-    def prepare(self, node: Node) -> ArgmaxPoolPlan:
+    def reshape(self, node: Node) -> ArgmaxPoolPlan:
         x, values, indices = self.operands(node, inputs=1, outputs=2)
         options = WindowOptions.parse(node.raw_options, POOL_FIELDS)
         require_dtype(indices, "the indices output", "float32")

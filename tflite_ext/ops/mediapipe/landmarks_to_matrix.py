@@ -45,7 +45,7 @@ class Landmarks2TransformMatrix(ShippedOp):
     }
     plan_type = LandmarksToMatrixPlan
 
-    def prepare(self, node: Node) -> LandmarksToMatrixPlan:
+    def reshape(self, node: Node) -> LandmarksToMatrixPlan:
         landmarks, matrix = self.operands(node, inputs=1)
         options = node.options
         require_shape(landmarks, "landmarks", 1, "L", 3)

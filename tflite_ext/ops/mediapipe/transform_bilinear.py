@@ -35,7 +35,7 @@ class TransformTensorBilinear(ShippedOp):
     option_help = {"output_height, output_width": "the result's size"}  # noqa: RUF012
     plan_type = BilinearPlan
 
-    def prepare(self, node: Node) -> BilinearPlan:
+    def reshape(self, node: Node) -> BilinearPlan:
         image, matrix, y = self.operands(node, inputs=2)
         require_dtype(matrix, "the matrix", "float32")
         require_shape(image, "input", 1, "H", "W", "C")

@@ -30,7 +30,7 @@ class TransformLandmarks(ShippedOp):
     types = ("float32",)
     plan_type = TransformLandmarksPlan
 
-    def prepare(self, node: Node) -> TransformLandmarksPlan:
+    def reshape(self, node: Node) -> TransformLandmarksPlan:
         landmarks, matrix, y = self.operands(node, inputs=2)
         require_dtype(matrix, "the matrix", "float32")
         require_shape(landmarks, "landmarks", 1, "L", "D")

@@ -41,7 +41,7 @@ class Convolution2DTransposeBias(ShippedOp):
     option_help = struct_help(CONVOLUTION_FIELDS)
     plan_type = TransposeConvolutionPlan
 
-    def prepare(self, node: Node) -> TransposeConvolutionPlan:
+    def reshape(self, node: Node) -> TransposeConvolutionPlan:
         x, weights, bias, y = self.operands(node, inputs=3)
         options = WindowOptions.parse(node.raw_options, CONVOLUTION_FIELDS)
         require_dtype(weights, "weights", "float32")

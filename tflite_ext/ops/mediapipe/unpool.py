@@ -45,7 +45,7 @@ class MaxUnpooling2D(ShippedOp):
     is_exact = True
     plan_type = UnpoolPlan
 
-    def prepare(self, node: Node) -> UnpoolPlan:
+    def reshape(self, node: Node) -> UnpoolPlan:
         x, indices, y = self.operands(node, inputs=2)
         options = WindowOptions.parse(node.raw_options, POOL_FIELDS)
         require_dtype(indices, "indices", "float32", "int32")

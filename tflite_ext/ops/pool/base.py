@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from tflite_ext.core.contract import Graph, Node
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.ops.activation import clamp, clamp_bounds
-from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized, lasting
+from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized
 from tflite_ext.ops.fixed_point import Rescale
 from tflite_ext.ops.pool.faults import pool_fault
 from tflite_ext.ops.pool.options import OPTION_HELP, PoolOptions
@@ -32,11 +31,28 @@ class Pool(ShippedOp):
     eval_steps = ("eval", "pool_floats", "pool_integers")
     faster_types: ClassVar[tuple[str, ...]] = QUANTIZABLE
 
-    def prepare(self, node: Node) -> PoolPlan:
-        options, plan_for = lasting(_without_shapes, self, node)
-        batches, (rows, columns), channels, output_shape = options.planes(node.inputs[0].shape)
-        node.outputs[0].resize(output_shape)
-        return plan_for(batches=batches, rows=rows, columns=columns, channels=channels)
+    def create(self, node: Node) -> None:
+        x, y = self.operands(node, inputs=1)
+        self._options = options = PoolOptions.parse(node.options, over_channels=True)
+        rescale = Rescale.between(x, y, node.host) if is_quantized(x) else None
+        low, high = clamp_bounds(options.activation, y)
+        summed = self.kind != "max"
+        self._plan_for = functools.partial(
+            PoolPlan if x.type_name in KERNEL_TYPES else WidePoolPlan,
+            kind=self.kind,
+            dtype=x.dtype,
+            count_padding=summed and not options.exclude_padding,
+            float16_sums=summed and x.dtype == np.float16 and not options.mixed_precision,
+            zero_point=rescale.input_zero_point if rescale else 0,
+            rescale=rescale if self.kind == "l2" or x.quantization != y.quantization else None,
+            low=low,
+            high=high,
+        )
+
+    def reshape(self, node: Node) -> PoolPlan:
+        batches, (rows, columns), channels, shape = self._options.planes(node.inputs[0].shape)
+        node.outputs[0].resize(shape)
+        return self._plan_for(batches=batches, rows=rows, columns=columns, channels=channels)
 
     def eval(self, node: Node) -> None:
         plan, y = node.plan, node.outputs[0]
@@ -63,26 +79,6 @@ class Pool(ShippedOp):
     def is_faster(self, node: Node) -> bool:
         rows, columns = (min(axis.filter / axis.stride, axis.output) for axis in node.plan.axes)
         return node.inputs[0].type_name in self.faster_types or rows * columns >= MIN_OVERLAP
-
-
-def _without_shapes(op: Pool, node: Node) -> tuple[PoolOptions, Callable[..., PoolPlan]]:
-    """The checked options, and a plan that lacks only its geometry."""
-    x, y = op.operands(node, inputs=1)
-    options = PoolOptions.parse(node.options, over_channels=True)
-    rescale = Rescale.between(x, y, node.host) if is_quantized(x) else None
-    low, high = clamp_bounds(options.activation, y)
-    summed = op.kind != "max"
-    return options, functools.partial(
-        PoolPlan if x.type_name in KERNEL_TYPES else WidePoolPlan,
-        kind=op.kind,
-        dtype=x.dtype,
-        count_padding=summed and not options.exclude_padding,
-        float16_sums=summed and x.dtype == np.float16 and not options.mixed_precision,
-        zero_point=rescale.input_zero_point if rescale else 0,
-        rescale=rescale if op.kind == "l2" or x.quantization != y.quantization else None,
-        low=low,
-        high=high,
-    )
 
 
 def float_mean(x: Array, plan: PoolPlan) -> Array:

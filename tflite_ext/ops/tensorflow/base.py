@@ -46,7 +46,7 @@ class TensorFlowOp(ShippedOp):
     def __init__(self) -> None:
         self._state: dict[str, Any] = {}
 
-    def prepare(self, node: Node) -> None:
+    def reshape(self, node: Node) -> None:
         signature, rule = self.signature, type(self).shape_rule
         signature.check_types(node.inputs, node.outputs, self.types)
         _refuse_quantised(node)
@@ -137,6 +137,7 @@ def tf_op(
             "function": staticmethod(function),
             "shape_rule": staticmethod(shape),
             "sizes_in_prepare": shape is like_first,
+            "is_stateful": "state" in signature.supplied,
             "signature": signature,
             "ignored_attributes": ignore,
         }

@@ -20,7 +20,7 @@ class MaxPoolWithArgmax(ShippedOp):
     types = REALS
     option_help = WINDOW_HELP | {"include_batch_in_index": "true adds batch * H * W * C"}
 
-    def prepare(self, node: Node) -> tuple[tuple[Axis, ...], bool]:
+    def reshape(self, node: Node) -> tuple[tuple[Axis, ...], bool]:
         x, values, indices = self.operands(node, inputs=1, outputs=2)
         require_dtype(indices, "the indices output", "int32", "int64")
         batch_key = "include_batch_in_index"

@@ -25,7 +25,7 @@ class Pool3D(ShippedOp):
     types = ("float16", "float32", "float64")
     option_help = WINDOW_HELP | {"data_format": '"NDHWC" (default) or "NCDHW"'}
 
-    def prepare(self, node: Node) -> tuple[PoolOptions, tuple[Axis, ...]]:
+    def reshape(self, node: Node) -> tuple[PoolOptions, tuple[Axis, ...]]:
         x, y = self.operands(node, inputs=1)
         options = PoolOptions.parse(node.options, rank=3)
         axes = options.axes(x.shape)

@@ -109,8 +109,8 @@ def _set_item(
 class TensorListSetItem(tf_op("TensorListSetItem", EVERYTHING, one_list)(_set_item)):  # type: ignore[misc]
     """A list with one item replaced."""
 
-    def prepare(self, node: Node) -> Journal | None:
-        super().prepare(node)
+    def reshape(self, node: Node) -> Journal | None:
+        super().reshape(node)
         handle, index, item = node.inputs
         capacity = min(SERIES_LENGTH - 1, JOURNAL_BYTES // max(1, item.size * item.dtype.itemsize))
         if item.dtype.hasobject or handle.shape or index.shape or not capacity:

@@ -32,7 +32,7 @@ class Erf(ShippedOp):
     plan_type = ErfPlan
     function = "erf"
 
-    def prepare(self, node: Node) -> ErfPlan:
+    def reshape(self, node: Node) -> ErfPlan:
         x, y = self.operands(node, inputs=1)
         y.resize(x.shape)
         return ErfPlan(x.dtype, x.size, self.function)
