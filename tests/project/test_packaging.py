@@ -5,12 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
 from support.models import RUNTIME
 from support.paths import EXAMPLES, ROOT
+from tflite_ext.hosts.known import MEASURED
 
 PIP_INSTALL = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
 
@@ -71,11 +74,46 @@ def test_without_a_compiler_the_ops_run_on_numpy(sdist, tmp_path):
     assert backends == {"numpy"} and "our ops run on NumPy" in notes
 
 
+def nnrun_beside(folder, **variables):
+    command = sys.executable, "-m", "nnrun", EXAMPLES / "edges_int8.tflite"
+    env = os.environ | {"PYTHONPATH": str(folder)} | variables
+    return subprocess.run(command, capture_output=True, text=True, env=env)
+
+
 def test_tflite_runtime_beside_numpy_2_names_the_fix(tmp_path):
     if RUNTIME.name != "tflite-runtime":
         pytest.skip("LiteRT works with NumPy 2")
     call(*PIP_INSTALL, "--target", tmp_path, "--no-compile", "numpy>=2")
-    command = sys.executable, "-m", "nnrun", EXAMPLES / "edges_int8.tflite"
-    env = os.environ | {"PYTHONPATH": str(tmp_path)}
-    result = subprocess.run(command, capture_output=True, text=True, env=env)
+    result = nnrun_beside(tmp_path, TFLITE_EXT_RUNTIME="tflite-runtime")
     assert result.returncode == 2 and "pip install 'numpy<2'" in result.stderr
+
+
+def test_a_runtime_that_cannot_be_imported_is_not_the_default(tmp_path):
+    (tmp_path / "ai_edge_litert.py").write_text("raise ImportError('a library is missing')")
+    asked = nnrun_beside(tmp_path, TFLITE_EXT_RUNTIME="litert")
+    assert asked.returncode == 2 and "a library is missing" in asked.stderr
+    assert "pip install --force-reinstall --no-deps ai-edge-litert" in asked.stderr
+    if RUNTIME.name == "tflite-runtime":
+        default = nnrun_beside(tmp_path, TFLITE_EXT_RUNTIME="")
+        assert default.returncode == 0 and "tflite-runtime 2.14" in default.stdout
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "python", "runtimes", "keeps_numpy_2"),
+    [
+        ("linux", "x86_64", "3.11", {"ai-edge-litert", "tflite-runtime"}, True),
+        ("linux", "aarch64", "3.11", {"ai-edge-litert", "tflite-runtime"}, True),
+        ("linux", "armv7l", "3.11", {"tflite-runtime"}, False),
+        ("linux", "x86_64", "3.14", {"ai-edge-litert"}, True),
+        ("win32", "AMD64", "3.11", {"ai-edge-litert"}, True),
+        ("darwin", "arm64", "3.11", {"ai-edge-litert"}, True),
+    ],
+)
+def test_what_each_platform_is_given(system, machine, python, runtimes, keeps_numpy_2):
+    place = {"sys_platform": system, "platform_machine": machine, "python_version": python}
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    wanted = [r for r in map(Requirement, listed) if not r.marker or r.marker.evaluate(place)]
+    assert {r.name for r in wanted} & {"ai-edge-litert", "tflite-runtime"} == runtimes
+    assert all("2.4" in r.specifier for r in wanted if r.name == "numpy") == keeps_numpy_2
+    for major, minor in MEASURED["litert"]:
+        assert all(f"{major}.{minor}" in r.specifier for r in wanted if r.name == "ai-edge-litert")

@@ -131,17 +131,33 @@ def test_the_size_limit_holds_for_text_and_rows(monkeypatch, op, inputs, attribu
         run(op, *inputs, types=several.get(op, ("string",)), **attributes)
 
 
-@pytest.mark.parametrize(
-    ("op", "module", "package", "result", "attributes"),
-    [
-        ("StaticRegexReplace", "re2", "google-re2", "string", {"pattern": "a", "rewrite": ""}),
-        ("StringToHashBucketFast", "farmhash", "cityhash", "int64", {"num_buckets": 2}),
-    ],
-)
-def test_an_absent_library_is_named(monkeypatch, op, module, package, result, attributes):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(OpError, match=f"pip install {package}"):
-        run(op, LONG, types=(result,), **attributes)
+def test_an_absent_library_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "re2", None)
+    with pytest.raises(OpError, match="pip install google-re2"):
+        run("StaticRegexReplace", LONG, types=("string",), pattern="a", rewrite="")
+
+
+def test_the_hash_of_each_range_of_lengths():
+    """The buckets are from Google's FarmHash, which has a formula for each range."""
+    buckets = {
+        0: 1936946117179621456,
+        3: 6679267474675864636,
+        4: 4684396951832156494,
+        7: 1068915921694616633,
+        8: 3091469948633056545,
+        16: 761971308147033893,
+        17: 2615701346778818730,
+        32: 7955627040695111769,
+        33: 8234898770369675324,
+        64: 5865812216360253929,
+        65: 7761901593711884380,
+        128: 5642640032645776776,
+        129: 5558916908689754577,
+        250: 8257390240045764988,
+    }
+    texts = np.array([bytes(range(255, 255 - size, -1)) for size in buckets], object)
+    found = run("StringToHashBucketFast", texts, types=("int64",), num_buckets=2**63 - 1)
+    assert np.ravel(found).tolist() == list(buckets.values())
 
 
 @pytest.mark.parametrize(("name", "rank"), [("MaxPool", 4), ("AvgPool3D", 5)])

@@ -47,15 +47,20 @@ class Runtime(NamedTuple):
 
 
 def find_runtime(name: str | None = None) -> Runtime:
-    """The runtime of that name; by default LiteRT if it is installed, else tflite-runtime."""
+    """The runtime of that name. By default it is LiteRT, or failing that tflite-runtime."""
     name = name or os.environ.get(RUNTIME_VARIABLE)
     if name and name not in PACKAGES:
         raise UsageError(f"the runtime is {name!r}; it must be one of {', '.join(PACKAGES)}")
+    remedies = []
     for candidate, package in PACKAGES.items():
-        if (not name or name == candidate) and importlib.util.find_spec(package):
-            return _imported(candidate)
+        if name in (None, "", candidate) and importlib.util.find_spec(package):
+            try:
+                return _imported(candidate)
+            except UsageError as error:
+                remedies.append(str(error))
     wanted = "tflite-runtime 'numpy<2'" if name == "tflite-runtime" else "ai-edge-litert"
-    raise UsageError(f"{name or 'a TFLite runtime'} is not installed; run: pip install {wanted}")
+    absent = f"{name or 'a TFLite runtime'} is not installed; run: pip install {wanted}"
+    raise UsageError("\n".join(remedies) or absent)
 
 
 def runtime_of(interpreter: object) -> Runtime:
@@ -80,10 +85,16 @@ def _imported(name: RuntimeName) -> Runtime:
     if name == "tflite-runtime" and not np.__version__.startswith("1."):
         raise UsageError(
             f"tflite-runtime needs NumPy 1, but NumPy {np.__version__} is installed; run "
-            "`pip install 'numpy<2'`, or `pip install ai-edge-litert` for its successor"
+            "`pip install 'numpy<2'`, or use its successor, ai-edge-litert"
         )
     # Loading the 32-bit Arm wheel flushes subnormals, and NumPy warns if it first looks after that.
     np.finfo(np.float32), np.finfo(np.float64)
-    package = importlib.import_module(PACKAGES[name])
-    module = importlib.import_module(f"{PACKAGES[name]}.interpreter")
+    try:
+        package = importlib.import_module(PACKAGES[name])
+        module = importlib.import_module(f"{PACKAGES[name]}.interpreter")
+    except (ImportError, OSError) as error:
+        raise UsageError(
+            f"{name} is installed, but cannot be imported ({error}); run: "
+            f"pip install --force-reinstall --no-deps {PACKAGES[name].replace('_', '-')}"
+        ) from error
     return Runtime(name, getattr(package, "__version__", "unknown"), module)

@@ -16,10 +16,10 @@ from tflite_ext.ops.tensorflow.checks import (
     require_rank,
     require_room,
 )
+from tflite_ext.ops.tensorflow.text.farmhash import fingerprint
 from tflite_ext.ops.tensorflow.text.ragged import places_in_rows
 from tflite_ext.ops.tensorflow.text.support import (
     TEXT,
-    library,
     mapped,
     require_room_for_text,
     total_length,
@@ -116,12 +116,10 @@ def _split(text: bytes, separator: bytes, maxsplit: int) -> list[bytes]:
 
 def _buckets_shape(input: Tensor, *, num_buckets: int) -> Shape:
     require(num_buckets > 0, f"num_buckets is {num_buckets}; it must be at least 1")
-    library("farmhash", "cityhash")
     return input.shape
 
 
 @tf_op("StringToHashBucketFast", TEXT, _buckets_shape)
 def string_to_hash_bucket_fast(input: Array, *, num_buckets: int) -> Int64:
     """Each string's FarmHash fingerprint, modulo the number of buckets."""
-    fingerprint = library("farmhash", "cityhash").Fingerprint64
     return mapped(lambda text: fingerprint(text) % num_buckets, input, np.int64)

@@ -41,5 +41,5 @@ def library(module: str, package: str) -> Any:
     except ImportError as error:
         raise OpError(
             f"needs {package}, which cannot be imported ({error}); install it with: "
-            f"pip install {package} (where it has no wheel, that takes a C++ compiler)"
+            f"pip install {package} --prefer-binary (with no wheel, that takes a C++ compiler)"
         ) from error
