@@ -12,7 +12,7 @@ from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.stock.runtime import KERNEL_SETS
 from tflite_ext.comparing.difference import Difference, difference, worst_of
 from tflite_ext.comparing.findings import Status
-from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.references.stock import Judge
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances

@@ -13,9 +13,9 @@ from tflite_ext.authoring.function_op import ElementwiseOp, FunctionOp
 from tflite_ext.authoring.resolver import OpSource, instantiate
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.comparing.diagnosis.nodes import NodeJudge
 from tflite_ext.comparing.difference import Difference, difference
-from tflite_ext.comparing.judging.nodes import NodeJudge
-from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.references.stock import Judge
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances

@@ -14,7 +14,7 @@ from tflite_ext.bridge.fallback.policy import require_tensorflow
 from tflite_ext.bridge.interpreters.session import Session
 from tflite_ext.bridge.placement.record import RanNode, ran_nodes
 from tflite_ext.comparing.findings import BEST_TO_WORST
-from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.references.stock import Judge
 from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
@@ -106,7 +106,7 @@ def compare(
                     job, stream, against, tolerances, minimums, keywords
                 )
             else:
-                from tflite_ext.comparing.judging.tensorflow import TensorFlowJudge
+                from tflite_ext.comparing.references.tensorflow import TensorFlowJudge
 
                 judge = TensorFlowJudge(entry, setup, tolerances)
                 report = _worst_sample(job, lambda _, arrays: judge.verdict(arrays), stream)

@@ -10,7 +10,7 @@ from typing import Unpack
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.comparing.findings import BEST_TO_WORST, Status
-from tflite_ext.comparing.judging.verdict import Judge
+from tflite_ext.comparing.references.stock import Judge
 from tflite_ext.comparing.running.sides import Sides
 from tflite_ext.comparing.running.stock import StockProcess
 from tflite_ext.comparing.tolerance import Bound, Tolerances

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from tflite_ext.comparing.criteria import against_stored
 from tflite_ext.comparing.difference import Difference, difference
 from tflite_ext.comparing.findings import Status
-from tflite_ext.comparing.judging.outputs import against_stored
 from tflite_ext.comparing.layers.others import Other, StoredTensors
 from tflite_ext.comparing.layers.records import IDENTICAL_DB, Agreement
 from tflite_ext.comparing.layers.tally import Tally, real_values

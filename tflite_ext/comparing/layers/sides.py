@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tflite_ext.bridge.interpreters.session import Session, Setup
-from tflite_ext.comparing.judging.unsteady import Unsteady
 from tflite_ext.comparing.layers.graph import Graph, Rewiring
+from tflite_ext.comparing.running.nondeterminism import Nondeterminism
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
@@ -47,7 +47,7 @@ class Side:
         self._run, self._tensors = run, tensors
         entry = graph.entry
         self.entries = entry, exposing(entry, tensors), graph.cut(feeds, rewiring, tensors)
-        self._unsteady = [Unsteady(each) for each in self.entries]
+        self._nondeterminism = [Nondeterminism(each) for each in self.entries]
 
     def outputs(self, inputs: Sequence[Array]) -> list[Array]:
         return self._results(AS_IT_IS, inputs)
@@ -59,4 +59,4 @@ class Side:
         return dict(zip(self._tensors, self._results(CUT_APART, [*inputs, *feeds]), strict=True))
 
     def _results(self, form: int, inputs: Sequence[Array]) -> list[Array]:
-        return self._unsteady[form].written_only(self._run(self.entries[form], inputs))
+        return self._nondeterminism[form].written_only(self._run(self.entries[form], inputs))

@@ -9,8 +9,8 @@ from dataclasses import replace
 from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.placement.record import NodeRecord
+from tflite_ext.comparing.running.perturbation import Perturbed, Spread
 from tflite_ext.comparing.running.recording import Values
-from tflite_ext.comparing.running.shaking import Shaken, Spread
 from tflite_ext.comparing.running.stock import NoTwin, StockProcess
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.extract import one_node_model
@@ -46,7 +46,7 @@ class NodeAlone:
         settings = setup.settings._replace(builtins="all")
         self._our_setup = replace(setup, settings=settings, kernels="optimized")
         self._numpy_settings = settings._replace(backend="numpy", device=None)
-        self._shaken: dict[str, Shaken] = {}
+        self._perturbed: dict[str, Perturbed] = {}
         self.twin = self._lowered(values) if record.is_custom else Twin(self.entry.model)
         is_real = isinstance(record.source, ElementwiseOp) and any(map(is_quantized, node.outputs))
         if is_real and not record.is_custom:  # stock's kernel works in fixed point
@@ -71,14 +71,14 @@ class NodeAlone:
 
     def spreads(self, values: Values, reference: str) -> Iterator[Spread]:
         """How far rounding can move each result of "numpy", or of one of stock's kernel sets."""
-        if reference not in self._shaken:
+        if reference not in self._perturbed:
             setup = self._numpy.setup
             if reference != "numpy":
                 settings = self._numpy_settings._replace(builtins="none")
                 setup = replace(setup, settings=settings, kernels=reference, threads=None)
             entry = self.entry if reference == "numpy" else self._twin_entry
-            self._shaken[reference] = Shaken(entry, setup)
-        return self._shaken[reference].spreads(self.inputs(values))
+            self._perturbed[reference] = Perturbed(entry, setup)
+        return self._perturbed[reference].spreads(self.inputs(values))
 
     @functools.cached_property
     def _numpy(self) -> Session:

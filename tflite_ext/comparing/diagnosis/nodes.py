@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_ext.bridge.placement.record import NodeRecord
-from tflite_ext.comparing.difference import Difference, difference, is_identical, worst_of
-from tflite_ext.comparing.findings import NodeCheck, Repro
-from tflite_ext.comparing.judging.blame import (
+from tflite_ext.comparing.diagnosis.blame import (
     BUILTIN_KERNELS,
     blame,
     is_stocks_rounding,
     kernel_name,
     unclamped,
 )
+from tflite_ext.comparing.difference import Difference, difference, is_identical, worst_of
+from tflite_ext.comparing.findings import NodeCheck, Repro
 from tflite_ext.comparing.running.alone import NodeAlone
+from tflite_ext.comparing.running.perturbation import Spread
 from tflite_ext.comparing.running.recording import Call, handle_type
-from tflite_ext.comparing.running.shaking import Spread
 from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.comparing.running.stock import StockFailure
 from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal

@@ -14,7 +14,7 @@ from tflite_ext.model.flow import is_random, reached_from
 DETECTOR = "TFLite_Detection_PostProcess"
 
 
-class Unsteady:
+class Nondeterminism:
     """The values of one entry that stock leaves to chance: random numbers, and unwritten rows."""
 
     def __init__(self, entry: Entry) -> None:

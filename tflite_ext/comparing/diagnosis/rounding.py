@@ -11,9 +11,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tflite_ext.comparing.diagnosis.blame import BUILTIN_KERNELS
 from tflite_ext.comparing.difference import is_identical
-from tflite_ext.comparing.judging.blame import BUILTIN_KERNELS
-from tflite_ext.comparing.judging.unsteady import Unsteady
+from tflite_ext.comparing.running.nondeterminism import Nondeterminism
 from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array
@@ -30,13 +30,15 @@ class Cause:
     words: str
 
 
-def find_cause(sides: Sides, run: OurRun, theirs: Sequence[Array], unsteady: Unsteady) -> Cause:
+def find_cause(
+    sides: Sides, run: OurRun, theirs: Sequence[Array], varying: Nondeterminism
+) -> Cause:
     """Why the outputs differ from stock's, leaving out those that stock leaves to chance."""
 
     def same(first: Sequence[Array], second: Sequence[Array]) -> bool:
-        outputs = map(unsteady.written_only, (first, second))
+        outputs = map(varying.written_only, (first, second))
         return all(
-            unsteady.cause(port.index) or is_identical(a, b)
+            varying.cause(port.index) or is_identical(a, b)
             for port, a, b in zip(sides.entry.outputs, *outputs, strict=True)
         )
 

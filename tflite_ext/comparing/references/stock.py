@@ -13,11 +13,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tflite_ext.bridge.placement.record import ran_nodes
+from tflite_ext.comparing.criteria import against_stock, against_stored
 from tflite_ext.comparing.difference import Difference, is_identical
 from tflite_ext.comparing.findings import NodeCheck
-from tflite_ext.comparing.judging.outputs import against_stock, against_stored
-from tflite_ext.comparing.judging.unsteady import DETECTOR, Unsteady
 from tflite_ext.comparing.report import Report
+from tflite_ext.comparing.running.nondeterminism import DETECTOR, Nondeterminism
 from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.comparing.running.stock import NoTwin, StockFailure
 from tflite_ext.comparing.tolerance import Tolerances
@@ -42,7 +42,7 @@ class Judge:
         self._entry = sides.entry
         self._tolerances = tolerances.for_entry(sides.entry)
         self._by_node = by_node
-        self._unsteady = Unsteady(sides.entry)
+        self._varying = Nondeterminism(sides.entry)
 
     def verdict(self, inputs: Sequence[Array], stored: Stored | None = None) -> Report:
         """`stored` outputs stand in for stock's."""
@@ -102,7 +102,7 @@ class Judge:
         else:
             report.reason = "the outputs hold no values to compare"
         if any(
-            self._unsteady.is_partly_unwritten(port.index) and not is_identical(a, b)
+            self._varying.is_partly_unwritten(port.index) and not is_identical(a, b)
             for port, a, b in zip(self._entry.outputs, run.outputs, theirs, strict=True)
         ):
             report.reason += f", leaving out the rows that stock's {DETECTOR} leaves unwritten"
@@ -111,11 +111,11 @@ class Judge:
         self, ours: Sequence[Array], theirs: Sequence[Array], *, is_stored: bool
     ) -> list[Difference]:
         measure = against_stored if is_stored else against_stock
-        ours, theirs = map(self._unsteady.written_only, (ours, theirs))
+        ours, theirs = map(self._varying.written_only, (ours, theirs))
         return measure(self._entry.outputs, ours, theirs, self._tolerances)
 
     def _judge_nodes(self, report: Report, run: OurRun) -> None:
-        from tflite_ext.comparing.judging.nodes import judge_nodes
+        from tflite_ext.comparing.diagnosis.nodes import judge_nodes
 
         records = run.nodes if self._by_node else run.ran
         rulings = judge_nodes(self._sides, run, records, self._tolerances)
@@ -132,9 +132,9 @@ class Judge:
 
     def _judge_tables(self, report: Report, run: OurRun) -> None:
         """A fused table must change no bit of what its three nodes give."""
-        runs = map(self._unsteady.written_only, (run.outputs, run.watched))
+        runs = map(self._varying.written_only, (run.outputs, run.watched))
         for port, fused, unfused in zip(self._entry.outputs, *runs, strict=True):
-            if not self._unsteady.cause(port.index) and not is_identical(fused, unfused):
+            if not self._varying.cause(port.index) and not is_identical(fused, unfused):
                 report.status = "mismatch"
                 report.reason += f"; '{printable(port.name)}' changes when nodes are fused"
                 tables = " or ".join(record.label for record in run.fused)
@@ -145,7 +145,7 @@ class Judge:
 
     def _account_for_the_rest(self, report: Report, run: OurRun) -> None:
         """The outputs differ from stock's, though none of our nodes does."""
-        from tflite_ext.comparing.judging.causes import find_cause
+        from tflite_ext.comparing.diagnosis.rounding import find_cause
 
         ran = {record.key for record in run.ran}
         for check in report.node_checks:
@@ -156,7 +156,7 @@ class Judge:
         self._run_stock_again(run, theirs)
         ports = zip(self._entry.outputs, report.differences, strict=True)
         moved = [(port, found) for port, found in ports if not found.matches]
-        chances = [self._unsteady.cause(port.index) for port, _ in moved]
+        chances = [self._varying.cause(port.index) for port, _ in moved]
         steady = [each for each, chance in zip(moved, chances, strict=True) if not chance]
         parts = [f"stock differs from itself: {why}" for why in sorted(set(filter(None, chances)))]
         if steady:
@@ -167,7 +167,7 @@ class Judge:
                     "so the outputs moved by more than rounding"
                 )
                 return
-            cause = find_cause(self._sides, run, theirs, self._unsteady)
+            cause = find_cause(self._sides, run, theirs, self._varying)
             if not cause.is_shown:
                 report.blame = cause.words
                 return
@@ -184,7 +184,7 @@ class Judge:
 
     def _excused_by_the_user(self, run: OurRun) -> NodeCheck | None:
         """The first node that agrees only by a given tolerance, which does not reach a mask."""
-        from tflite_ext.comparing.judging.nodes import judge_nodes
+        from tflite_ext.comparing.diagnosis.nodes import judge_nodes
 
         if self._tolerances == Tolerances():
             return None
@@ -193,17 +193,17 @@ class Judge:
 
     def _run_stock_again(self, run: OurRun, theirs: Sequence[Array]) -> None:
         with contextlib.suppress(StockFailure):
-            runs = map(self._unsteady.written_only, (theirs, self._sides.run_stock(run)))
+            runs = map(self._varying.written_only, (theirs, self._sides.run_stock(run)))
             for port, first, second in zip(self._entry.outputs, *runs, strict=True):
                 if not is_identical(first, second):
-                    self._unsteady.seen_to_vary(port.index)
+                    self._varying.seen_to_vary(port.index)
 
     def _blame_for_stored(
         self, report: Report, run: OurRun, expected: Sequence[Array]
     ) -> str | None:
         """The outputs differ from stored ones, though none of our nodes differs from stock."""
         ports = zip(self._entry.outputs, report.differences, strict=True)
-        chances = [self._unsteady.cause(port.index) for port, found in ports if not found.matches]
+        chances = [self._varying.cause(port.index) for port, found in ports if not found.matches]
         if all(chances):
             return f"nobody: stock can differ from itself here, since {chances[0]}"
         try:
@@ -215,7 +215,7 @@ class Judge:
         return "stock differs from the expected outputs too"
 
     def _add_table(self, report: Report, run: OurRun, *, is_against_stock: bool) -> None:
-        from tflite_ext.comparing.judging.accumulated import node_table
+        from tflite_ext.comparing.diagnosis.accumulated import node_table
 
         table = node_table(
             self._sides,
@@ -223,7 +223,7 @@ class Judge:
             report.node_checks,
             report.differences,
             self._tolerances,
-            self._unsteady,
+            self._varying,
         )
         if report.status == "match":
             table = [

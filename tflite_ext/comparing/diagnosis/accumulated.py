@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from tflite_ext.comparing.difference import Difference, difference, worst_of
 from tflite_ext.comparing.findings import NodeCheck
-from tflite_ext.comparing.judging.unsteady import Unsteady
+from tflite_ext.comparing.running.nondeterminism import Nondeterminism
 from tflite_ext.comparing.running.sides import OurRun, Sides
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances
 from tflite_ext.model.extract import constant_results
@@ -22,7 +22,7 @@ def node_table(
     own_checks: Sequence[NodeCheck],
     at_outputs: Sequence[Difference],
     tolerances: Tolerances,
-    unsteady: Unsteady,
+    nondeterminism: Nondeterminism,
 ) -> list[NodeCheck]:
     """Every node of the entry's subgraph, and then ours in the subgraphs that it calls.
 
@@ -32,7 +32,7 @@ def node_table(
     found = {port.index: each for port, each in zip(entry.outputs, at_outputs, strict=False)}
     ours, theirs = sides.intermediates(run)
     for index in theirs.keys() - found.keys():
-        if not unsteady.cause(index):
+        if not nondeterminism.cause(index):
             tensor = entry.model.tensor(entry.subgraph, index)
             tolerance = tolerances.given(None, tensor.dtype) or Tolerance()
             found[index] = difference(

@@ -57,27 +57,29 @@ Spread = Sequence[Array | float]
 """For each output, a distance for each value. For integers it counts steps."""
 
 
-class Shaken:
-    """A model of one node, or its twin, in which every step that rounds is shaken."""
+class Perturbed:
+    """A model of one node, or its twin, in which every step that rounds is perturbed."""
 
     def __init__(self, entry: Entry, setup: Setup) -> None:
         assert setup.settings
         ports = (*entry.inputs, *entry.outputs)
         self._noise = _Noise(is_half=any(port.dtype == np.float16 for port in ports))
-        shaken = _with_shakes(entry, self._noise)
-        resolver = resolver_over(setup.settings.resolver, [_Shake(self._noise), _Hold(self._noise)])
+        perturbed = _with_noise(entry, self._noise)
+        resolver = resolver_over(
+            setup.settings.resolver, [_Perturb(self._noise), _Hold(self._noise)]
+        )
         settings = setup.settings._replace(resolver=resolver)
-        self._session = shaken and Session(shaken, replace(setup, settings=settings))
+        self._session = perturbed and Session(perturbed, replace(setup, settings=settings))
         self._outputs = len(entry.outputs)
         self._noise.given = {port.index for port in entry.inputs}
 
     def spreads(self, inputs: Sequence[Array]) -> Iterator[Spread]:
         """How far each value has moved so far, after each draw. There is at least one."""
         spread: list[Array | float] = [0.0] * self._outputs
-        calm = self._run(inputs, 0, 0)
-        for draw in range(DRAWS if calm else 1):
+        plain = self._run(inputs, 0, 0)
+        for draw in range(DRAWS if plain else 1):
             for sign in (1, -1):  # so that a value at the edge of a clamp leaves it
-                for n, (a, b) in enumerate(zip(self._run(inputs, draw, sign), calm, strict=False)):
+                for n, (a, b) in enumerate(zip(self._run(inputs, draw, sign), plain, strict=False)):
                     if a.shape == b.shape and a.dtype.kind in "iufc":
                         with np.errstate(all="ignore"):
                             moved = np.abs(a.astype(np.result_type(a, float)) - b)
@@ -103,9 +105,9 @@ class _Step:
 
 @dataclass
 class _Noise:
-    """What the shakes of one model share. `steps` has the step of each, by the shake's index.
+    """What the added nodes of one model share. `steps` has the step of each, by its index.
 
-    A `sign` of 0 makes the calm run, which comes first. It notes in `unrounded`, by tensor, the
+    A `sign` of 0 makes the plain run, which comes first. It notes in `unrounded`, by tensor, the
     values that no step has rounded since the `given` inputs.
     """
 
@@ -134,10 +136,10 @@ class _Noise:
         return (PER_STEP + PER_TERM * step.terms) * epsilon + half
 
 
-class _Shake(Op):
+class _Perturb(Op):
     """Moves its first input. One that follows a step has that step's operands as further inputs."""
 
-    name = "tflite_ext.Shake"
+    name = "tflite_ext.Perturb"
 
     def __init__(self, noise: _Noise) -> None:
         self._noise = noise
@@ -166,13 +168,13 @@ class _Shake(Op):
 
 
 class _Hold(Op):
-    """Keeps the calm results of a decision, and of a staircase where nothing was rounded."""
+    """Keeps the plain results of a decision, and of a staircase where nothing was rounded."""
 
     name = "tflite_ext.Hold"
 
     def __init__(self, noise: _Noise) -> None:
         self._noise = noise
-        self._calm: dict[int, Array] = {}
+        self._plain: dict[int, Array] = {}
 
     def prepare(self, node: Node) -> None:
         node.outputs[0].resize(node.inputs[0].shape)
@@ -182,8 +184,8 @@ class _Hold(Op):
         stored = noise.steps[node.index].stored
         is_held = np.array(True) if stored.name in DECISIONS else noise.unrounded_operands(stored)
         if not noise.sign:
-            self._calm[node.index], noise.unrounded[y.index] = np.array(x.data), is_held
-        y.data[...] = np.where(is_held, self._calm[node.index], x.data)
+            self._plain[node.index], noise.unrounded[y.index] = np.array(x.data), is_held
+        y.data[...] = np.where(is_held, self._plain[node.index], x.data)
 
 
 def _terms(stored: StoredNode, operands: Sequence[Tensor], result: Tensor) -> int:
@@ -210,8 +212,8 @@ def _is_held(stored: StoredNode, result: Tensor) -> bool:
     return stored.name in STAIRCASES or (stored.name in DECISIONS and result.dtype.kind != "f")
 
 
-def _with_shakes(entry: Entry, noise: _Noise) -> Entry | None:
-    """The entry with a shake before and after each step that rounds, or None if none does."""
+def _with_noise(entry: Entry, noise: _Noise) -> Entry | None:
+    """The entry with noise before and after each step that rounds, or None if none does."""
     model, editor = entry.model, ModelEditor(entry.model)
     graph = editor.graphs[0]
     graph.nodes = []
@@ -236,12 +238,12 @@ def _with_shakes(entry: Entry, noise: _Noise) -> Entry | None:
         written = [beside(y, _can_move(y) if rounds else _is_held(stored, y)) for y in results]
         for x, moved in zip(operands, read, strict=True):
             if x and moved and moved is not x:
-                add(_Shake, step, [x], moved)
+                add(_Perturb, step, [x], moved)
         inputs, outputs = (tuple(x.index if x else -1 for x in side) for side in (read, written))
         graph.nodes.append(replace(operator, inputs=inputs, outputs=outputs))
         for y, raw in zip(results, written, strict=True):
             if raw is not y and rounds:
-                add(_Shake, step, [raw, *filter(None, operands)], y)
+                add(_Perturb, step, [raw, *filter(None, operands)], y)
             elif raw is not y:
                 add(_Hold, step, [raw], y)
     return entry.within(load_model(editor.write(), label=model.label)) if noise.steps else None

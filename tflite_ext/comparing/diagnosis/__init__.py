@@ -1,0 +1,1 @@
+"""Finding where a difference comes from, by measuring it."""

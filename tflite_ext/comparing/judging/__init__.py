@@ -1,1 +1,0 @@
-"""Deciding what the runs show. `verdict.Judge` is the way in, and holds the rule."""

@@ -1,0 +1,1 @@
+"""What our outputs are held against. Each is a `base.Reference`."""
