@@ -163,7 +163,7 @@ def test_inspect_works_on_a_model_that_cannot_run(tmp_path):
         ("Mine", "nobody"),
         ("NEG", "stock"),
     ]
-    assert facts["ops"][0]["reason"] == "stock's kernel refuses int64"
+    assert facts["ops"][0]["reason"] == "stock's kernel refuses this type"
     assert facts["signatures"][0]["inputs"][0]["shape_signature"] == [-1]
     assert "k=[1, 2]" in nnrun("inspect", "model.tflite").stdout
 

@@ -9,11 +9,7 @@ from tflite_ext.hosts import measured_profile, nearest_profile
 
 @pytest.mark.parametrize("trait", traits.TRAITS, ids=lambda trait: trait.__name__)
 def test_the_profile_is_true(trait):
-    claimed, found = getattr(RUNTIME.profile, trait.__name__), trait()
-    if trait is traits.max_prelu_broadcast_rank:
-        assert claimed <= found
-    else:
-        assert claimed == found
+    assert getattr(RUNTIME.profile, trait.__name__) == trait()
 
 
 @pytest.mark.parametrize("version", ["0.9", "9.0.0", "2.4.0.dev20260101", "unknown"])

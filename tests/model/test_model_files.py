@@ -120,7 +120,7 @@ def test_convolution_groups_that_make_stock_divide_by_zero():
     inputs = [builder.input("x", [1, 1, 1, 5]), builder.constant(np.ones((2, 1, 1, 1), "f4"))]
     inputs.append(builder.constant([0.0, 0.0]))
     builder.output(builder.builtin("CONV_2D", inputs, options={"stride_w": 1, "stride_h": 1}))
-    dies = RUNTIME.profile.dies_on_more_groups_than_filters
+    dies = RUNTIME.profile.release < (2, 2)
     message = "has 5 groups of channels, but 2 filters" if dies else "CONV_2D"
     with pytest.raises(ModelError, match=message):
         Runner(builder.build())

@@ -60,7 +60,7 @@ def test_a_subtraction_that_only_some_runtimes_abort_on():
     builder, x = ModelBuilder(), np.int8([0, 1])
     inputs = [builder.input(name, [2], np.int8, Quantization(1)) for name in "ab"]
     builder.output(builder.builtin("SUB", inputs, builder.tensor([2], np.int8, Quantization(1e-9))))
-    if "SUB" in RUNTIME.profile.dies_on_small_result_scale:
+    if RUNTIME.name == "tflite-runtime":
         with pytest.raises(ModelError, match=rf"would crash {RUNTIME.name}: SUB \(node 0\)"):
             Runner(builder.build())
     else:

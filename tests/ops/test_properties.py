@@ -11,6 +11,7 @@ from support.models import RUNTIME, assert_identical, assert_within_a_step, back
 from support.strategies import pool_cases, prelu_cases, sign_cases
 from tflite_ext import OpError, Runner
 from tflite_ext.model.load import load_model
+from tflite_ext.model.sites import stored_subgraph
 
 builtin_cases = sign_cases() | prelu_cases() | pool_cases(builtin=True)
 
@@ -90,17 +91,15 @@ def test_pools(backend, op, data):
         assert_close_sums(y, expected, case.x)
 
 
-def stock_fault(case):
-    node = load_model(case.model(builtin=True)).node((0, 0)).described(RUNTIME.profile)
-    op = getattr(tflite_ext.ops, case.op)()
-    node.plan = op.prepare(node)
-    return op.stock_fault(node)
+def stock_faults(case):
+    site = stored_subgraph(load_model(case.model(builtin=True)), 0).site(0)
+    return [fault for fault in RUNTIME.profile.faults_at(site) if fault.remedy == "our kernel"]
 
 
 @given(builtin_cases)
 def test_we_equal_stocks_reference_wherever_it_has_no_known_fault(host_backend, case):
     assume(case.x.size and ("Pool" not in case.op or expected_pool(case) is not None))
-    assume(stock_fault(case) is None)
+    assume(not stock_faults(case))
     y = case.run(builtin=True, builtins="all", backend=host_backend)
     theirs = case.run_stock(shape=y.shape)
     if "Pool" in case.op and y.dtype.kind == "f":  # the reference makes an infinity finite

@@ -4,44 +4,29 @@ from __future__ import annotations
 
 import re
 
+from tflite_ext.hosts.fault import TFLITE_RUNTIME, Release
 from tflite_ext.hosts.profile import Profile, RuntimeName
 
-Release = tuple[int, ...]
+LITERT = ((1, 1), (1, 2), (1, 3), (1, 4), (2, 0), (2, 1), (2, 2), (2, 3), (2, 4))
 
-TFLITE_RUNTIME = Profile(
-    name="tflite-runtime", ratio_type="float32", default_omits_8_bit_xnnpack=True
-)
-LITERT_1_1 = Profile(
-    name="litert",
-    ratio_type="float32",
-    misapplies_shared_alpha=False,
-    dies_on_smallest_int32_abs=False,
-    dies_on_small_result_scale=("ADD",),
-)
-LITERT_1_3 = LITERT_1_1._replace(
-    neg_types=("float16", "float32", "int8", "int16", "int32", "int64"),
-    has_block_scales=True,
-)
-LITERT_2_0 = LITERT_1_3._replace(has_int16_prelu=True)
-LITERT_2_2 = LITERT_2_0._replace(max_prelu_broadcast_rank=6, dies_on_more_groups_than_filters=False)
-LITERT_2_4 = LITERT_2_2._replace(ratio_type="float64")
-TENSORFLOW_2_19 = LITERT_1_1._replace(name="tensorflow")
-TENSORFLOW_2_22 = LITERT_2_2._replace(name="tensorflow")
+
+def _profile(name: RuntimeName, release: Release) -> Profile:
+    return Profile(
+        name,
+        release,
+        ratio_type="float64" if release >= (2, 4) else "float32",
+        default_omits_8_bit_xnnpack=release == TFLITE_RUNTIME,
+        has_block_scales=release >= (1, 3),
+    )
+
 
 MEASURED: dict[RuntimeName, dict[Release, Profile]] = {
-    "tflite-runtime": {(2, 14): TFLITE_RUNTIME},
-    "litert": {
-        (1, 1): LITERT_1_1,
-        (1, 2): LITERT_1_1,
-        (1, 3): LITERT_1_3,
-        (1, 4): LITERT_1_3,
-        (2, 0): LITERT_2_0,
-        (2, 1): LITERT_2_0,
-        (2, 2): LITERT_2_2,
-        (2, 3): LITERT_2_2,
-        (2, 4): LITERT_2_4,
+    "tflite-runtime": {(2, 14): _profile("tflite-runtime", TFLITE_RUNTIME)},
+    "litert": {release: _profile("litert", release) for release in LITERT},
+    "tensorflow": {
+        (2, 19): _profile("tensorflow", (1, 2)),
+        (2, 22): _profile("tensorflow", (2, 2)),
     },
-    "tensorflow": {(2, 19): TENSORFLOW_2_19, (2, 22): TENSORFLOW_2_22},
 }
 
 

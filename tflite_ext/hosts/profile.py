@@ -2,37 +2,42 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Literal, NamedTuple, TypeAlias
+
+from tflite_ext.hosts.fault import Fault, Faults, Release, by_builtin
+from tflite_ext.hosts.site import Site
+from tflite_ext.hosts.table import TABLE
 
 RuntimeName: TypeAlias = Literal["tflite-runtime", "litert", "tensorflow"]
 
 
 class Profile(NamedTuple):
-    """How a range of releases of one runtime computes, and where it is wrong.
-
-    Ops read it as `node.host`. Each default assumes the worst, which is safe: it only makes us
-    take a node that stock might have run.
-    """
+    """How a release of one runtime computes, and where it is wrong. Ops read it as `node.host`."""
 
     name: RuntimeName
+    release: Release
+    """The release of LiteRT whose kernels it has."""
+
     ratio_type: Literal["float32", "float64"]
     """The precision in which kernels divide one scale by another."""
 
-    neg_types: tuple[str, ...] = ("float32", "int32", "int64")
-    max_prelu_broadcast_rank: int = 4
-    has_int16_prelu: bool = False
-    misapplies_shared_alpha: bool = True
-    """Whether XNNPACK gives a float PRELU's single alpha to the first channel only."""
-
-    dies_on_smallest_int32_abs: bool = True
-    dies_on_more_groups_than_filters: bool = True
-    """Whether CONV_2D divides by zero there, where it should return an error."""
-
-    dies_on_small_result_scale: tuple[str, ...] = ("ADD", "SUB")
-    """The quantised builtins that abort where the result's scale is far below the inputs'."""
-
-    default_omits_8_bit_xnnpack: bool = False
+    default_omits_8_bit_xnnpack: bool
     """Whether XNNPACK has 8-bit kernels that the default leaves off, and "fast" turns on."""
 
-    has_block_scales: bool = False
+    has_block_scales: bool
     """Whether it knows blockwise quantisation. One that does not gives zeros, or crashes."""
+
+    @property
+    def faults(self) -> Faults:
+        """The rows of the table that this release has, for each builtin that has any."""
+        return _faults_of(self.release)
+
+    def faults_at(self, site: Site) -> list[Fault]:
+        """Those that occur in a node at its present shapes."""
+        return [fault for fault in self.faults.get(site.name, ()) if fault.occurs(site)]
+
+
+@functools.cache
+def _faults_of(release: Release) -> Faults:
+    return by_builtin(fault for fault in TABLE if fault.since <= release < fault.mended)

@@ -12,7 +12,6 @@ from tflite_ext.core.errors import NoTwinError, OpError
 from tflite_ext.core.tensor import Array, DType, Tensor
 from tflite_ext.ops import twins
 from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized
-from tflite_ext.ops.faults import OVERFLOW, overflows, refusal_of, value_range
 from tflite_ext.ops.fixed_point import Rescale
 
 
@@ -89,21 +88,9 @@ class Abs(AbsNegOp):
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x,), (y,) = node.inputs, node.outputs
-        if is_quantized(x) and self.stock_fault(node) is None:
+        if is_quantized(x) and not twins.stock_faults("ABS", node):
             return graph.builtin("ABS", [x], twins.like(graph, y))
         return super().lower(node, graph)
-
-    def stock_fault(self, node: Node) -> str | None:
-        x, rescale = node.inputs[0], node.plan.rescale
-        if rescale is None:
-            if x.dtype == np.int32 and node.host.dies_on_smallest_int32_abs:
-                return "stock dies on the smallest int32"
-            return None if x.dtype in (np.float32, np.int16, np.int32) else refusal_of(x)
-        if x.dtype == np.uint8:
-            return refusal_of(x)
-        if x.dtype == np.int16 and (rescale.input_zero_point or rescale.output_zero_point):
-            return "stock refuses int16 zero points"
-        return OVERFLOW if overflows(rescale.multiplier, value_range(x)) else None
 
     def is_faster(self, node: Node) -> bool:
         return node.inputs[0].type_name in QUANTIZABLE
@@ -116,12 +103,6 @@ class Neg(AbsNegOp):
     builtin = "NEG"
     kind = "neg"
     types = (*AbsNegOp.types, "complex64", "complex128")
-
-    def stock_fault(self, node: Node) -> str | None:
-        x = node.inputs[0]
-        if is_quantized(x):
-            return "stock refuses quantised values, or negates the stored integer"
-        return None if x.type_name in node.host.neg_types else refusal_of(x)
 
 
 def _needs_rescaling(x: Tensor, y: Tensor) -> bool:

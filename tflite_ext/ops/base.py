@@ -40,13 +40,6 @@ class ShippedOp(Op):
             for trait in ("is_stateful", "overrides_stock", "sizes_in_prepare", "eval_is_tested"):
                 setattr(cls, trait, vars(cls).get(trait, getattr(Op, trait)))
 
-    def stock_fault(self, node: Node) -> str | None:
-        """How the host's builtin fails on this prepared node, or None if every kernel set is right.
-
-        "auto" takes a node with a fault, and a twin avoids it.
-        """
-        return None
-
     def is_faster(self, node: Node) -> bool:
         """Whether a whole model gains when our native kernel takes this prepared node from stock.
 

@@ -21,7 +21,6 @@ from tflite_ext.ops.base import (
     require_dtype,
 )
 from tflite_ext.ops.broadcast import Broadcast, result_shape
-from tflite_ext.ops.faults import OVERFLOW, overflows, refusal_of, value_range
 from tflite_ext.ops.fixed_point import KEPT, Multiplier, Rescale, scale_ratio
 
 
@@ -124,53 +123,21 @@ class PRelu(ShippedOp):
         (x, alpha), (y,) = node.inputs, node.outputs
         if x.dtype == np.float64:
             raise NoTwinError("stock has no float64 kernel for it")
-        if self.stock_fault(node) is None:
+        if not (faults := twins.stock_faults("PRELU", node)):
             return graph.builtin("PRELU", [x, alpha], twins.like(graph, y))
-        if (is_quantized(x) and _type_fault(node) is not None) or x.dtype.kind == "f":
+        if x.dtype.kind == "f" or any(not fault.at_shapes for fault in faults):
             x, alpha = twins.to_float(graph, x), twins.to_float(graph, alpha)
             result = graph.tensor(y.shape)
         else:
             result = twins.like(graph, y)
-        if _shape_fault(node) is None:
+        if not twins.stock_faults("PRELU", Node(node.name, [x, alpha], [result], host=node.host)):
             result = graph.builtin("PRELU", [x, alpha], result)
         else:
             result = _without_broadcasting(graph, x, alpha, result)
         return result if result.dtype == y.dtype else twins.from_float(graph, result, y)
 
-    def stock_fault(self, node: Node) -> str | None:
-        return _type_fault(node) or _shape_fault(node)
-
     def is_faster(self, node: Node) -> bool:
         return node.inputs[0].type_name in QUANTIZABLE
-
-
-def _type_fault(node: Node) -> str | None:
-    (x, alpha), rescale = node.inputs, node.plan.rescale
-    if rescale is None:
-        return None if x.dtype == np.float32 else refusal_of(x)
-    if alpha.quantization.is_per_axis:
-        return "stock gives zeros when alpha has a scale for each channel"
-    if x.dtype == np.int16 and not node.host.has_int16_prelu:
-        return refusal_of(x)
-    if alpha.dtype == np.int16:
-        return "stock reads int16 alpha as int8"
-    if overflows(rescale.positive.multiplier, value_range(x)) or overflows(
-        rescale.negative, value_range(x) * value_range(alpha)
-    ):
-        return OVERFLOW
-    return None
-
-
-def _shape_fault(node: Node) -> str | None:
-    (x, alpha), (y,) = node.inputs, node.outputs
-    if x.shape != y.shape:
-        return "stock refuses an alpha that enlarges the input"
-    if x.ndim > node.host.max_prelu_broadcast_rank and x.shape != alpha.shape:
-        return f"stock can abort when it broadcasts at rank {x.ndim}"
-    shared = alpha.size == 1 and x.size > 1 and x.shape[-1] > 1
-    if shared and x.dtype.kind == "f" and node.host.misapplies_shared_alpha:
-        return "stock's XNNPACK applies a shared alpha to the first channel only"
-    return None
 
 
 def _without_broadcasting(graph: Graph, x: Tensor, alpha: Tensor, y: Tensor) -> Tensor:

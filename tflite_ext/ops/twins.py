@@ -8,11 +8,28 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.core.contract import Graph
+from tflite_ext.core.contract import Graph, Node
 from tflite_ext.core.tensor import Shape, Tensor
+from tflite_ext.hosts import Fault, Site
 from tflite_ext.ops.base import is_quantized
 
 MAX_BROADCAST_RANK = 4  # beyond it, the arithmetic of older runtimes can abort
+
+
+def stock_faults(builtin: str, node: Node) -> list[Fault]:
+    """The faults that the host would have if this prepared node were that builtin.
+
+    An empty node has none that a twin could avoid.
+    """
+    inputs, options = node.inputs, {}
+    if builtin.endswith("POOL_2D"):  # ours have more forms, so their plan gives the window
+        rows, columns = (axis.most_cells for axis in node.plan.axes)
+        inputs = (Tensor((1, rows, columns, 1), inputs[0].dtype, inputs[0].quantization),)
+        activation = str(node.options.get("activation", "NONE")).upper()
+        options = {"filter_height": rows, "filter_width": columns}
+        options["fused_activation_function"] = activation
+    faults = node.host.faults_at(Site.alone(builtin, inputs, node.outputs[0], **options))
+    return [f for f in faults if f.remedy == "our kernel" and f.name != "empty tensor"]
 
 
 def like(graph: Graph, tensor: Tensor, shape: Sequence[int] | None = None) -> Tensor:

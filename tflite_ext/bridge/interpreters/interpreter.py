@@ -16,9 +16,9 @@ from tflite_ext.bridge.stock.fast_kernels import has_fast_kernels
 from tflite_ext.bridge.stock.runtime import Runtime, runtime_of
 from tflite_ext.core.errors import Error, ModelError, UsageError, printable
 from tflite_ext.model.builtins import builtin_name
-from tflite_ext.model.fatal import UPGRADE, refusal
 from tflite_ext.model.load import load_file, load_model
 from tflite_ext.model.model import Model
+from tflite_ext.model.sites import UPGRADE, refusal
 
 StockInterpreter = TypeVar("StockInterpreter")
 KERNEL_SET_KEYWORD = "experimental_op_resolver_type"

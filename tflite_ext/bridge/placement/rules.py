@@ -17,6 +17,7 @@ from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.registry import takes_only_leftovers
+from tflite_ext.ops.twins import stock_faults
 
 Outlook: TypeAlias = Literal[
     "final", "depends on shapes", "waits for XNNPACK", "hidden from XNNPACK", "missing"
@@ -134,8 +135,8 @@ def _declined(error: OpError, outlook: Outlook) -> Placement:
 def _reason_to_take(op: ShippedOp, node: Node, settings: Settings) -> str | None:
     if not all(x.size for x in node.inputs):
         return "stock's XNNPACK refuses empty tensors"
-    if fault := op.stock_fault(node):
-        return fault
+    if faults := stock_faults(op.builtin or op.name, node):
+        return faults[0].effect
     return "our kernel is faster" if _takes_for_speed(settings) and op.is_faster(node) else None
 
 

@@ -11,6 +11,7 @@ from tflite_ext.comparing.difference import difference
 from tflite_ext.comparing.tolerance import Tolerance
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.ops.base import ShippedOp, is_quantized
+from tflite_ext.ops.twins import stock_faults
 
 BUILTIN_KERNELS = {"optimized": "optimised kernel", "reference": "reference"}
 """Stock's kernel sets that have no XNNPACK, with their names in a sentence."""
@@ -74,6 +75,7 @@ def blame(
 def _known_fault(record: NodeRecord) -> str | None:
     op, node = record.op, record.node
     is_shipped_builtin = not record.is_custom and not record.source.overrides_stock
-    if is_shipped_builtin and isinstance(op, ShippedOp) and node and (why := op.stock_fault(node)):
-        return f"this is a known fault of stock's: on {record.label}, {why}"
+    if is_shipped_builtin and isinstance(op, ShippedOp) and node:
+        for fault in stock_faults(op.builtin or op.name, node):
+            return f"this is a known fault of stock's: on {record.label}, {fault.effect}"
     return None

@@ -12,7 +12,6 @@ from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.ops.activation import clamp, clamp_bounds
 from tflite_ext.ops.base import QUANTIZABLE, ShippedOp, is_quantized
 from tflite_ext.ops.fixed_point import Rescale
-from tflite_ext.ops.pool.faults import pool_fault
 from tflite_ext.ops.pool.options import OPTION_HELP, PoolOptions
 from tflite_ext.ops.pool.plan import KERNEL_TYPES, PoolKind, PoolPlan, WidePoolPlan, per_window
 from tflite_ext.ops.pool.twin import lower_pool
@@ -72,9 +71,6 @@ class Pool(ShippedOp):
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         return lower_pool(node, graph)
-
-    def stock_fault(self, node: Node) -> str | None:
-        return pool_fault(node)
 
     def is_faster(self, node: Node) -> bool:
         rows, columns = (min(axis.filter / axis.stride, axis.output) for axis in node.plan.axes)

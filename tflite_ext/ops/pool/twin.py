@@ -12,7 +12,6 @@ from tflite_ext.core.contract import Graph, Node
 from tflite_ext.core.errors import NoTwinError
 from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops import twins
-from tflite_ext.ops.pool.faults import pool_fault
 from tflite_ext.ops.pool.options import PoolOptions
 from tflite_ext.ops.pool.plan import PoolPlan, WidePoolPlan, per_window
 from tflite_ext.ops.window import VALID, Axis, lowest_of
@@ -33,7 +32,8 @@ def lower_pool(node: Node, graph: Graph) -> Tensor:
     scheme = _stock_padding(plan, options)
     # Where padding stays out of a divisor, the result needs a factor, which integers lack.
     reweighted = scheme is None and plan.kind != "max" and _has_partial_divisors(plan)
-    through_float = reweighted or x.dtype.kind == "f" or pool_fault(node) is not None
+    is_faulty = bool(twins.stock_faults(BUILTINS[plan.kind], node))
+    through_float = reweighted or x.dtype.kind == "f" or is_faulty
     if through_float:
         x = twins.to_float(graph, x)
     if over_channels:

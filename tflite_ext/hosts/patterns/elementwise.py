@@ -1,0 +1,90 @@
+"""Where stock's ABS, NEG, PRELU, ADD and SUB refuse, abort or are wrong."""
+
+from __future__ import annotations
+
+import math
+
+from tflite_ext.hosts.patterns.operands import (
+    VALUE_RANGES,
+    is_per_axis,
+    is_quantized,
+    overflows,
+    scale,
+    size,
+)
+from tflite_ext.hosts.site import Site
+
+
+def has_an_empty_input(site: Site) -> bool:
+    return not all(size(site.input(position)) for position in range(len(site.node.inputs)))
+
+
+def abs_lacks_the_type(site: Site) -> bool:
+    x, y = site.x, site.y
+    if not is_quantized(x):
+        return x.type_name not in ("float32", "int16", "int32")
+    zero_points = (any(t.quantization.zero_points) for t in (x, y) if is_quantized(t))
+    return bool(x.type_name == "uint8" or (x.type_name == "int16" and any(zero_points)))
+
+
+def neg_lacks_the_type(site: Site) -> bool:
+    return site.x.type_name not in ("float16", "float32", "int8", "int16", "int32", "int64")
+
+
+def is_narrow(site: Site) -> bool:
+    return site.x.type_name in ("float16", "int8", "int16") and not is_quantized(site.x)
+
+
+def rescaling_overflows(site: Site) -> bool:
+    if not is_quantized(x := site.x):
+        return False
+    ratio, largest = scale(x) / scale(site.y), VALUE_RANGES[x.type_name]
+    if site.name == "PRELU":
+        slope = scale(alpha := site.input(1))
+        if overflows(ratio * slope, largest * VALUE_RANGES[alpha.type_name]):
+            return True
+    return overflows(ratio, largest)
+
+
+def prelu_lacks_the_type(site: Site) -> bool:
+    return site.x.type_name != "float32" and not is_quantized(site.x)
+
+
+def alpha_enlarges(site: Site) -> bool:
+    x, alpha = site.x.shape, site.input(1).shape
+    return len(alpha) > len(x) or any(a == 1 != b for a, b in zip(x[::-1], alpha[::-1]))  # noqa: B905
+
+
+def broadcasts_above_rank(rank: int, site: Site) -> bool:
+    return len(site.x.shape) > rank and tuple(site.x.shape) != tuple(site.input(1).shape)
+
+
+def shares_alpha(site: Site) -> bool:
+    return size(site.input(1)) == 1 and math.prod(site.x.shape[-1:]) > 1
+
+
+def has_unusable_scales(site: Site) -> str | None:
+    """The scales are missing, negative or not finite on some of the three tensors."""
+    if site.y.type_name not in VALUE_RANGES:
+        return None
+    scales = _scales(site)
+    is_plain = not any(scales) and not any(map(is_per_axis, (site.x, site.input(1), site.y)))
+    return None if is_plain or all(0 < s < math.inf for s in scales) else _cannot_combine(site)
+
+
+def has_a_tiny_result_scale(site: Site) -> str | None:
+    if site.y.type_name not in VALUE_RANGES:
+        return None
+    # The kernel shifts its inputs left by this much, and insists on a last factor below 1.
+    headroom = 2**15 if site.y.type_name == "int16" else 2**20
+    is_tiny = 2 * max(scale(site.x), scale(site.input(1))) >= headroom * scale(site.y)
+    return _cannot_combine(site) if is_tiny else None
+
+
+def _scales(site: Site) -> list[float]:
+    stored = (tensor.quantization for tensor in (site.x, site.input(1), site.y))
+    return [0.0 if each is None or each.is_per_axis else each.scale for each in stored]
+
+
+def _cannot_combine(site: Site) -> str:
+    return "cannot combine scales {:.3g} and {:.3g} into {:.3g}".format(*_scales(site))

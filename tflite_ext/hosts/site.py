@@ -1,0 +1,130 @@
+"""A node with its neighbours, as the pattern of a fault sees it."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+Operand: TypeAlias = Any
+"""Has `type_name`, `shape`, `quantization`, `is_constant` and `data`, as a `Tensor` does."""
+Options: TypeAlias = Mapping[str, Any]
+
+
+class Unreadable(Exception):
+    """The node lacks what a pattern asks for. It is then malformed, which is no fault of stock."""
+
+
+class Wiring(Protocol):
+    """A node's op, and the indices of its tensors, with -1 for an input that is left out."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def is_custom(self) -> bool: ...
+    @property
+    def inputs(self) -> Sequence[int]: ...
+    @property
+    def outputs(self) -> Sequence[int]: ...
+
+
+class Wires(NamedTuple):
+    name: str
+    is_custom: bool
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+
+
+class Subgraph:
+    """The nodes of one subgraph, stored or live.
+
+    `tensor` gives a tensor at its present shape. `options` gives a node's options in the schema's
+    terms, or none at all where they cannot be read.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[Wiring],
+        tensor: Callable[[int], Operand],
+        options: Callable[[int], Options],
+    ) -> None:
+        self.nodes = nodes
+        self.tensor = tensor
+        self.options = options
+
+    def site(self, index: int) -> Site:
+        return Site(self, index)
+
+    @functools.cached_property
+    def producers(self) -> dict[int, int]:
+        return {tensor: index for index, node in enumerate(self.nodes) for tensor in node.outputs}
+
+    @functools.cached_property
+    def readers(self) -> dict[int, list[int]]:
+        readers = defaultdict(list)
+        for index, node in enumerate(self.nodes):
+            for tensor in dict.fromkeys(node.inputs):
+                readers[tensor].append(index)
+        return readers
+
+
+class Site:
+    """One node of a subgraph. It reads what it is asked for once, so new shapes need a new site."""
+
+    def __init__(self, graph: Subgraph, index: int) -> None:
+        self.graph = graph
+        self.index = index
+        self.node = graph.nodes[index]
+        self.name = "" if self.node.is_custom else self.node.name
+        self._tensors: dict[int, Operand] = {}
+        self._options: Options | None = None
+
+    @classmethod
+    def alone(
+        cls, builtin: str, inputs: Sequence[Operand], output: Operand, **options: object
+    ) -> Site:
+        """A builtin that is in no model yet."""
+        tensors = [*inputs, output]
+        wires = Wires(builtin, False, range(len(inputs)), [len(inputs)])
+        return Subgraph([wires], tensors.__getitem__, lambda _: options).site(0)
+
+    def input(self, position: int) -> Operand:
+        return self._tensor(self.node.inputs, position)
+
+    def has_input(self, position: int) -> bool:
+        return position < len(self.node.inputs) and self.node.inputs[position] >= 0
+
+    @property
+    def x(self) -> Operand:
+        return self._tensor(self.node.inputs, 0)
+
+    @property
+    def y(self) -> Operand:
+        return self._tensor(self.node.outputs, 0)
+
+    def option(self, key: str) -> Any:
+        if self._options is None:
+            self._options = self.graph.options(self.index)
+        if key not in self._options:
+            raise Unreadable
+        return self._options[key]
+
+    def producer(self, position: int = 0) -> Site | None:
+        """The node that writes this input."""
+        if not self.has_input(position):
+            raise Unreadable
+        index = self.graph.producers.get(self.node.inputs[position])
+        return None if index is None or index >= self.index else self.graph.site(index)
+
+    def readers(self) -> list[Site]:
+        """The nodes that read the first output."""
+        found = [self.graph.readers[tensor] for tensor in self.node.outputs[:1]]
+        return [self.graph.site(index) for indices in found for index in indices]
+
+    def _tensor(self, indices: Sequence[int], position: int) -> Operand:
+        if position >= len(indices) or (index := indices[position]) < 0:
+            raise Unreadable
+        if index not in self._tensors:
+            self._tensors[index] = self.graph.tensor(index)
+        return self._tensors[index]

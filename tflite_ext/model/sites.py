@@ -1,0 +1,70 @@
+"""A stored model as the table of stock's faults sees it."""
+
+from __future__ import annotations
+
+import functools
+
+from tflite_ext.core.errors import printable
+from tflite_ext.core.tensor import Array, Quantization
+from tflite_ext.hosts import Profile, Subgraph
+from tflite_ext.hosts.site import Wires
+from tflite_ext.model.model import Model, quantization_of
+from tflite_ext.model.schema import CUSTOM, TYPE_NAMES
+
+UPGRADE = "use the latest LiteRT: pip install -U ai-edge-litert"
+
+
+class StoredOperand:
+    """A tensor as the file declares it. Most patterns need only its type, so the rest waits."""
+
+    def __init__(self, model: Model, subgraph: int, index: int) -> None:
+        self._model, self._place = model, (subgraph, index)
+        self._stored = model.root.subgraphs[subgraph].tensors[index]
+        self.type_name = TYPE_NAMES[self._stored.type]
+        self.shape = self._stored.shape
+
+    @functools.cached_property
+    def quantization(self) -> Quantization | None:
+        return quantization_of(self._stored)
+
+    @property
+    def is_constant(self) -> bool:
+        return self._model.tensor(*self._place).is_constant
+
+    @property
+    def data(self) -> Array:
+        return self._model.tensor(*self._place).data
+
+
+def stored_subgraph(model: Model, number: int) -> Subgraph:
+    """With the shapes that the file declares."""
+    names, is_custom = model.op_names, [code.code == CUSTOM for code in model.root.operator_codes]
+    nodes = [
+        Wires(names[node.opcode_index], is_custom[node.opcode_index], node.inputs, node.outputs)
+        for node in model.root.subgraphs[number].nodes
+    ]
+    tensor = functools.cache(functools.partial(StoredOperand, model, number))
+    return Subgraph(nodes, tensor, lambda index: model.node((number, index)).builtin_options)
+
+
+def refusal(model: Model, host: Profile) -> str | None:
+    """Why this runtime must not be given the model, continuing a sentence after its name."""
+    refused = {
+        builtin: rows
+        for builtin, faults in host.faults.items()
+        if (rows := [row for row in faults if row.remedy == "refuse" and not row.at_shapes])
+    }
+    for number, subgraph in enumerate(model.root.subgraphs):
+        for tensor in () if host.has_block_scales else subgraph.tensors:
+            if tensor.quantization and tensor.quantization.block_scales:
+                return (
+                    f"is newer than {host.name}, which lacks the blockwise quantisation of "
+                    f"{TYPE_NAMES[tensor.type]} tensor '{printable(tensor.name)}'; {UPGRADE}"
+                )
+        graph = stored_subgraph(model, number)
+        for index, node in enumerate(graph.nodes):
+            for fault in () if node.is_custom else refused.get(node.name, ()):
+                if fault.occurs(site := graph.site(index)):
+                    label = model.node((number, index))
+                    return f"would crash {host.name}: {label} {fault.message(site)}"
+    return None
