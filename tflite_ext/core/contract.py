@@ -213,6 +213,9 @@ class Op:
     def _has_eval(self) -> bool:
         return type(self).eval is not Op.eval
 
+    def _has_reset(self) -> bool:
+        return type(self).reset is not Op.reset
+
     def _has_lowering(self) -> bool:
         return type(self).lower is not Op.lower
 

@@ -70,8 +70,8 @@ class Runner:
     def reset(self) -> None:
         """Put the model's variables and each op's state back as they were after loading."""
         with self._lock:
-            self._session = None  # freed first, so that two never hold memory at once
-            self._session = self._open()
+            if self._session:
+                self._session.reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # unlike pickle, it carries ops from __main__ or a notebook

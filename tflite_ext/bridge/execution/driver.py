@@ -72,6 +72,7 @@ class Driver:
         self._remembered: dict[Hashable, Prepared] = {}
         self._counts_itself = library.load() is None
         self._around: Around | None = None
+        self._needs_new_op = False
         self._addresses = np.full(len(live.inputs) + len(live.outputs), UNMAPPED, np.intp)
         self._binding.addresses = self._addresses.ctypes.data
 
@@ -131,9 +132,22 @@ class Driver:
     def intercept(self, around: Around | None) -> None:
         """Send each Eval through `around`, until this is called with None."""
         self._around = around
-        native = self.prepared.native if self.prepared else None
+        native = self.prepared.native if self.prepared and not self._needs_new_op else None
         self._binding.kernel = native.function if native and not around else None
         self._addresses.fill(UNMAPPED)
+
+    def reset(self) -> None:
+        """Put the op's state back as it was after loading."""
+        op = self.op
+        if op and self.prepared and op._has_reset():
+            try:
+                op.reset(self.prepared.node)
+            except Exception as error:
+                self._keep("Reset", error)
+        elif op and op.is_stateful:
+            # A Prepare can resize outputs, which the runtime notices only during a call of its own.
+            self._needs_new_op = True
+            self.intercept(self._around)
 
     def close(self) -> None:
         """Break the cycles through the callbacks, so that memory is freed without the collector."""
@@ -155,6 +169,9 @@ class Driver:
         """Stock calls this twice for each delegate, and in each run of a WHILE or an IF."""
         layout = self.live.input_layout()
         self.too_small = None
+        if self._needs_new_op:
+            self._needs_new_op, self.op = False, instantiate(self.source)
+            self._remembered.clear()
         if earlier := self._remembered.get(layout):
             self._repeat_sizes(earlier.node)
             self._bind(earlier)
@@ -250,6 +267,8 @@ class Driver:
 
     def _evaluate(self, has_moved: int | None) -> None:
         """Views are kept from run to run. With no C entry point the argument is never null."""
+        if has_moved and self._needs_new_op:
+            self._prepare(None)
         scope, prepared = self._scope, self.prepared
         if prepared is None:
             raise InputTooSmallError(self.too_small)

@@ -31,6 +31,7 @@ class TensorFlowKernel:
         self._placeholders, operation = self._graph([None] * len(node.inputs))
         seeds = [x.i for key, x in operation.node_def.attr.items() if key in ("seed", "seed2")]
         self.is_unseeded = seeds == [0, 0]
+        self.is_stateful = operation.op_def.is_stateful
         self._targets = [operation, *operation.outputs]
         given = [y.dtype.name for y in operation.outputs]
         if given != (declared := [y.type_name for y in node.outputs]):

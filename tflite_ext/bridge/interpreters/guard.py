@@ -18,7 +18,10 @@ from tflite_ext.bridge.stock.runtime import runtime_of
 from tflite_ext.core.errors import OpError, UsageError
 from tflite_ext.model.model import Model
 
-GUARDED = ("AllocateTensors", "Invoke", "ModifyGraphWithDelegate", "ResizeInputTensor")
+GUARDED = (
+    *("AllocateTensors", "Invoke", "ModifyGraphWithDelegate"),
+    *("ResetVariableTensors", "ResizeInputTensor"),
+)
 UNRESOLVED = ("unresolved custom op", "Select TensorFlow op")
 
 
@@ -50,6 +53,7 @@ class Guard:
         self._handles = extension.shared.handles
         self._kept_views = extension.shared.kept_views
         self._allocated: set[tuple[int, ...]] = set()
+        self._may_have_run = False
 
     @classmethod
     def of(cls, interpreter: Any, model: Model | None = None) -> Guard:
@@ -91,6 +95,7 @@ class Guard:
             return self._call(self._wrapper.AllocateTensors, *subgraph)
         self._call(self.extension.allocate, subgraph)
         self._allocated.add(subgraph)
+        self._may_have_run = True
         return None
 
     def Invoke(self, *subgraph: int) -> Any:
@@ -104,6 +109,20 @@ class Guard:
             if self._handles:
                 self._handles.clear()
         raise self._explained(failure)
+
+    def ResetVariableTensors(self) -> None:
+        """Stock resets only variable tensors. This adds our ops and the resource variables."""
+        self._call(self._wrapper.ResetVariableTensors)
+        self.reset_ops()
+        nodes = self.extension.offers.nodes.values() if self._may_have_run else ()
+        calls = [n for each in nodes for n in each if n.name == "CALL_ONCE" and not n.is_custom]
+        for subgraph in dict.fromkeys(n.described().options["init_subgraph_index"] for n in calls):
+            self._call(self._wrapper.AllocateTensors, subgraph)
+            self.Invoke(subgraph)
+
+    def reset_ops(self) -> None:
+        for driver in self.extension.drivers():
+            self._call(driver.reset)
 
     def _shape(self, index: int, subgraph: int) -> Any:
         try:

@@ -22,7 +22,7 @@ from tflite_ext.core.errors import Error, ModelError, RunError, UsageError, prin
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.core.text import fixed_width, for_stock
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.flow import reached_subgraphs
+from tflite_ext.model.flow import is_repeatable, reached_subgraphs
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,14 @@ class Session:
         self.entry = entry
         self.setup = setup
         self.runtime = find_runtime(setup.runtime)
+        self._load()
+
+    def _load(self) -> None:
+        self._interpreter: Any = None  # an earlier one is freed first
+        self._native: Any = None
         self._interpreter = self._open()
         self._native = self._interpreter._interpreter
-        if setup.settings and not setup.fuses:
+        if self.setup.settings and not self.setup.fuses:
             self.extension.fuser.model = None
         self._shapes: list[tuple[int, ...]] | None = None
 
@@ -75,6 +80,18 @@ class Session:
             from tflite_ext.bridge.missing.message import missing_ops_error
 
             raise missing_ops_error(self.extension)
+
+    def reset(self) -> None:
+        """Put every op, variable and random generator back as it was after loading."""
+        is_stuck = bool(self.setup.settings and self.extension.shared.kept_views)
+        if self.setup.settings and not is_stuck:
+            Guard.of(self._interpreter).reset_ops()
+        # Only loading resets stock's generators, and variables that the model never initialises.
+        if is_stuck or not is_repeatable(self.entry.model):
+            shapes = self._shapes
+            self._load()
+            if shapes is not None:
+                self.allocate(shapes)
 
     def at(self, entry: Entry) -> Session:
         """A session for another entry point of the model, in the same interpreter."""
