@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tflite_ext import ModelBuilder
-from tflite_ext.system.processes import call_in_child
+from tflite_ext.system.worker import call_in_worker
 
 REPEATS = 3
 
@@ -56,7 +56,7 @@ def main() -> None:
         model = Path(folder, "model.tflite")
         for make, size, unit in cases:
             # Built in a child, or this process's own peak would pass to the ones it starts.
-            call_in_child(lambda make=make, size=size: make(size).save(model))  # type: ignore[misc]
+            call_in_worker(lambda make=make, size=size: make(size).save(model))  # type: ignore[misc]
             cells = []
             for flags in (["--no-compare"], []):
                 seconds, memory = zip(

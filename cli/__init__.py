@@ -1,18 +1,17 @@
 """The nnrun command. It parses flags, calls the public API of `tflite_ext`, and prints."""
 
 import gc
-import signal
 import sys
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from nnrun.interrupts import hold_interrupts
+
 # Imports make many objects and no garbage, so collecting often only delays the start.
 YOUNG_OBJECTS = 200_000
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command, and exit with its status."""
-    # Ctrl-C waits until a job can answer it. In an import it would become some other error.
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    hold_interrupts()
     gc.set_threshold(YOUNG_OBJECTS)
     from nnrun.commands import execute
 

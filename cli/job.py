@@ -7,9 +7,10 @@ prints that object, as it is or for people, and alone decides the exit status.
 from __future__ import annotations
 
 import contextlib
+import functools
+import io
 import json
 import os
-import signal
 import sys
 import traceback
 import warnings
@@ -20,10 +21,10 @@ from typing import Any, NamedTuple, TypeVar
 import click
 
 import tflite_ext
-from nnrun import STOP_SIGNALS
 from nnrun.flags import CommonFlags, ModelFlags, RunFlags
+from nnrun.interrupts import answering_interrupts
 from nnrun.status import Status
-from nnrun.streams import filtered_log
+from nnrun.streams import divert_log, filtered_log
 from nnrun.text import Document, printable, with_flags
 from tflite_ext import Error, MissingOpsError, Notice, RunError
 
@@ -46,12 +47,7 @@ def command(
     def decorate(work: Callable[[F], Result]) -> click.Command:
         def callback(**values: Any) -> int:
             flags = flags_class(**values)
-            try:
-                return _print(_supervised(work, flags), show, flags)
-            except KeyboardInterrupt:
-                return _print(_failure(RunError("interrupted"), Status.INTERRUPTED), show, flags)
-            finally:
-                signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+            return _print(_supervised(work, flags), show, flags)
 
         parameters = flags_class.parameters()
         return click.Command(work.__name__, None, callback, parameters, work.__doc__)
@@ -68,29 +64,14 @@ def _supervised(work: Callable[[F], Result], flags: F) -> Result:
     if isinstance(flags, ModelFlags):
         limits["max_tensor_bytes"] = flags.max_tensor_bytes
     if isinstance(flags, RunFlags):
-        limits |= {"timeout": flags.timeout, "explain": lambda: _crashing_node(flags)}
-
-    def in_child() -> Result:
-        divert_log()
-        sys.stdout = sys.stderr  # what an op prints is no part of the report
-        if flags.json:
-            os.dup2(sys.stderr.fileno(), 1)
-        return _attempt(work, flags)
-
-    with filtered_log() as divert_log:
-        for number in STOP_SIGNALS:
-            signal.signal(number, _interrupt)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        try:
-            return tflite_ext.supervise(in_child, **limits)
-        except (RunError, OSError) as error:
-            return _failure(RunError(str(error)), Status.FAILED)
-
-
-def _interrupt(*_: object) -> None:
-    for number in STOP_SIGNALS:  # a second one would cut short the clearing up
-        signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt
+        limits |= {"timeout": flags.timeout, "explain": functools.partial(_crashing_node, flags)}
+    try:
+        with filtered_log() as log, answering_interrupts():
+            return tflite_ext.supervise(functools.partial(_attempt, work, flags, log), **limits)
+    except (Error, OSError) as error:
+        return _failure(error if isinstance(error, Error) else RunError(str(error)))
+    except KeyboardInterrupt:
+        return _failure(RunError("interrupted"), Status.INTERRUPTED)
 
 
 def _crashing_node(flags: RunFlags) -> str | None:
@@ -101,17 +82,22 @@ def _crashing_node(flags: RunFlags) -> str | None:
         return None
 
 
-def _attempt(work: Callable[[F], Result], flags: F) -> Result:
+def _attempt(work: Callable[[F], Result], flags: F, log: io.FileIO) -> Result:
+    """The child's part."""
+    divert_log(log)
+    sys.stdout = sys.stderr  # what an op prints is no part of the report
+    if flags.json:
+        os.dup2(sys.stderr.fileno(), 1)
     try:
         with _shown_notes(flags) as notes:
             result = work(flags)
     except Error as error:
-        return _failure(error, Status.FAILED if isinstance(error, RunError) else Status.REFUSED)
+        return _failure(error)
     except MemoryError:
-        return _failure(RunError("out of memory"), Status.FAILED)
+        return _failure(RunError("out of memory"))
     except BaseException as error:
         kind = "unexpected" if isinstance(error, Exception) else "the job was ended by"
-        failure = _failure(RunError(f"{kind} {error!r}"), Status.FAILED)
+        failure = _failure(RunError(f"{kind} {error!r}"))
         return Result(failure.document, failure.status, _origin(error, ours=True))
     return Result(result.document | {"notes": notes}, result.status)
 
@@ -139,7 +125,8 @@ def _shown_notes(flags: CommonFlags) -> Iterator[list[str]]:
         yield notes
 
 
-def _failure(error: Error, status: Status) -> Result:
+def _failure(error: Error, status: Status | None = None) -> Result:
+    status = status or (Status.FAILED if isinstance(error, RunError) else Status.REFUSED)
     message, origin, cause = with_flags(str(error)), "", error.__cause__
     if not isinstance(error, MissingOpsError):  # that one holds code, to be pasted
         message = printable(" ".join(message.split("\n")))

@@ -55,14 +55,16 @@ def open_streams() -> Callable[[], str | None]:
     return finish
 
 
-@contextlib.contextmanager
-def filtered_log() -> Iterator[Callable[[], None]]:
-    """Gives a function for a child to call. What its native code then prints is filtered here."""
-    reader, writer = os.pipe()
+def divert_log(log: io.FileIO) -> None:
+    """Send what native code prints in this process to the log. Python keeps the real stderr."""
+    sys.stderr, _ = _reopened(os.dup(2), sys.stderr)
+    os.dup2(log.fileno(), 2)
 
-    def divert() -> None:
-        sys.stderr, _ = _reopened(os.dup(2), sys.stderr)  # Python keeps the real one
-        os.dup2(writer, 2)
+
+@contextlib.contextmanager
+def filtered_log() -> Iterator[io.FileIO]:
+    """A file for a child's native code to write to. All but the runtime's chatter is shown."""
+    reader, writer = os.pipe()
 
     def relay() -> None:
         with os.fdopen(reader, errors="replace") as log:
@@ -73,7 +75,7 @@ def filtered_log() -> Iterator[Callable[[], None]]:
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
     try:
-        yield divert
+        yield io.FileIO(writer, "w", closefd=False)
     finally:
         os.write(writer, f"\n{END_OF_LOG}\n".encode())  # a process of an op's may hold the pipe
         thread.join()

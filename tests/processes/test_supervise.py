@@ -13,8 +13,10 @@ import pytest
 import tflite_ext
 from support.models import chain
 from tflite_ext import ModelBuilder, Quantization, RunError, find_crash, supervise
+from tflite_ext.system.worker import start_method
 
 KEPT_OPEN = []
+PATIENCE = 1.5 if start_method() == "fork" else 8  # a new Python must start in that time
 
 
 def test_results_and_errors_come_back():
@@ -37,7 +39,7 @@ def test_a_jobs_files_are_finished_and_the_callers_are_left_alone(tmp_path, hang
         own.write("once")
         if hangs:
             with pytest.raises(RunError, match="timed out"):
-                supervise(job, timeout=1)
+                supervise(job, timeout=PATIENCE)
         else:
             supervise(job)
     assert gzip.decompress((tmp_path / "log.gz").read_bytes()) == b"text"
@@ -58,7 +60,7 @@ def test_a_jobs_processes_end_with_it_and_the_callers_do_not(tmp_path, ending):
 
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
         with pytest.raises(RunError, match=r"timed out|exited"):
-            supervise(job, timeout=1.5)
+            supervise(job, timeout=PATIENCE)
         assert bystander.poll() is None
     for pid in (tmp_path / "pids").read_text().split():
         assert not Path("/proc", pid).exists()

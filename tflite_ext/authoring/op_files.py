@@ -14,13 +14,12 @@ from typing import Any, TypeAlias
 
 from tflite_ext.authoring.resolver import OpResolver, OpSource, is_op
 from tflite_ext.core.errors import UsageError, note, printable
-from tflite_ext.system.files import StrPath
+from tflite_ext.system.files import FILE_MODULE_PREFIX, StrPath
 
 Ops: TypeAlias = Iterable[OpSource | ModuleType | StrPath] | ModuleType | StrPath
 """Ops, modules, names of modules and paths of Python files."""
 
 ENTRY_POINT_GROUP = "tflite_ext.ops"
-FILE_MODULE_PREFIX = "tflite_ext_ops_"
 
 
 def loaded_ops(ops: Ops | None) -> list[OpSource]:
@@ -74,11 +73,6 @@ def _may_offer_ops(place: str) -> bool:
                 if ENTRY_POINT_GROUP.encode() in Path(place, name, "entry_points.txt").read_bytes():
                     return True
     return False
-
-
-def file_modules() -> list[ModuleType]:
-    """The modules made from files, which another process cannot import by their names."""
-    return [m for name, m in list(sys.modules.items()) if name.startswith(FILE_MODULE_PREFIX)]
 
 
 def _held(holder: ModuleType | StrPath) -> list[OpSource]:

@@ -13,18 +13,8 @@ MAX_OPTION_DEPTH = 32
 MAX_DIMENSION = 2**31 - 1
 TENSOR_BYTES_VARIABLE = "TFLITE_EXT_MAX_TENSOR_BYTES"
 
-_chosen_tensor_bytes: int | None = None
-
-
-def set_max_tensor_bytes(limit: int) -> None:
-    """Set the limit for this process and those that it forks, over the environment's."""
-    global _chosen_tensor_bytes
-    _chosen_tensor_bytes = limit
-
 
 def max_tensor_bytes() -> int:
-    if _chosen_tensor_bytes is not None:
-        return _chosen_tensor_bytes
     setting = os.environ.get(TENSOR_BYTES_VARIABLE, str(2**30))
     if not setting.isdecimal():
         raise UsageError(f"{TENSOR_BYTES_VARIABLE} is {setting!r}; it must be a number of bytes")

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,9 +16,10 @@ from tflite_ext.comparing.tolerance import Tolerance, Tolerances
 from tflite_ext.core.errors import RunError, printable
 from tflite_ext.core.tensor import Array
 from tflite_ext.core.text import for_stock
+from tflite_ext.exporting import stock_host
 from tflite_ext.exporting.project import LIBRARY, MODEL
 from tflite_ext.rewriting.portable import Case
-from tflite_ext.system.processes import ChildDied
+from tflite_ext.system.worker import Worker, WorkerDied
 
 Outputs = Sequence[Sequence[Array]]
 """Those of each case."""
@@ -72,26 +70,15 @@ def _differences(cases: Sequence[Case], found: Outputs, expected: Outputs) -> li
 
 
 def _outputs_in_stock(folder: Path, session: Session, cases: Sequence[Case]) -> Outputs:
-    job = {
-        "module": session.runtime.module.__name__,
-        "kernels": KERNEL_SETS[session.setup.kernels],
-        "library": str(folder / LIBRARY),
-        "model": str(folder / MODEL),
-        "cases": [
-            (case.entry.subgraph, _fed(case), [port.index for port in case.entry.outputs])
-            for case in cases
-        ],
-    }
-    file = folder / "job.pickle"
-    file.write_bytes(pickle.dumps(job))
-    host = sys.executable, "-P", Path(__file__).with_name("stock_host.py"), file
-    done = subprocess.run(host, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode:
-        said = done.stderr.decode(errors="backslashreplace").strip().rpartition("\n")[2]
-        cause = said if done.returncode == 1 else f"it {ChildDied(done.returncode)}"
-        raise RunError(f"stock {session.runtime.name} cannot run the exported library: {cause}")
-    outputs: Outputs = pickle.loads(file.read_bytes())
-    return outputs
+    stock = session.runtime.module.__name__, KERNEL_SETS[session.setup.kernels]
+    runs = [(c.entry.subgraph, _fed(c), [port.index for port in c.entry.outputs]) for c in cases]
+    try:
+        with Worker(fresh=True) as worker:  # in which none of our kernels is loaded
+            return worker.call(stock_host.run, *stock, folder / LIBRARY, folder / MODEL, runs)
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = f"it {error}" if isinstance(error, WorkerDied) else " ".join(str(error).split())
+        name = session.runtime.name
+        raise RunError(f"stock {name} cannot run the exported library: {cause}") from None
 
 
 def _fed(case: Case) -> list[tuple[int, Array]]:

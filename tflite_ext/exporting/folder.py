@@ -10,12 +10,11 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from tflite_ext.core.errors import RunError, UsageError, printable
-from tflite_ext.system.processes import STOP_SIGNALS
+from tflite_ext.system.processes import holding_interrupts
 
 LISTING = ".exported.json"
 
@@ -69,16 +68,13 @@ def _swap(folder: Path, draft: Path, names: Iterable[str]) -> None:
     """Move the old files out and the new ones in. A failure moves all back, and Ctrl-C waits."""
     moves = [(folder / name, draft / "old" / name) for name in names]
     moves += [(draft / "new" / name, folder / name) for name in names]
-    with contextlib.ExitStack() as always:
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-        always.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        with contextlib.ExitStack() as undo:
-            for source, target in moves:
-                if source.exists():
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    source.rename(target)
-                    undo.callback(target.rename, source)
-            undo.pop_all()
+    with holding_interrupts(), contextlib.ExitStack() as undo:
+        for source, target in moves:
+            if source.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.rename(target)
+                undo.callback(target.rename, source)
+        undo.pop_all()
     for parent in sorted({p for name in names for p in PurePosixPath(name).parents[:-1]})[::-1]:
         with contextlib.suppress(OSError):  # it is not empty
             (folder / parent).rmdir()

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from tflite_ext.core.text import unpack_text
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builtin_options import builtin_options, called_subgraphs, op_options
 from tflite_ext.model.builtins import builtin_name
+from tflite_ext.model.flatbuffer import Reader
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import (
     CUSTOM,
@@ -43,6 +45,10 @@ class Model:
     root: ModelDef
     label: str
     _shared_with: Model | None = None  # kept alive, so that further loads find it too
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its tables are views of its bytes, so only those travel."""
+        return _read, (self.content, self.label)
 
     def nodes(self, subgraph: int | None = None) -> Iterator[StoredNode]:
         """The nodes of one subgraph, or of all."""
@@ -113,6 +119,10 @@ class Model:
         except ValueError as error:
             name = printable(stored.name)
             raise ModelError(f"{self.label} is damaged: tensor '{name}' {error}") from None
+
+
+def _read(content: bytes, label: str) -> Model:
+    return Model(content, Reader(content).root(ModelDef), label)
 
 
 def tensor_readers(inputs_by_node: Iterable[Iterable[int]]) -> dict[int, list[int]]:

@@ -11,6 +11,8 @@ from typing import BinaryIO, TypeAlias
 from tflite_ext.core.errors import InputError, RunError, printable
 
 StrPath: TypeAlias = str | os.PathLike[str]
+FILE_MODULE_PREFIX = "tflite_ext_ops_"
+"""How the name begins of a module that was made from a file, and so cannot be imported."""
 
 
 def read_input_file(path: Path) -> bytes:

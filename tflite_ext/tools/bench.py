@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-import resource
 import statistics
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -18,15 +16,16 @@ from tflite_ext.backends.gpu.fork import is_driver_claimed
 from tflite_ext.bridge.execution.stopwatches import TimedSession
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.stock.runtime import find_runtime
-from tflite_ext.core.errors import Error, UsageError, note
+from tflite_ext.core.errors import Error, UsageError
 from tflite_ext.core.tensor import Array
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.rewriting.twin import twin_of
+from tflite_ext.system import host_os
 from tflite_ext.system.files import StrPath, write_atomically
-from tflite_ext.system.processes import call_in_child
+from tflite_ext.system.worker import call_in_worker
 from tflite_ext.tools.fast_note import note_if_fast_pays
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
 from tflite_ext.tools.profile import profile_rows
@@ -60,12 +59,14 @@ def bench(
 
     # Fresh processes show start-up and memory, and whether stock survives the model at all.
     with suspecting_random_data() if inputs is None else contextlib.nullcontext():
-        ours, twin = _our_first_run(entry, setup, arrays)
+        # A forked child could not use a GPU that this process has used.
+        fresh = is_driver_claimed(keywords.get("backend", "cpu"))
+        ours, twin = call_in_worker(_first_run, entry, setup, arrays, fresh=fresh)
     stock_entry = entry.within(load_model(twin, label=entry.model.label)) if twin else entry
     stock: dict[str, Any] | None = None
     failure = None
     try:
-        stock = call_in_child(lambda: _first_run(stock_entry, setup.stock(), arrays))[0]
+        stock = call_in_worker(_first_run, stock_entry, setup.stock(), arrays)[0]
     except Error as error:
         failure = str(error)
 
@@ -107,30 +108,16 @@ def _save_page(
         file.write(profile_page(result, inputs, settings).encode())
 
 
-def _our_first_run(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> FirstRun:
-    """In a child, unless this process has started the GPU's driver, which a child cannot use."""
-    assert setup.settings
-    if not is_driver_claimed(backend := setup.settings.backend):
-        return call_in_child(lambda: _first_run(entry, setup, inputs))
-    note(f"this process has used {backend} before, so our start-up and memory are understated")
-    return _first_run(entry, setup, inputs)
-
-
 def _first_run(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> FirstRun:
     find_runtime(setup.runtime)  # both sides pay for the import, so neither is charged
-    memory, start = _peak_memory(), time.perf_counter()
+    memory, start = host_os.peak_memory(), time.perf_counter()
     session = Session(entry, setup)
     session.feed(inputs)
     startup = time.perf_counter() - start
     session.invoke()
-    figures = {"startup_ms": 1e3 * startup, "peak_memory_bytes": _peak_memory() - memory}
+    figures = {"startup_ms": 1e3 * startup, "peak_memory_bytes": host_os.peak_memory() - memory}
     twin = twin_of(entry.model, session.claimed) if setup.settings else None
     return figures, twin.model.content if twin and twin.lowered and not twin.missing else None
-
-
-def _peak_memory() -> int:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def _alternating(

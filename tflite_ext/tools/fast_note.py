@@ -10,7 +10,7 @@ from dataclasses import replace
 from tflite_ext.bridge.interpreters.session import Session
 from tflite_ext.core.errors import Error, note
 from tflite_ext.model.schema import TYPE_NAMES
-from tflite_ext.system.processes import call_in_child
+from tflite_ext.system.worker import call_in_worker
 
 WORTHWHILE_GAIN = 1.2
 
@@ -31,7 +31,7 @@ def note_if_fast_pays(
         return default / fast
 
     with contextlib.suppress(Error):
-        if (times := call_in_child(gain)) >= WORTHWHILE_GAIN:
+        if (times := call_in_worker(gain)) >= WORTHWHILE_GAIN:
             note(
                 f'with `kernels="fast"` this model runs {times:.1f} times as fast, '
                 "but each layer's results can move by a step"

@@ -37,7 +37,7 @@ def layers_against_another(
         member=keywords.get("member"),
         resize=keywords.get("resize", False),
     )
-    with other.child:
+    with other.worker:
         return Comparison(other, job.setup, tolerances, minimums).report(samples)
 
 

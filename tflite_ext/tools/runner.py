@@ -6,7 +6,6 @@ import threading
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from tflite_ext.authoring.op_files import file_modules
 from tflite_ext.bridge.interpreters.session import Session
 from tflite_ext.bridge.placement.record import RanNode, ran_nodes
 from tflite_ext.core.tensor import Array, Tensor
@@ -74,13 +73,11 @@ class Runner:
                 self._session.reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # unlike pickle, it carries ops from __main__ or a notebook
+        from tflite_ext.system.pickling import pickled
 
         assert self._setup.settings
-        for module in file_modules():
-            cloudpickle.register_pickle_by_value(module)
         loaded = {"ops": (), "resolver": self._setup.settings.resolver, "member": None}
-        return _unpickle, (self._entry.model.content, cloudpickle.dumps(self._keywords | loaded))
+        return _unpickle, (self._entry.model.content, pickled(self._keywords | loaded))
 
     def _open(self) -> Session:
         """A new session. It is prepared at once, unless only the inputs can tell the shapes."""

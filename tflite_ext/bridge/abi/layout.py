@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import os
 from ctypes import sizeof
 from typing import Any
 
@@ -19,6 +18,7 @@ from tflite_ext.bridge.abi.structs import read_ints, read_pointer
 from tflite_ext.core.errors import UsageError
 from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.schema import CUSTOM
+from tflite_ext.system import host_os
 
 LARGEST_SUBGRAPH_OBJECT = 4096
 """In bytes. A context is a member of the C++ object that its `impl` points to."""
@@ -58,7 +58,7 @@ def check_context(address: int) -> None:
     _require(
         0 <= address - (context.impl or 0) < LARGEST_SUBGRAPH_OBJECT
         and -1 <= context.threads < 2**20
-        and _are_readable(*functions),
+        and host_os.are_readable(*functions),
         "TfLiteContext",
     )
 
@@ -99,7 +99,7 @@ def _node_agrees(wrapper: Any, index: int, node: structs.TfLiteNode) -> bool:
     return (
         _holds(node.inputs, wrapper.NodeInputs(index))
         and _holds(node.outputs, wrapper.NodeOutputs(index))
-        and _are_readable(node.intermediates, node.temporaries, *filter(None, optional))
+        and host_os.are_readable(node.intermediates, node.temporaries, *filter(None, optional))
         and node.custom_data_size >= 0
         and (node.custom_data is not None or node.custom_data_size == 0)
     )
@@ -107,13 +107,13 @@ def _node_agrees(wrapper: Any, index: int, node: structs.TfLiteNode) -> bool:
 
 def _registration_agrees(wrapper: Any, index: int, found: structs.TfLiteRegistration) -> bool:
     optional = (found.init, found.free, found.prepare, found.invoke, found.external)
-    if not _are_readable(*filter(None, optional)):
+    if not host_os.are_readable(*filter(None, optional)):
         return False
     if found.builtin_code == DELEGATE:
         return True
     custom_name = read_pointer(found, "custom_name")
     if found.builtin_code == CUSTOM:
-        return _are_readable(custom_name)
+        return host_os.are_readable(custom_name)
     name = builtin_name(found.builtin_code)
     is_newer_than_our_schema = name.startswith("BUILTIN_") and 0 < found.builtin_code < 1000
     return (
@@ -140,7 +140,7 @@ def _is_subgraph(wrapper: Any, context: structs.TfLiteContext, number: int) -> b
     stride = sizeof(structs.TfLiteTensor)
     for index in {count - 1, min(1, count - 1), 0}:
         address = (context.tensors or 0) + index * stride
-        if not _are_readable(address, address + stride - 1):
+        if not host_os.are_readable(address, address + stride - 1):
             return False
         if not _tensor_agrees(wrapper, structs.TfLiteTensor.from_address(address), index, number):
             return False
@@ -166,14 +166,14 @@ def _tensor_agrees(wrapper: Any, tensor: structs.TfLiteTensor, index: int, numbe
     ):
         return False
     optional = read_pointer(tensor, "name"), tensor.sparsity, tensor.dims_signature
-    if not _are_readable(*filter(None, optional)):
+    if not host_os.are_readable(*filter(None, optional)):
         return False
     signature = read_ints(tensor.dims_signature) or read_ints(tensor.dims)
     if signature != tuple(wrapper.TensorSizeSignature(index, number)):
         return False
     if tensor.quantization_type != structs.AFFINE:
         return True
-    if not _are_readable(tensor.quantization):
+    if not host_os.are_readable(tensor.quantization):
         return False
     affine = structs.TfLiteAffineQuantization.from_address(tensor.quantization)
     scales, _, axis = wrapper.TensorQuantizationParameters(index, number)[:3]
@@ -183,23 +183,10 @@ def _tensor_agrees(wrapper: Any, tensor: structs.TfLiteTensor, index: int, numbe
 def _holds(address: int | None, items: Any) -> bool:
     """Whether there is a TfLiteIntArray of these items at the address."""
     return (
-        _are_readable(address)
+        host_os.are_readable(address)
         and ctypes.c_int.from_address(address or 0).value == len(items)
         and read_ints(address) == tuple(items.tolist())
     )
-
-
-def _are_readable(*addresses: int | None) -> bool:
-    """The system answers a write from a bad address with an error, where a read would crash."""
-    reader, writer = os.pipe()
-    try:
-        places = [ctypes.c_char.from_address(address or 0) for address in addresses]
-        return os.writev(writer, places) == len(places)
-    except OSError:
-        return False
-    finally:
-        os.close(reader)
-        os.close(writer)
 
 
 def _offsets(struct: type[ctypes.Structure], *fields: str) -> list[int]:

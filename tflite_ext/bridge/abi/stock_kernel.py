@@ -122,7 +122,7 @@ class StockKernel:
         try:
             context.tensors, context.tensor_count = ctypes.addressof(tensors), len(tensors)
             context.add_tensors = address_of(adder)
-            context.report_error = address_of(libc.getpid)  # it ignores its arguments
+            context.report_error = address_of(libc.clock)  # it ignores its arguments
             yield
         finally:
             context.tensors, context.tensor_count = before[:2]

@@ -9,6 +9,7 @@ from ctypes import CFUNCTYPE, c_char_p, c_float, c_int, c_int64, c_size_t, c_uin
 import numpy as np
 
 from tflite_ext.core.tensor import OBJECT_TYPES, DType
+from tflite_ext.system import host_os
 
 OK, FAILED = 0, 1
 SIZE_CHANGED = -(2**31)
@@ -164,7 +165,7 @@ def read_pointer(struct: ctypes.Structure, field: str) -> int:
     return c_void_p.from_buffer(struct, getattr(type(struct), field).offset).value or 0
 
 
-libc = ctypes.CDLL(None)
+libc = host_os.libc
 libc.malloc.restype, libc.malloc.argtypes = c_void_p, (c_size_t,)
 libc.realloc.restype, libc.realloc.argtypes = c_void_p, (c_void_p, c_size_t)
 libc.free.restype, libc.free.argtypes = None, (c_void_p,)

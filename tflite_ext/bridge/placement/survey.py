@@ -15,7 +15,7 @@ from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.errors import Error, ModelError, UsageError
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.model import Model, NodeKey, StoredNode
-from tflite_ext.system.processes import call_in_child
+from tflite_ext.system.worker import call_in_worker
 
 
 class Answer(NamedTuple):
@@ -40,9 +40,9 @@ def survey(model: Model, settings: Settings, runtime: Runtime) -> Answers:
         settings = settings._replace(backend="cpu", device=None)
     answers: Answers = {}
     with contextlib.suppress(Error):
-        answers = call_in_child(lambda: _of_an_interpreter(model, settings, runtime))
+        answers = call_in_worker(_of_an_interpreter, model, settings, runtime)
     if rest := [node for node in model.nodes() if node.key not in answers]:
-        answers |= call_in_child(
+        answers |= call_in_worker(
             lambda: {node.key: _answer(_placed_singly(node, settings, runtime)) for node in rest}
         )
     return answers

@@ -40,6 +40,9 @@ class Runtime(NamedTuple):
     def profile(self) -> Profile:
         return measured_profile(self.name, self.version) or _unmeasured_profile(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find_runtime, (self.name,)
+
     def kernel_set(self, kernels: str) -> Any:
         if kernels not in KERNEL_SETS:
             raise UsageError(f"kernels is {kernels!r}; it must be one of {', '.join(KERNEL_SETS)}")

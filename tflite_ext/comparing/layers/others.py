@@ -24,7 +24,7 @@ from tflite_ext.io.inputs import fitted
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.system.processes import Child, ChildDied
+from tflite_ext.system.worker import Worker, WorkerDied
 
 
 class Other(abc.ABC):
@@ -101,14 +101,16 @@ class SecondRun(Other):
             [tensor.index for tensor in self._fed],
             self.feeds.their_rewiring,
         )
-        run = InProcess(self.setup)
-        self.child = Child(lambda form, inputs: run(self._side.entries[form], inputs))
+        self.worker = Worker()
+        self._runs = self.worker.share(InProcess(self.setup))
+        for form in self._side.entries:
+            self.worker.share(form)
 
     def _run(self, form: Entry, inputs: Sequence[Array]) -> list[Array]:
         """A kernel set may lack what the model needs. Another model's faults are the user's."""
         try:
-            return self.child.ask(self._side.entries.index(form), inputs)
-        except ChildDied as death:
+            return self.worker.call(self._runs, form, inputs)
+        except WorkerDied as death:
             raise StockFailure(f"the runtime {death}") from None
         except Error as error:
             raise StockFailure(str(error)) if self.is_meant_equal else error from None

@@ -13,7 +13,7 @@ from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, StoredNode
-from tflite_ext.system.processes import Child, ChildDied
+from tflite_ext.system.worker import Worker, WorkerDied
 
 Step = Callable[[Session], object]
 
@@ -48,10 +48,10 @@ def _first_fatal(model: Model, subgraph: int, setup: Setup, step: Step) -> Store
 
     def is_fatal(last: int) -> bool:
         try:
-            with Child(attempt) as child:
-                child.ask(last)
+            with Worker() as worker:
+                worker.call(attempt, last)
         except Error as error:
-            return isinstance(error, ChildDied)
+            return isinstance(error, WorkerDied)
         return False
 
     last = len(model.root.subgraphs[subgraph].nodes) - 1

@@ -14,6 +14,7 @@ from typing import Any
 
 from tflite_ext.core.c_kernel import CKernel, own_headers
 from tflite_ext.core.errors import OpError, RunError
+from tflite_ext.system import host_os
 from tflite_ext.system.compiling.compiler import (
     KERNEL_FLAGS,
     CompilerError,
@@ -99,10 +100,9 @@ def _cache_folder() -> Path | None:
     try:
         folder = Path(base if Path(base).is_absolute() else Path.home() / ".cache", "tflite_ext")
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        status = folder.stat()
+        return folder if host_os.is_private(folder) else None
     except (OSError, RuntimeError):
         return None
-    return folder if status.st_uid == os.geteuid() and not status.st_mode & 0o022 else None
 
 
 def _compiler_digest() -> str | None:
