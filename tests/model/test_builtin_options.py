@@ -8,10 +8,9 @@ import pytest
 from tflite_ext import ModelBuilder, ModelError
 from tflite_ext.model.builtin_schema import ENUMS
 from tflite_ext.model.builtins import BUILTIN_NAMES, OPTIONS_TABLES
-from tflite_ext.model.flatbuffer import Reader
+from tflite_ext.model.file import ModelFile
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model
-from tflite_ext.model.schema import ModelDef
 
 GENERATED_NAMES = {
     "Activation": "ActivationFunctionType",
@@ -41,7 +40,7 @@ def built(name, options=None):
 
 def read(content):
     """Unchecked, since these nodes call subgraphs that do not exist."""
-    return Model(content, Reader(content).root(ModelDef), "").node((0, 0))
+    return Model.read(ModelFile(content), "").node((0, 0))
 
 
 def sample(option, number):

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from tflite_ext.exporting.nodes import PlannedNode
 from tflite_ext.model.editor import ModelEditor
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model
 
 
@@ -32,7 +31,7 @@ def without_absorbed(
     for subgraph, indices in gone.items():
         for index in reversed(indices):
             del editor.graphs[subgraph].nodes[index]
-    fused = load_model(editor.write(), label=model.label)
+    fused = editor.model()
 
     def moved(planned: PlannedNode) -> PlannedNode:
         subgraph, index = planned.stored.key

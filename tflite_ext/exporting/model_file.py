@@ -10,7 +10,6 @@ import numpy as np
 from tflite_ext.core.tensor import Array, Shape
 from tflite_ext.exporting.nodes import PlannedNode
 from tflite_ext.model.editor import GraphEditor, ModelEditor
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model
 from tflite_ext.model.schema import BufferDef
 from tflite_ext.rewriting.portable import Case
@@ -31,7 +30,7 @@ def with_fixed_shapes(model: Model, runs: Iterable[tuple[Case, Sequence[Array]]]
         new.tensors == list(old.tensors) for new, old in zip(editor.graphs, stored, strict=True)
     ):
         return model
-    return load_model(editor.write(), label=model.label)
+    return editor.model()
 
 
 def with_exported_names(model: Model, nodes: Iterable[PlannedNode]) -> bytes:

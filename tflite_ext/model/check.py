@@ -85,9 +85,9 @@ def _check_indices(owner: object, indices: Iterable[int], kind: str, of: Sequenc
 
 
 def _check_extent(model: Model, end: int) -> None:
-    if end > len(model.content):
+    if end > len(model.file):
         raise ModelError(
-            f"is truncated or damaged: it has {len(model.content):,} bytes, "
+            f"is truncated or damaged: it has {len(model.file):,} bytes, "
             f"but its data ends at byte {end:,}"
         )
 

@@ -14,6 +14,7 @@ from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
 from tflite_ext.core.text import as_text, pack_text
 from tflite_ext.model import builtins
 from tflite_ext.model.builtin_options import with_options
+from tflite_ext.model.load import edited, load_model
 from tflite_ext.model.model import Model
 from tflite_ext.model.options import encode_options
 from tflite_ext.model.schema import (
@@ -35,7 +36,7 @@ class ModelEditor:
     """A model being built or changed. The `original` is left as it is; `write` gives the file."""
 
     def __init__(self, original: Model | None = None) -> None:
-        self._content = original.content if original else b""
+        self._original = original
         self._root = original.root if original else ModelDef(version=SCHEMA_VERSION)
         self.buffers = list(self._root.buffers) or [BufferDef()]
         self.signatures = list(self._root.signatures)
@@ -56,15 +57,24 @@ class ModelEditor:
             self._codes.append(OperatorCode(min(code, 127), custom_name, version, code))
         return index
 
+    def model(self, label: str | None = None) -> Model:
+        """The result as a checked model, which shares the original's bytes."""
+        if self._original is None:
+            return load_model(self.write(), label=label or "the model")
+        return edited(self._original, self._finished(), label)
+
     def write(self, alignment: int = DATA_ALIGNMENT) -> bytes:
-        root = replace(
+        original = self._original.file.data if self._original else b""
+        return write_model(self._finished(), original, alignment)
+
+    def _finished(self) -> ModelDef:
+        return replace(
             self._root,
             operator_codes=self._codes,
             subgraphs=[graph.finished() for graph in self.graphs],
             buffers=self.buffers,
             signatures=self.signatures,
         )
-        return write_model(root, self._content, alignment)
 
 
 class GraphEditor:

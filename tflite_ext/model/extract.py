@@ -9,7 +9,6 @@ from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import DTYPES
 
@@ -22,7 +21,7 @@ def exposing(entry: Entry, tensors: Sequence[int]) -> Entry:
     editor = ModelEditor(entry.model)
     graph = editor.graphs[entry.subgraph]
     graph.outputs = list(dict.fromkeys([*graph.outputs, *tensors]))
-    model = load_model(editor.write(), label=entry.model.label)
+    model = editor.model()
     return replace(
         entry, model=model, outputs=tuple(model.tensor(entry.subgraph, i) for i in tensors)
     )
@@ -102,4 +101,4 @@ def one_node_model(
     else:
         options = stored.builtin_options
         graph.add_builtin(stored.name, sources, results, options, stored.code.version)
-    return Entry.of(load_model(editor.write(), label=str(stored))), fed
+    return Entry.of(editor.model(str(stored))), fed

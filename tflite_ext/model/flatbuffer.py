@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import mmap
 import struct
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -99,7 +100,7 @@ _Layout: TypeAlias = tuple[list[_Scalar], list[_Reference], int]
 class Reader:
     """Reads a file's tables. `struct` and NumPy refuse whatever would pass the end of the file."""
 
-    def __init__(self, content: bytes | memoryview) -> None:
+    def __init__(self, content: bytes | memoryview | mmap.mmap) -> None:
         self._content = content
         self._counts: Counter[str] = Counter()
         self._layouts: dict[tuple[type, int], _Layout] = {}
@@ -186,6 +187,24 @@ class Reader:
         layout = scalars, references, max(offsets[len(fields) :], default=0)
         self._layouts[cls, vtable] = layout
         return layout
+
+
+class EditReader(Reader):
+    """Reads new tables that point into an original, as if that came right after them.
+
+    Only the original's tables get a position, so the new ones are written again by the next edit.
+    """
+
+    def __init__(self, front: bytes, original: bytes | mmap.mmap) -> None:
+        super().__init__(front)
+        self._original = Reader(original)
+
+    def _table(self, cls: type[T], position: int) -> T:
+        if position >= len(self._content):
+            return self._original._table(cls, position - len(self._content))
+        table = super()._table(cls, position)
+        table.position = None
+        return table
 
 
 def _endless() -> ModelError:

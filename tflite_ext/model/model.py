@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from tflite_ext.core.text import unpack_text
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builtin_options import builtin_options, called_subgraphs, op_options
 from tflite_ext.model.builtins import builtin_name
-from tflite_ext.model.flatbuffer import Reader
+from tflite_ext.model.file import ModelFile
+from tflite_ext.model.flatbuffer import EditReader, Reader
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import (
     CUSTOM,
@@ -39,16 +41,68 @@ NodeKey = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A model file that has been read and checked. `label` names it in messages."""
+    """A model that has been read and checked. `label` names it in messages.
 
-    content: bytes
+    An edit holds only its changed tables, the `front`, and shares the `file` of its original.
+    `is_part` says that it needs little of that file.
+    """
+
+    file: ModelFile
     root: ModelDef
     label: str
+    front: bytes = b""
+    is_part: bool = False
     _shared_with: Model | None = None  # kept alive, so that further loads find it too
 
+    @classmethod
+    def read(cls, file: ModelFile, label: str, front: bytes = b"", is_part: bool = False) -> Model:
+        """Not yet checked."""
+        reader = EditReader(front, file.data) if front else Reader(file.data)
+        return cls(file, reader.root(ModelDef), label, front, is_part)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """Its tables are views of its bytes, so only those travel."""
-        return _read, (self.content, self.label)
+        return Model.read, (self.file, self.label, self.front, self.is_part)
+
+    @property
+    def content(self) -> bytes:
+        """The model in one piece. That is a copy, unless it was read whole and not changed."""
+        from tflite_ext.model.write import has_offsets, write_detached, write_model
+
+        if self.is_part:
+            with contextlib.suppress(ModelError):  # fields that we do not know stay where they are
+                return write_detached(self._without_offsets())
+        with self.file.borrowed() as original:
+            if self.front and has_offsets(self.root):
+                return write_model(self.root, original)
+            return b"".join([self.front, original]) if self.front else bytes(original)
+
+    def for_stock(self) -> dict[str, Any]:
+        """The argument that gives a stock interpreter this model with the least copying."""
+        path = self.file.path
+        if path and not self.front and path.isascii():  # stock's paths are narrow on Windows
+            self.file.require_unchanged()
+            return {"model_path": path}
+        if self.front or path:
+            return {"model_content": self.content}
+        return {"model_content": self.file.data}
+
+    def _without_offsets(self) -> ModelDef:
+        def inline(node: StoredNode) -> OperatorDef:
+            if node.operator.large_custom_options_offset <= 1:
+                return node.operator
+            options = np.frombuffer(node.raw_options, np.uint8)
+            return replace(node.operator, custom_options=options, large_custom_options_offset=0)
+
+        graphs = self.root.subgraphs
+        return replace(
+            self.root,
+            buffers=[
+                BufferDef(self.buffer_bytes(b)) if b.offset > 1 else b for b in self.root.buffers
+            ],
+            subgraphs=[
+                replace(g, nodes=[*map(inline, self.nodes(n))]) for n, g in enumerate(graphs)
+            ],
+        )
 
     def nodes(self, subgraph: int | None = None) -> Iterator[StoredNode]:
         """The nodes of one subgraph, or of all."""
@@ -84,7 +138,7 @@ class Model:
 
     def buffer_bytes(self, buffer: BufferDef) -> Array:
         if buffer.offset > 1:
-            return np.frombuffer(self.content, np.uint8, buffer.size, buffer.offset)
+            return np.frombuffer(self.file.data, np.uint8, buffer.size, buffer.offset)
         return np.empty(0, np.uint8) if buffer.data is None else buffer.data
 
     def is_constant(self, tensor: TensorDef) -> bool:
@@ -119,10 +173,6 @@ class Model:
         except ValueError as error:
             name = printable(stored.name)
             raise ModelError(f"{self.label} is damaged: tensor '{name}' {error}") from None
-
-
-def _read(content: bytes, label: str) -> Model:
-    return Model(content, Reader(content).root(ModelDef), label)
 
 
 def tensor_readers(inputs_by_node: Iterable[Iterable[int]]) -> dict[int, list[int]]:
@@ -179,7 +229,7 @@ class StoredNode:
     def raw_options(self) -> bytes:
         operator = self.operator
         if (start := operator.large_custom_options_offset) > 1:
-            return self.model.content[start : start + operator.large_custom_options_size]
+            return self.model.file.data[start : start + operator.large_custom_options_size]
         return b"" if operator.custom_options is None else operator.custom_options.tobytes()
 
     @property

@@ -8,10 +8,9 @@ from dataclasses import replace
 from tflite_ext.model.builtin_options import CALLS, with_options
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import reached_subgraphs
-from tflite_ext.model.load import load_model
+from tflite_ext.model.load import edited
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import BufferDef, OperatorDef, TensorDef
-from tflite_ext.model.write import write_model
 
 
 def subgraphs_of(entry: Entry) -> list[int]:
@@ -55,7 +54,7 @@ def part_of(model: Model, subgraphs: Sequence[int]) -> Model:
         metadata=(),
         metadata_buffer=(),
     )
-    return load_model(write_model(part, model.content), label=model.label)
+    return edited(model, part)
 
 
 def _calling(node: StoredNode, numbers: Mapping[int, int]) -> OperatorDef:

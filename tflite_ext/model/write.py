@@ -6,6 +6,8 @@ apart, so their alignment survives, and so do an appended zip and fields that we
 
 from __future__ import annotations
 
+import mmap
+import struct
 from dataclasses import replace
 from typing import Any
 
@@ -30,20 +32,33 @@ PREPEND = {
 }
 
 
-def write_model(root: ModelDef, original: bytes = b"", alignment: int = DATA_ALIGNMENT) -> bytes:
+def write_model(
+    root: ModelDef, original: bytes | mmap.mmap = b"", alignment: int = DATA_ALIGNMENT
+) -> bytes:
     """`original` is the file that the tables with a position were read from.
 
     `alignment` is for new tensor data.
     """
-    root = _without_unused_codes(root)
+    front = write_front(root, 0, alignment)
     # Absolute offsets move by the length of the new tables, which does not depend on them.
-    front = _Encoder(alignment).finish(_shifted(root, 0))
-    if original and _has_offsets(root):
-        front = _Encoder(alignment).finish(_shifted(root, len(front)))
-    return front + original
+    if original and has_offsets(root):
+        front = write_front(root, len(front), alignment)
+    return b"".join([front, original])
 
 
-def _has_offsets(root: ModelDef) -> bool:
+def write_front(root: ModelDef, shift: int = 0, alignment: int = DATA_ALIGNMENT) -> bytes:
+    """The new tables alone. Absolute offsets into the original are moved by `shift`."""
+    return _Encoder(alignment).finish(_shifted(_without_unused_codes(root), shift))
+
+
+def write_detached(root: ModelDef) -> bytes:
+    """The model with nothing of the original but the tables and the data that it uses."""
+    encoder = _Detaching(DATA_ALIGNMENT)
+    # XNNPACK may read a few bytes past the end of a tensor.
+    return b"".join([encoder.finish(root), *encoder.tail, bytes(ALIGNMENT)])
+
+
+def has_offsets(root: ModelDef) -> bool:
     nodes = (node for subgraph in root.subgraphs for node in subgraph.nodes)
     return any(buffer.offset > 1 for buffer in root.buffers) or any(
         node.large_custom_options_offset > 1 for node in nodes
@@ -95,6 +110,9 @@ class _Encoder:
     def _table(self, table: Table) -> int:
         if table.position is not None:
             return -table.position  # a builder counts back from its end, where the original starts
+        return self._new_table(table)
+
+    def _new_table(self, table: Table) -> int:
         if table.has_unknown_fields:
             raise ModelError("the model has fields of a newer schema, which a rewrite would lose")
         cls: type = type(table)
@@ -130,6 +148,27 @@ class _Encoder:
         if values.dtype == np.uint8:
             builder.Prep(self._alignment, values.size)
         return int(builder.CreateNumpyVector(values))
+
+
+class _Detaching(_Encoder):
+    """Writes every table. Tensor data goes in `tail`, after them, to be copied only once."""
+
+    def __init__(self, alignment: int) -> None:
+        super().__init__(alignment)
+        self.tail: list[Any] = []
+        self._length = 0
+
+    def _table(self, table: Table) -> int:
+        return self._new_table(table)
+
+    def _child(self, slot: Slot, value: Any) -> int:
+        if slot.kind != "array" or slot.of != np.uint8:
+            return super()._child(slot, value)
+        head = bytes(-(self._length + 4) % ALIGNMENT) + struct.pack("<I", len(value))
+        position = self._length + len(head) - 4
+        self.tail += [head, value]
+        self._length += len(head) + len(value)
+        return -position
 
 
 def _is_omitted(name: str, slot: Slot, value: Any) -> bool:

@@ -8,7 +8,6 @@ from tflite_ext.authoring.resolver import instantiate
 from tflite_ext.core.errors import OpError
 from tflite_ext.hosts import Profile
 from tflite_ext.model.editor import ModelEditor
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.ops.registry import shipped_builtin
 
@@ -41,5 +40,5 @@ def custom_form(model: Model, host: Profile) -> CustomForm:
         graph.nodes[stored.index] = graph.nodes.pop()
         replaced.append(stored.key)
     if replaced:
-        model = load_model(editor.write(), label=f"the rewritten {model.label}")
+        model = editor.model(f"the rewritten {model.label}")
     return CustomForm(model, replaced, refused)

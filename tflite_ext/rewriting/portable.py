@@ -13,7 +13,6 @@ from tflite_ext.core.tensor import Array
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.flow import reached_subgraphs
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import NodeKey
 from tflite_ext.rewriting.twin import Twin, twin_of
 
@@ -67,4 +66,4 @@ def _freeze_shapes(twin: Twin, cases: Sequence[Case]) -> None:
             graph.tensors[port.index] = replace(stored, shape=x.shape, shape_signature=())
         shapes = ", ".join(str(list(x.shape)) for x in case.inputs)
         note(f"the builtins for {node} hold only for inputs of {shapes}; do not resize the result")
-    twin.model = load_model(editor.write(), label=twin.model.label)
+    twin.model = editor.model()

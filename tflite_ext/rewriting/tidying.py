@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from tflite_ext.model.builtin_options import stored_table, with_options
 from tflite_ext.model.editor import GraphEditor, ModelEditor
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import NamedIndex, OperatorDef, TensorDef
 
@@ -30,7 +29,7 @@ def tidied(model: Model) -> Model:
         )
         for signature in editor.signatures
     ]
-    return load_model(editor.write(), label=model.label)
+    return editor.model()
 
 
 def _with_its_table(node: StoredNode) -> OperatorDef:

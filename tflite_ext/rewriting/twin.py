@@ -14,7 +14,6 @@ from tflite_ext.core.contract import Node, Op, Options
 from tflite_ext.core.errors import Error, NoTwinError, OpError
 from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.model.editor import GraphEditor, ModelEditor
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import part_of
 from tflite_ext.ops import twins
@@ -75,7 +74,7 @@ def twin_of(model: Model, records: Iterable[NodeRecord]) -> Twin:
             if lowering.has_fixed_shapes:
                 twin.fixed_shapes.add(key)
     if twin.lowered:
-        twin.model = load_model(editor.write(), label=f"the twin of {model.label}")
+        twin.model = editor.model(f"the twin of {model.label}")
     return twin
 
 

@@ -54,7 +54,7 @@ def inspect(
     facts = {
         "runtime": installed.name,
         "runtime_version": installed.version,
-        "bytes": len(loaded.content),
+        "bytes": len(loaded.file),
         "description": root.description,
         "subgraphs": [
             {"name": graph.name, "nodes": len(graph.nodes), "tensors": len(graph.tensors)}

@@ -11,7 +11,7 @@ from tflite_ext.bridge.placement.record import RanNode, ran_nodes
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.load import ModelSource
+from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.system.processes import after_fork, keep_after_fork
 from tflite_ext.tools.job import Job, Keywords, with_job_keywords
@@ -31,7 +31,7 @@ class Runner:
     def __init__(
         self, model: ModelSource, *, builtins: str = "auto", **keywords: Unpack[Keywords]
     ) -> None:
-        self._job = Job(model, builtins, **keywords)
+        self._job = Job(load_model(model, keywords.get("member"), maps=False), builtins, **keywords)
         self._keywords = {"builtins": builtins, **keywords}
         self._entry, self._setup = self._job.entry, self._job.setup
         self._lock = threading.Lock()

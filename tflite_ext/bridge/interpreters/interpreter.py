@@ -8,6 +8,8 @@ import re
 import sys
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tflite_ext.authoring.op_files import Ops
 from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.interpreters.guard import Guard
@@ -115,7 +117,26 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
             settings = Settings.of(ops, resolver, builtins, backend, device, fallback)
             arguments = dict(stock_signature.bind(None, *args, **kwargs).arguments)
             del arguments["self"]
-            _construct(self, super().__init__, runtime, settings, kernels, arguments)
+            is_shared = bool(arguments.get("model_path"))
+            model = _construct(self, super().__init__, runtime, settings, kernels, arguments)
+            tensors = model.root.subgraphs[0].tensors if is_shared else ()
+            self._shared_weights = {n for n, x in enumerate(tensors) if model.is_constant(x)}
+
+        def set_tensor(self, tensor_index: int, value: Any) -> None:
+            """As in stock. A weight can be set only in an interpreter made from `model_content`."""
+            if tensor_index in self._shared_weights:
+                raise UsageError(
+                    f"tensor {tensor_index} is a weight, which interpreters of one file share; "
+                    "to change it, give the file's bytes as `model_content`"
+                )
+            self._interpreter.SetTensor(tensor_index, value)
+
+        def tensor(self, tensor_index: int) -> Any:
+            """As in stock. The weights of a file are read-only."""
+            view = super().tensor(tensor_index)
+            if tensor_index not in self._shared_weights:
+                return view
+            return lambda: np.lib.stride_tricks.as_strided(view(), writeable=False)
 
     Interpreter.__module__, Interpreter.__qualname__ = "tflite_ext", "Interpreter"
     return Interpreter
@@ -128,7 +149,7 @@ def _construct(
     settings: Settings,
     kernels: str | None,
     arguments: dict[str, Any],
-) -> None:
+) -> Model:
     model = _given_model(arguments.pop("model_path", None), arguments.pop("model_content", None))
     if problem := refusal(model, runtime.profile):
         raise ModelError(f"{model.label} {problem}")
@@ -144,7 +165,7 @@ def _construct(
     theirs = list(arguments.get("experimental_delegates") or ())
     arguments["experimental_delegates"] = delegates_around(theirs, settings, model)
     try:
-        stock_init(model_content=model.content, **arguments)
+        stock_init(**model.for_stock(), **arguments)
     except ValueError as error:
         if isinstance(error, Error) or "num_threads" in str(error) or "resolver" in str(error):
             raise
@@ -158,6 +179,7 @@ def _construct(
         )
     if adds_xnnpack:
         extension.xnnpack.use_fast(runtime.module, arguments.get("num_threads"))
+    return model
 
 
 def _given_model(path: Any, content: Any) -> Model:
@@ -166,7 +188,7 @@ def _given_model(path: Any, content: Any) -> Model:
         path, content = path or None, content or None
     if (path is None) == (content is None):
         raise UsageError("give either model_path or model_content")
-    return load_file(path) if content is None else load_model(content)
+    return load_file(path, maps=False) if content is None else load_model(content)
 
 
 def _refusal(error: Exception, interpreter: object) -> str:

@@ -177,7 +177,7 @@ class Session:
         kernel_set = self.runtime.kernel_set(setup.kernels)
         try:
             return self.runtime.module.Interpreter(
-                model_content=model.content,
+                **model.for_stock(),
                 num_threads=setup.threads,
                 experimental_op_resolver_type=kernel_set,
             )

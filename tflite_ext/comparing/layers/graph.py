@@ -10,7 +10,6 @@ from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import computed_tensors
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import StoredNode, tensor_readers
 from tflite_ext.model.schema import DTYPES
 
@@ -72,6 +71,6 @@ class Graph:
                 added[rewiring[number, i]] if (number, i) in rewiring else i for i in node.inputs
             )
             graph.nodes[number] = replace(node, inputs=tuple(inputs))
-        model = load_model(editor.write(), label=entry.model.label)
+        model = editor.model()
         fed: list[Tensor] = [model.tensor(entry.subgraph, index) for index in added]
         return Entry(model, entry.subgraph, (*entry.inputs, *fed), tuple(map(self.tensor, outputs)))

@@ -11,7 +11,6 @@ from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.system.worker import Worker, WorkerDied
 
@@ -69,4 +68,4 @@ def _cut_after(model: Model, subgraph: int, last: int) -> Entry:
     graph.nodes = kept
     graph.outputs = [index for node in kept for index in node.outputs if index in needed]
     editor.signatures = []
-    return Entry.of(load_model(editor.write(), label=model.label))
+    return Entry.of(editor.model())

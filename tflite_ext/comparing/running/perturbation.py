@@ -21,7 +21,6 @@ from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array, DType, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.load import load_model
 from tflite_ext.model.model import StoredNode
 
 EXACT_BUILTINS = frozenset(
@@ -246,7 +245,7 @@ def _with_noise(entry: Entry, noise: _Noise) -> Entry | None:
                 add(_Perturb, step, [raw, *filter(None, operands)], y)
             elif raw is not y:
                 add(_Hold, step, [raw], y)
-    return entry.within(load_model(editor.write(), label=model.label)) if noise.steps else None
+    return entry.within(editor.model()) if noise.steps else None
 
 
 def _can_move(x: Tensor) -> bool:

@@ -1,0 +1,63 @@
+"""The bytes that a model, its edits and its parts all share."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tflite_ext.core.errors import ModelError, printable
+
+LARGE = 2**24
+"""From this size on, a copy of a file costs more than the rest of a job."""
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """A file's bytes: in memory, or mapped from `path` and so read only where they are used.
+
+    A mapped file is pickled as its path. `stamp` tells whether it is still the same file.
+    """
+
+    data: bytes | mmap.mmap
+    path: str | None = None
+    stamp: tuple[int, ...] = ()
+
+    @classmethod
+    def mapped(cls, path: str) -> ModelFile:
+        with Path(path).open("rb") as file:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return cls(data, os.path.realpath(path), _stamp(Path(path)))
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (_mapped_again, (self.path, self.stamp)) if self.path else (ModelFile, (self.data,))
+
+    def require_unchanged(self) -> None:
+        if self.path and not (Path(self.path).exists() and _stamp(Path(self.path)) == self.stamp):
+            raise ModelError(f"{printable(self.path)} was changed while it was in use")
+
+    @contextmanager
+    def borrowed(self) -> Iterator[bytes | mmap.mmap]:
+        """The bytes, for one pass over them. Pages that it reads leave the process afterwards."""
+        if not self.path:
+            yield self.data
+            return
+        with _mapped_again(self.path, self.stamp).data as data:  # type: ignore[union-attr]
+            yield data
+
+
+def _mapped_again(path: str, stamp: tuple[int, ...]) -> ModelFile:
+    ModelFile(b"", path, stamp).require_unchanged()
+    return ModelFile.mapped(path)
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
