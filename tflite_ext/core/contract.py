@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -18,18 +18,31 @@ Options: TypeAlias = Mapping[str, Any]
 
 
 class StockRun(Protocol):
-    """A builtin node's own stock kernel, with the node's options and quantisation."""
+    """A builtin node's own stock kernel, with the node's options."""
 
-    identity: int
-    """The same for two nodes only if the same code runs them."""
+    @property
+    def threads(self) -> int: ...
 
-    def __call__(self, *inputs: Array) -> Array | None:
-        """The first output, given an array for each input that is not constant; None if refused."""
+    @property
+    def identity(self) -> Hashable:
+        """The same for two nodes only if the same code runs them, on as many threads."""
+
+    def __call__(self, *values: Array, piece: int | None = None) -> Array | None:
+        """As `on`, with the node's own tensors, given values for each that is not constant."""
 
     def on(
-        self, inputs: Sequence[Tensor], output: Quantization | None, *, has_options: bool
+        self,
+        inputs: Sequence[Tensor | None],
+        output: Tensor,
+        *,
+        has_options: bool = True,
+        piece: int | None = None,
     ) -> Array | None:
-        """The same with other data, shapes and scales; without its options, they are all zero."""
+        """The result for these inputs, typed and scaled like `output`; None if it is refused.
+
+        Without the node's options, they are all zero. With `piece`, inputs of one shape are given
+        to the kernel that many values at a time.
+        """
 
 
 class Node:

@@ -197,6 +197,12 @@ class Tensor:
             self._data = (np.empty if self.dtype.hasobject else np.zeros)(self.shape, self.dtype)
         return self._data
 
+    def holding(self, values: Array) -> Tensor:
+        """A tensor of this type and quantisation, with a copy of these values."""
+        other = Tensor(values.shape, self.dtype, self.quantization)
+        other._data = np.array(values, self.dtype)
+        return other
+
     def resize(self, shape: Iterable[int]) -> None:
         """Set an output's shape: in Prepare, or in Eval after `mark_dynamic`."""
         self.shape = self._checked(shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import itertools
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,97 +20,79 @@ SLACK = 64
 """Bytes after each buffer, since some of stock's kernels read a whole vector past the end."""
 NO_OPTIONS = ctypes.create_string_buffer(256)
 ALLOCATED_BY_STOCK = (structs.DYNAMIC, structs.COMPUTED_IN_PREPARE)
+TYPE_CODES = {name: code for code, name in structs.TYPE_NAMES.items()}
 
 
 class StockKernel:
-    """The kernel that stock chose for a node, with the node's options and quantisation.
+    """The kernel that stock chose for a node, with the node's options and threads.
 
-    A table that is filled from it is exact by construction, on every runtime and kernel set. It
-    runs on copies of the node and its tensors, so the interpreter is left as it was.
+    It runs on tensors of its own, so the interpreter is left as it was.
     """
 
     def __init__(
         self, graph: LiveGraph, index: int, registration: structs.TfLiteRegistration
     ) -> None:
-        self.identity = int(registration.invoke)
         self._graph = graph
         self._index = index
         self._registration = registration
 
-    def __call__(self, *inputs: Array) -> Array | None:
-        """The first output, given an array for each input that is not constant; None if refused."""
-        given = iter(inputs)
-        indices = read_ints(self._graph.structs_of(self._index)[0].inputs)
-        return self._first_output([next(given) if self._is_fed(i) else None for i in indices])
+    @property
+    def identity(self) -> tuple[int, int]:
+        return self._registration.invoke, self.threads
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self._graph.context.threads))
+
+    def __call__(self, *values: Array, piece: int | None = None) -> Array | None:
+        """As `on`, with the node's own tensors, given values for each that is not constant."""
+        node, given = self._graph.structs_of(self._index)[0], iter(values)
+        inputs = [self._graph.describe(i) if i >= 0 else None for i in read_ints(node.inputs)]
+        inputs = [x if not x or x.is_constant else x.holding(next(given)) for x in inputs]
+        return self.on(inputs, self._graph.describe(read_ints(node.outputs)[0]), piece=piece)
 
     def on(
-        self, inputs: Sequence[Tensor], output: Quantization | None, *, has_options: bool
-    ) -> Array | None:
-        """The same with other data, shapes and scales; without its options, they are all zero."""
-        quantizations = [*(x.quantization for x in inputs), output]
-        return self._first_output([x.data for x in inputs], quantizations, has_options)
-
-    def _is_fed(self, index: int) -> bool:
-        return index >= 0 and self._graph.tensor_struct(index).allocation_type != structs.READ_ONLY
-
-    def _first_output(
         self,
-        inputs: Sequence[Array | None],
-        quantizations: Sequence[Quantization | None] = (),
+        inputs: Sequence[Tensor | None],
+        output: Tensor,
+        *,
         has_options: bool = True,
+        piece: int | None = None,
     ) -> Array | None:
-        real, _ = self._graph.structs_of(self._index)
-        read = read_ints(real.inputs)
-        indices, first_output = [*read, *read_ints(real.outputs)], len(read)
-        tensors = (TfLiteTensor * (len(indices) + MAX_SCRATCH_TENSORS))()
-        places = [place if index >= 0 else -1 for place, index in enumerate(indices)]
+        """The result for these inputs, or None if the kernel refuses them. See `StockRun`."""
+        given = [*inputs, output]
+        tensors = (TfLiteTensor * (len(given) + MAX_SCRATCH_TENSORS))()
+        options = self._graph.structs_of(self._index)[0].builtin_data
         node = structs.TfLiteNode(
-            new_int_array(places[:first_output]),
-            new_int_array(places[first_output:]),
+            new_int_array([place if x else -1 for place, x in enumerate(inputs)]),
+            new_int_array([len(inputs)]),
             new_int_array([]),
             new_int_array([]),
-            builtin_data=real.builtin_data if has_options else ctypes.addressof(NO_OPTIONS),
+            builtin_data=options if has_options else ctypes.addressof(NO_OPTIONS),
         )
         try:
-            buffers = [
-                self._copy(index, tensors, place, values)
-                for place, (index, values) in enumerate(itertools.zip_longest(indices, inputs))
-                if index >= 0
-            ]
-            for tensor, quantization in zip(tensors, quantizations, strict=False):
-                if quantization:
-                    tensor.scale, tensor.zero_point = quantization.scale, quantization.zero_point
-            with self._showing(tensors, len(indices)):
-                succeeded = self._run(node, tensors, buffers)
-            return _values(tensors[first_output]) if succeeded else None
+            memory = [_describe(struct, x) for struct, x in zip(tensors, given, strict=False) if x]
+            for struct, x in zip(tensors, inputs, strict=False):
+                if x:
+                    memory.append(_fill(struct, x, piece))
+            with self._showing(tensors, len(given)), self._initialised(node):
+                count = -(-inputs[0].size // piece) if piece and inputs[0] else 1
+                results = self._run(node, tensors, len(inputs), count)
         finally:
             for array in (node.inputs, node.outputs, node.intermediates, node.temporaries):
                 libc.free(array)
-            for tensor in tensors:
-                if tensor.dims:
-                    libc.free(tensor.dims)
-                if tensor.allocation_type in ALLOCATED_BY_STOCK:
-                    libc.free(tensor.data)
-
-    def _copy(self, index: int, tensors: Any, place: int, given: Array | None) -> Array | None:
-        """Copy a tensor of the model, with the given values if there are any."""
-        tensors[place] = self._graph.tensor_struct(index)
-        tensor = tensors[place]
-        shape, tensor.dims = read_ints(tensor.dims), None
-        buffer = None
-        if tensor.allocation_type != structs.READ_ONLY:
-            tensor.allocation_type, tensor.data = structs.ARENA, None
-        if given is not None:
-            values = np.asarray(given, structs.DTYPES[tensor.type])
-            shape, tensor.bytes = values.shape, values.nbytes
-            buffer = _give_memory(tensor)
-            buffer[: values.nbytes] = values.reshape(-1).view(np.uint8)
-        tensor.dims = new_int_array(shape)
-        return buffer
+            for struct in tensors:
+                if struct.dims:
+                    libc.free(struct.dims)
+                    if struct.allocation_type in ALLOCATED_BY_STOCK:
+                        libc.free(struct.data)
+        if results is None or not (piece and inputs[0]):
+            return results
+        return results.ravel()[: inputs[0].size].reshape(inputs[0].shape)
 
     @contextlib.contextmanager
     def _showing(self, tensors: Any, used: int) -> Iterator[None]:
-        """Let the context stand for the copies, and keep the kernel's messages from the user."""
+        """Let the context stand for our tensors, and keep the kernel's messages from the user."""
 
         def add_tensors(_: int, count: int, first: Any) -> int:
             nonlocal used
@@ -128,31 +110,83 @@ class StockKernel:
             context.tensors, context.tensor_count = before[:2]
             context.add_tensors, context.report_error = before[2:]
 
-    def _run(self, node: structs.TfLiteNode, tensors: Any, buffers: list[Array | None]) -> bool:
+    @contextlib.contextmanager
+    def _initialised(self, node: structs.TfLiteNode) -> Iterator[None]:
         kernel, context = self._registration, self._graph.address
-        arguments = context, ctypes.addressof(node)
         if kernel.init:
             node.user_data = structs.Init(kernel.init)(context, node.builtin_data, 0)
         try:
-            if kernel.prepare and structs.NodeFunction(kernel.prepare)(*arguments) != structs.OK:
-                return False
-            for tensor in tensors:
-                if tensor.dims and not (
-                    tensor.data or tensor.allocation_type in ALLOCATED_BY_STOCK
-                ):
-                    buffers.append(_give_memory(tensor))
-            return bool(structs.NodeFunction(kernel.invoke)(*arguments) == structs.OK)
+            yield
         finally:
             if kernel.free:
                 structs.Free(kernel.free)(context, node.user_data)
 
+    def _run(self, node: structs.TfLiteNode, tensors: Any, inputs: int, count: int) -> Array | None:
+        """Prepare once, and run on `count` pieces that follow each other in memory."""
+        kernel, arguments = self._registration, (self._graph.address, ctypes.addressof(node))
+        if kernel.prepare and structs.NodeFunction(kernel.prepare)(*arguments) != structs.OK:
+            return None
+        memory = [  # noqa: F841 - it must outlive the runs
+            _give_memory(struct, struct.bytes)
+            for struct in tensors[inputs:]
+            if struct.dims and not (struct.data or struct.allocation_type in ALLOCATED_BY_STOCK)
+        ]
+        invoke, y, results = structs.NodeFunction(kernel.invoke), tensors[inputs], bytearray()
+        moving = [(x, x.bytes) for x in tensors[:inputs] if x.data]
+        for _ in range(count):
+            if invoke(*arguments) != structs.OK:
+                return None
+            results += ctypes.string_at(y.data, y.bytes)
+            for x, step in moving:
+                x.data += step
+        shape = read_ints(y.dims) if count == 1 else -1
+        return np.frombuffer(results, structs.DTYPES[y.type]).reshape(shape)
 
-def _give_memory(tensor: TfLiteTensor) -> Array:
-    buffer = np.zeros(tensor.bytes + SLACK, np.uint8)
-    tensor.data = buffer.ctypes.data
-    return buffer
+
+def _describe(struct: TfLiteTensor, tensor: Tensor) -> object:
+    """Give a struct the tensor's type and scales. Returns what must outlive it."""
+    struct.type, struct.allocation_type = TYPE_CODES[tensor.type_name], structs.ARENA
+    struct.name, struct.dims = b"sample", new_int_array(())
+    if (quantization := tensor.quantization) is None:
+        return None
+    if not quantization.is_per_axis:
+        struct.scale, struct.zero_point = quantization.scale, quantization.zero_point
+    affine = _affine(quantization)
+    struct.quantization_type, struct.quantization = structs.AFFINE, ctypes.addressof(affine)
+    return affine
 
 
-def _values(tensor: TfLiteTensor) -> Array:
-    content = bytearray(ctypes.string_at(tensor.data, tensor.bytes))
-    return np.ndarray(read_ints(tensor.dims), structs.DTYPES[tensor.type], content)
+@functools.lru_cache(64)
+def _affine(quantization: Quantization) -> structs.TfLiteAffineQuantization:
+    count = len(quantization.scales)
+    words = np.array([count, *[0] * count, count, *quantization.zero_points], np.int32)
+    words.view(np.float32)[1 : 1 + count] = quantization.scales
+    start = words.ctypes.data
+    affine = structs.TfLiteAffineQuantization(start, start + 4 * (1 + count), quantization.axis)
+    vars(affine)["words"] = words
+    return affine
+
+
+def _fill(struct: TfLiteTensor, tensor: Tensor, piece: int | None) -> object:
+    """Give a struct the values of an input, or of its first piece. Returns their memory."""
+    values = tensor.data
+    if piece:
+        values = np.resize(values, (-(-values.size // piece), piece))
+    libc.free(struct.dims)
+    struct.dims = new_int_array([piece] if piece else values.shape)
+    struct.bytes = piece * values.itemsize if piece else values.nbytes
+    if tensor.is_constant and not piece:
+        struct.allocation_type = structs.READ_ONLY
+        if tensor.index >= 0:  # the model's own weights need no copy
+            struct.data = values.ctypes.data
+            return values
+    memory = _give_memory(struct, values.nbytes)
+    ctypes.memmove(memory, values.tobytes(), values.nbytes)
+    return memory
+
+
+def _give_memory(struct: TfLiteTensor, size: int) -> Any:
+    memory = bytearray(size + SLACK)
+    first = ctypes.c_char.from_buffer(memory)
+    struct.data = ctypes.addressof(first)
+    return ctypes.byref(first)

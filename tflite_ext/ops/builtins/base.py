@@ -8,13 +8,19 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from tflite_ext.core.contract import Node, Options
+from tflite_ext.core.contract import Node, Options, StockRun
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
 from tflite_ext.ops.base import ShippedOp
 
-Sample: TypeAlias = tuple[Sequence[Tensor], Quantization | None]
+Sample: TypeAlias = tuple[Sequence[Tensor | None], Quantization | None]
 """Inputs that hold their data, and the output's quantisation."""
+
+WHOLE_VECTORS = 64
+"""A multiple of this many values leaves stock's vector code no remainder."""
+REMAINDER = 7
+"""This many values fill none of stock's vectors, so its scalar code gets them all."""
+ROUNDS_OTHERWISE = "this build of stock's kernel rounds in a way of its own"
 
 _confirmed: dict[Hashable, bool] = {}
 
@@ -30,6 +36,9 @@ class BuiltinOp(ShippedOp):
     min_values: ClassVar[int] = 32
     """With fewer, stock takes too little time to repay our Prepare."""
     samples_need_options: ClassVar[bool] = True
+    maps_values: ClassVar[bool] = False
+    """Whether stock treats inputs of one shape as flat lists of values."""
+    _agrees_in: dict[Hashable, bool] | None = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -43,44 +52,88 @@ class BuiltinOp(ShippedOp):
         """Whether the node is large enough. It reads only shapes, so it works before Prepare."""
         return any(t and t.size >= self.min_values for t in (*node.inputs, *node.outputs))
 
-    def confirm(self, node: Node, samples: Callable[[], Iterable[Sample]], *form: Hashable) -> None:
-        """Refuse the node unless the host's kernel agrees with us on samples that are rich in ties.
+    def confirm(
+        self,
+        node: Node,
+        samples: Callable[[], Iterable[Sample]],
+        *form: Hashable,
+        own: Callable[[], Sequence[Array | None]] | None = None,
+    ) -> None:
+        """Refuse the node unless the stock kernel that it would run gives our results.
 
-        Builds of stock round differently: with NEON or without, reference or optimised. Each
-        kernel is asked once in a process for each type, set of options and `form`.
+        Builds of stock round differently, and one build can round whole vectors in one way and the
+        remainder in another. So `samples` are rich in ties, and must reach both with each of the
+        node's threads. A kernel is asked once in a process for each type, set of options, number
+        of threads and `form`, which names all else that picks another path in stock.
+
+        `own` gives small values for each input, or None to keep a constant. They are run once for
+        each node and `form`, with the node's own scales, weights and options. So call this only
+        when `reshape` can work.
         """
-        if node._stock_kernel is None:
+        if (stock := node._stock_kernel) is None:
             return
+        known = self._agrees_in = self._agrees_in or {}
+        if (key := (node.inputs[0].dtype, form)) not in known:
+            known[key] = self._kind_agrees(stock, node, samples, form) and (
+                own is None or self._node_agrees(stock, node, own())
+            )
+        if not known[key]:
+            raise OpError(ROUNDS_OTHERWISE)
+
+    def _kind_agrees(
+        self, stock: StockRun, node: Node, samples: Callable[[], Iterable[Sample]], form: Hashable
+    ) -> bool:
+        def agrees(inputs: Sequence[Tensor | None], result: Quantization | None) -> bool:
+            sample, op = _sample_of(node, inputs, result, options), type(self)()
+            op.create(sample)
+            is_flat = self.maps_values and len({x and x.shape for x in inputs}) == 1
+            pieces = (None, REMAINDER) if is_flat else (None,)
+            return op._gives_the_same(stock, sample, pieces, self.samples_need_options)
+
         types = [tensor and tensor.type_name for tensor in (*node.inputs, *node.outputs)]
         options = node.options if self.samples_need_options else {}
-        key = (self.name, node._stock_kernel.identity, *types, *options.values(), *form)
+        key = (self.name, stock.identity, *types, *options.values(), form)
         if key not in _confirmed:
-            _confirmed[key] = all(self._agrees(node, options, *sample) for sample in samples())
-        if not _confirmed[key]:
-            raise OpError("this build of stock's kernel rounds in a way of its own")
+            _confirmed[key] = all(agrees(*sample) for sample in samples())
+        return _confirmed[key]
 
-    def _agrees(
-        self, node: Node, options: Options, inputs: Sequence[Tensor], result: Quantization | None
+    def _node_agrees(self, stock: StockRun, node: Node, values: Sequence[Array | None]) -> bool:
+        pairs = zip(node.inputs, values, strict=False)
+        inputs = [x if given is None else x.holding(given) for x, given in pairs]
+        sample = _sample_of(node, inputs, node.outputs[0].quantization, node.options)
+        return self._gives_the_same(stock, sample, [None], True)
+
+    def _gives_the_same(
+        self, stock: StockRun, sample: Node, pieces: Iterable[int | None], has_options: bool
     ) -> bool:
-        assert node._stock_kernel
-        y = Tensor((), node.outputs[0].dtype, result)
-        sample, op = Node(node.name, inputs, [y], options, host=node.host), type(self)()
-        sample.plan = op.prepare(sample)
-        op.eval(sample)
-        theirs = node._stock_kernel.on(inputs, result, has_options=self.samples_need_options)
-        return theirs is not None and theirs.tobytes() == y.data.tobytes()
+        sample.plan, (y,) = self.reshape(sample), sample.outputs
+        self.eval(sample)
+        results = (stock.on(sample.inputs, y, has_options=has_options, piece=n) for n in pieces)
+        return all(
+            theirs is not None and theirs.tobytes() == y.data.tobytes() for theirs in results
+        )
 
 
-def constant(values: Array) -> Tensor:
+def _sample_of(
+    node: Node, inputs: Sequence[Tensor | None], result: Quantization | None, options: Options
+) -> Node:
+    y = Tensor((), node.outputs[0].dtype, result)
+    return Node(node.name, inputs, [y], options, host=node.host)
+
+
+def threads_of(node: Node) -> int:
+    """How many threads stock may split the node's work among."""
+    return node._stock_kernel.threads if node._stock_kernel else 1
+
+
+def constant(values: Array, quantization: Quantization | None = None) -> Tensor:
     """A sample's constant input."""
-    return Tensor(values.shape, values.dtype, constant=values)
+    return Tensor(values.shape, values.dtype, quantization, constant=values)
 
 
 def holding(values: Array, quantization: Quantization | None = None) -> Tensor:
     """A sample's varying input, which holds these values."""
-    tensor = Tensor(values.shape, values.dtype, quantization)
-    tensor.data[...] = values
-    return tensor
+    return Tensor((), values.dtype, quantization).holding(values)
 
 
 @functools.cache

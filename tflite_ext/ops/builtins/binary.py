@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,11 +12,18 @@ import numpy as np
 
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
-from tflite_ext.core.tensor import Array, DType, Quantization
+from tflite_ext.core.tensor import Array, DType, Quantization, name_of_dtype
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp_bounds
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
 from tflite_ext.ops.broadcast import Broadcast, result_shape
-from tflite_ext.ops.builtins.base import BuiltinOp, Sample, holding, scattered
+from tflite_ext.ops.builtins.base import (
+    REMAINDER,
+    WHOLE_VECTORS,
+    BuiltinOp,
+    Sample,
+    holding,
+    scattered,
+)
 from tflite_ext.ops.fixed_point import ALMOST_ONE, Multiplier, scale_ratio
 
 Kind: TypeAlias = Literal[
@@ -83,6 +91,7 @@ class BinaryOp(BuiltinOp):
     kind: ClassVar[Kind]
     quantized_types: ClassVar[tuple[str, ...]] = QUANTIZABLE
     plan_type = BinaryPlan
+    maps_values = True
     samples_need_options = False  # an activation would hide how negative results are rounded
 
     def create(self, node: Node) -> None:
@@ -110,7 +119,8 @@ class BinaryOp(BuiltinOp):
         node.outputs[0].resize(shape)
         # Stock has one kernel for operands of one shape, and another that broadcasts.
         broadcasts = math.prod(first) != math.prod(shape) or math.prod(second) != math.prod(shape)
-        self.confirm(node, lambda: _samples(self.arithmetic, broadcasts), broadcasts)
+        samples = functools.partial(_samples, self.arithmetic, broadcasts)
+        self.confirm(node, samples, broadcasts, own=lambda: _operands(self.arithmetic, broadcasts))
         return BinaryPlan(self.arithmetic, Broadcast.of(first, second, shape))
 
 
@@ -190,12 +200,21 @@ def _below_one(ratio: float) -> float:
     return ratio
 
 
+def _operands(arithmetic: Arithmetic, broadcasts: bool, width: int = WHOLE_VECTORS) -> list[Array]:
+    dtype, shape = name_of_dtype(arithmetic.dtype), (3 * WHOLE_VECTORS // width, width)
+    return [scattered(shape, dtype), scattered(shape[broadcasts:], dtype, 1000)]
+
+
 def _samples(arithmetic: Arithmetic, broadcasts: bool) -> Iterator[Sample]:
+    """Where it broadcasts, stock has a remainder in each row, and short rows are all remainder."""
+    for width in (WHOLE_VECTORS, REMAINDER) if broadcasts else (WHOLE_VECTORS,):
+        yield from _ties(arithmetic.headroom, *_operands(arithmetic, broadcasts, width))
+
+
+def _ties(headroom: int, first: Array, second: Array) -> Iterator[Sample]:
     """Small values, at scales that give exact ties, and at scales that come close to ties."""
-    dtype, headroom = arithmetic.dtype.name, arithmetic.headroom
-    zero = 0 if dtype == "int16" else 11
-    first = scattered((3, 99), dtype) % 23 - (11 - zero)
-    second = scattered((99,) if broadcasts else (3, 99), dtype, 1000) % 23 - (11 - zero)
+    zero = 0 if first.dtype == np.int16 else 11
+    first, second = first % 23 - (11 - zero), second % 23 - (11 - zero)
     cases = [(first, 0.5, 0.75, 3.0), (first, 0.11, 0.5, 0.2)]
     if headroom >= 15:  # here one unit of the finer operand's own rounding reaches the result
         cases[1] = np.full_like(first, zero), 1.0, 2.0**-headroom, 2.2 * 2.0**-headroom

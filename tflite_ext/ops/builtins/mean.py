@@ -12,15 +12,18 @@ import numpy as np
 
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
-from tflite_ext.core.tensor import Array, DType, Quantization, saturate
+from tflite_ext.core.tensor import Array, DType, Quantization, Tensor, saturate
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of
 from tflite_ext.ops.builtins.base import (
+    REMAINDER,
+    WHOLE_VECTORS,
     BuiltinOp,
     Sample,
     constant,
     constant_integers,
     holding,
     scattered,
+    threads_of,
 )
 from tflite_ext.ops.fixed_point import KEPT, MAX_EXPONENT, Multiplier
 
@@ -77,7 +80,10 @@ class Mean(BuiltinOp):
             raise OpError("releases differ on height and width that are given in another way")
         if source.scale / target.scale >= 2 ** (MAX_EXPONENT - 1):
             raise OpError("the output's scale is too far below the input's")
-        self.confirm(node, lambda: _samples(x.type_name, x.ndim, given), x.ndim, *given)
+        samples = functools.partial(_samples, x, given, threads_of(node))
+        self.confirm(
+            node, samples, x.ndim, *given, own=lambda: [_pairs(x, given, WHOLE_VECTORS), None]
+        )
         rescaling = _spatial_rescaling if is_spatial else _rescaling
         sum_zero_point, multiplier, bias = rescaling(source, target, count)
         largest = count << (15 if x.dtype == np.int16 else 8)
@@ -113,14 +119,18 @@ def _spatial_rescaling(
     return 0, Multiplier.from_ratio(float(ratio)), target.zero_point - rounded
 
 
-def _samples(dtype: str, rank: int, axes: list[int]) -> Iterator[Sample]:
-    """Two values in each mean, and 51 means in a row for stock's vectors and their remainder."""
-    reduced = sorted({axis % rank for axis in axes})
-    kept = [axis for axis in range(rank) if axis not in reduced]
-    shape = tuple(
-        2 if axis == reduced[0] else 51 if [axis] == kept[-1:] else 1 for axis in range(rank)
-    )
-    zero = 0 if dtype == "int16" else 3
-    for scale, output_scale in ((1.0, 2.0), (0.11, 0.3)):
-        x = holding(scattered(shape, dtype), Quantization(scale, zero))
-        yield (x, constant(np.array(axes, np.int32))), Quantization(output_scale, zero)
+def _pairs(x: Tensor, axes: list[int], width: int, rows: int = 1) -> Array:
+    """Two values for each mean. The last axis that is kept has `width`, and the first `rows`."""
+    reduced = sorted({axis % x.ndim for axis in axes})
+    kept = [axis for axis in range(x.ndim) if axis not in reduced]
+    sizes = {reduced[0]: 2} | ({kept[0]: rows, kept[-1]: width} if kept else {})
+    return scattered(tuple(sizes.get(axis, 1) for axis in range(x.ndim)), x.type_name)
+
+
+def _samples(x: Tensor, axes: list[int], threads: int) -> Iterator[Sample]:
+    """Stock splits the channels among its threads, and each has its own vectors and remainder."""
+    zero = 0 if x.dtype == np.int16 else 3
+    for values in (_pairs(x, axes, threads * WHOLE_VECTORS), _pairs(x, axes, REMAINDER, 9)):
+        for scale, output_scale in ((1.0, 2.0), (0.11, 0.3)):
+            inputs = holding(values, Quantization(scale, zero)), constant(np.array(axes, np.int32))
+            yield inputs, Quantization(output_scale, zero)

@@ -13,14 +13,14 @@ from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType, Quantization, round_half_away, saturate
 from tflite_ext.ops.base import QUANTIZABLE, checked_inputs, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
+    WHOLE_VECTORS,
     BuiltinOp,
     Sample,
     holding,
     scattered,
 )
 from tflite_ext.ops.builtins.tables import stock_table
-from tflite_ext.ops.fixed_point import Multiplier
-from tflite_ext.ops.table import Table, TablePlan, every_value
+from tflite_ext.ops.table import TablePlan
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Quantize(BuiltinOp):
     types = ("float32",)
     quantized_types = QUANTIZABLE
     plan_type = AffinePlan
+    maps_values = True
 
     def create(self, node: Node) -> None:
         (x,), (y,) = checked_inputs(node, 1), node.outputs
@@ -58,9 +59,9 @@ class Quantize(BuiltinOp):
         require_dtype(y, "output", *QUANTIZABLE)
         self.target, self.table = quantization_of(y, "output"), None
         if x.dtype == np.float32:
-            self.confirm(node, _float_samples)
+            self.confirm(node, _float_samples, own=lambda: [_around_ties(self.target.scale)])
         else:
-            self.table = _requantizing_table(node, self.target)
+            self.table = stock_table(node)
 
     def reshape(self, node: Node) -> AffinePlan | TablePlan:
         (x,), (y,) = node.inputs, node.outputs
@@ -76,6 +77,7 @@ class Dequantize(BuiltinOp):
     name = "DEQUANTIZE"
     quantized_types = QUANTIZABLE
     plan_type = AffinePlan
+    maps_values = True
     min_values = 1024
 
     def create(self, node: Node) -> None:
@@ -85,7 +87,8 @@ class Dequantize(BuiltinOp):
         if x.is_constant:
             raise OpError("stock dequantises a constant only once")
         self.source = quantization_of(x, "input")
-        self.confirm(node, lambda: _integer_samples(x.type_name))
+        values = scattered((4 * WHOLE_VECTORS,), x.type_name)
+        self.confirm(node, lambda: _integer_samples(values), own=lambda: [values])
 
     def reshape(self, node: Node) -> AffinePlan:
         x = node.inputs[0]
@@ -93,22 +96,20 @@ class Dequantize(BuiltinOp):
         return AffinePlan("dequantize", x.dtype, self.source, x.size)
 
 
-def _requantizing_table(node: Node, target: Quantization) -> Table:
-    """Some builds round whole vectors of bytes in one way, and those left over in another."""
-    x, table = node.inputs[0], stock_table(node)
-    if x.dtype.itemsize == table.results.itemsize == 1:
-        centred = every_value(x.dtype).astype(np.int64) - x.quantization.zero_point
-        steps = Multiplier.from_ratio(x.quantization.scale / target.scale).apply(centred)
-        if (table.results != saturate(steps + target.zero_point, table.results.dtype)).any():
-            raise OpError("stock's result depends on where in the tensor a value lies")
-    return table
+def _around_ties(scale: float) -> Array:
+    """Halves of steps, and the values that no step stands for."""
+    with np.errstate(over="ignore"):
+        values = np.arange(-WHOLE_VECTORS, WHOLE_VECTORS, dtype=np.float32) * np.float32(scale / 2)
+    values[:4] = np.nan, np.inf, -np.inf, 3e9
+    return values
 
 
 def _float_samples() -> Iterator[Sample]:
-    values = np.concatenate([[np.nan, np.inf, -np.inf, 3e9], np.arange(-30, 31) * 0.05])
-    for scale in (0.5, 0.1):
-        yield [holding(values.astype(np.float32))], Quantization(scale, 0)
+    for scale in (0.5, 0.1, 0.0358):
+        yield [holding(_around_ties(scale))], Quantization(scale, 0)
 
 
-def _integer_samples(dtype: str) -> Iterator[Sample]:
-    yield [holding(scattered((67,), dtype), Quantization(0.0123, 7 * (dtype != "int16")))], None
+def _integer_samples(values: Array) -> Iterator[Sample]:
+    """A kernel that scales the zero point by itself shows it only where that product rounds."""
+    for scale, zero in ((0.0358, 91), (0.0123, 115)):
+        yield [holding(values, Quantization(scale, zero * (values.itemsize == 1)))], None

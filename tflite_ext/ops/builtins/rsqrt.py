@@ -10,7 +10,7 @@ import numpy as np
 
 from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array
-from tflite_ext.ops.builtins.base import BuiltinOp, Sample, holding
+from tflite_ext.ops.builtins.base import WHOLE_VECTORS, BuiltinOp, Sample, holding
 from tflite_ext.ops.builtins.tables import stock_table
 from tflite_ext.ops.table import TablePlan
 
@@ -35,6 +35,7 @@ class Rsqrt(BuiltinOp):
     types = ("float32",)
     quantized_types = ("int8", "int16")
     plan_type = RsqrtPlan
+    maps_values = True
 
     def create(self, node: Node) -> None:
         x, _ = self.operands(node, inputs=1)
@@ -49,4 +50,4 @@ class Rsqrt(BuiltinOp):
 
 
 def _samples() -> Iterator[Sample]:
-    yield [holding(np.arange(67, dtype=np.float32) * np.float32(0.37))], None
+    yield [holding(np.arange(WHOLE_VECTORS, dtype=np.float32) * np.float32(0.37))], None

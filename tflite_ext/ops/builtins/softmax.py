@@ -16,6 +16,8 @@ from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType, Quantization, Tensor, saturate
 from tflite_ext.ops.base import QUANTIZABLE, checked_inputs, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
+    REMAINDER,
+    WHOLE_VECTORS,
     BuiltinOp,
     Sample,
     holding,
@@ -79,13 +81,14 @@ class Softmax(BuiltinOp):
             raise OpError("an int8 output must have scale 1/256 and zero point -128")
         if x.dtype == np.int16 and (source.zero_point or target.zero_point or step >= 1):
             raise OpError("int16 needs zero points of 0, and an input scale times beta below 1")
-        self.confirm(node, lambda: _samples(x, target, node.options["beta"]))
         if x.dtype == np.int16:
             self.scaling = Multiplier.from_ratio(step / (EXPONENT_RANGE / LAST))
-            return
-        # For uint8, stock ignores the zero point and rounds less carefully.
-        zero, nudge = (0, 0.5) if y.dtype == np.uint8 else (target.zero_point, BELOW_HALF)
-        self.scaling = Weights(x.dtype, _exponentials(step), y.dtype, target.scale, zero, nudge)
+        else:
+            # For uint8, stock ignores the zero point and rounds less carefully.
+            zero, nudge = (0, 0.5) if y.dtype == np.uint8 else (target.zero_point, BELOW_HALF)
+            self.scaling = Weights(x.dtype, _exponentials(step), y.dtype, target.scale, zero, nudge)
+        samples = functools.partial(_samples, x, target, node.options["beta"])
+        self.confirm(node, samples, target, own=lambda: [scattered((16, 19), x.type_name)])
 
     def reshape(self, node: Node) -> SoftmaxPlan | Int16SoftmaxPlan:
         x = node.inputs[0]
@@ -111,4 +114,5 @@ def _samples(x: Tensor, target: Quantization, beta: float) -> Iterator[Sample]:
     """Enough rows that stock's fixed-point kernels, which are seldom a step away, show it."""
     scale = 0.0213 / beta if 1e-6 < beta < 1e6 else 1.0
     scale /= 128 if x.dtype == np.int16 else 1
-    yield [holding(scattered((2000, 5), x.type_name), Quantization(scale, 0))], target
+    for shape in ((2000, 5), (16, WHOLE_VECTORS + REMAINDER)):
+        yield [holding(scattered(shape, x.type_name), Quantization(scale, 0))], target

@@ -4,28 +4,42 @@ from __future__ import annotations
 
 import numpy as np
 
-from tflite_ext.core.contract import Node
+from tflite_ext.core.contract import Node, StockRun
 from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Tensor, integer_range
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of
-from tflite_ext.ops.builtins.base import BuiltinOp
+from tflite_ext.ops.builtins.base import REMAINDER, BuiltinOp
 from tflite_ext.ops.table import Table, TablePlan, every_value
 
 
 def stock_table(node: Node) -> Table:
-    """What the node's own stock kernel makes of every value that it accepts."""
+    """What the node's own stock kernel makes of every value that it accepts.
+
+    Some builds round whole vectors in one way and the remainder in another, which no table can do.
+    """
     x = node.inputs[0]
-    zero = quantization_of(x, "input").zero_point
-    if node._stock_kernel is None:
+    if (stock := node._stock_kernel) is None:
         raise OpError("its table comes from stock's kernel, so it needs an interpreter")
-    values = every_value(x.dtype)
-    if (results := node._stock_kernel(values)) is not None:
-        return Table(x.dtype, results)
-    # Roots and logarithms refuse what is below zero, or zero as well.
-    smallest, largest = int(values.min()), int(values.max())
+    values, lowest = every_value(x.dtype), None
+    zero = quantization_of(x, "input").zero_point
+    if (results := stock(values)) is None:
+        lowest = _lowest_accepted(stock, x, zero)
+        results = stock(values := np.maximum(values, x.dtype.type(lowest)))
+        assert results is not None
+    tried = slice(None, None, 1 if x.dtype.itemsize == 1 else 127)
+    alone = stock(values[tried], piece=REMAINDER)
+    if alone is None or alone.tobytes() != results[tried].tobytes():
+        raise OpError("stock's result depends on where in the tensor a value lies")
+    return Table(x.dtype, results, lowest)
+
+
+def _lowest_accepted(stock: StockRun, x: Tensor, zero: int) -> int:
+    """Roots and logarithms refuse what is below zero, or zero as well."""
+    smallest, largest = integer_range(x.dtype)
     for lowest in range(max(zero, smallest + 1), min(zero + 1, largest) + 1):
-        if (results := node._stock_kernel(np.maximum(values, x.dtype.type(lowest)))) is not None:
-            if node._stock_kernel(np.array([lowest - 1], x.dtype)) is None:
-                return Table(x.dtype, results, lowest)
+        if stock(np.maximum(every_value(x.dtype), x.dtype.type(lowest))) is not None:
+            if stock(np.array([lowest - 1], x.dtype)) is None:
+                return lowest
             break
     raise OpError(f"stock's kernel refuses {x!r}")
 
