@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from pathlib import Path
 
-import click
-
 import tflite_ext
-from nnrun.destinations import check_destinations
-from nnrun.flags import FILE, ExecutionFlags, flag
+from nnrun.flags import WRITTEN, ExecutionFlags, count, flag
 from nnrun.job import Result, command
 from nnrun.text import Document, counted, field, node_place, table
 from nnrun.verdict import note_missing_kernels, show_runtime
@@ -25,22 +22,16 @@ NOISE = 1.03
 
 
 class BenchFlags(ExecutionFlags):
-    warmup: int | None = flag(
-        "--warmup", keyword="warmup", type=click.IntRange(min=0), metavar="N", help="Default: 10."
-    )
-    runs: int | None = flag(
-        "--runs", keyword="runs", type=click.IntRange(min=1), metavar="N", help="Default: 100."
-    )
-    html: Path | None = flag(
-        "--html", keyword="html", type=FILE, metavar="FILE", help="Write the profile as one page."
-    )
+    warmup: int | None = count("Default: 10.", 0)
+    runs: int | None = count("Default: 100.")
+    html: Path | None = flag("Write the profile as one page.", type=WRITTEN, metavar="FILE")
 
 
 def _show(figures: Document, flags: BenchFlags) -> None:
     ours, stock = figures["ours"], figures["stock"]
     show_runtime(figures, flags)
     runs = f"{figures['runs']} after {figures['warmup']} to warm up"
-    field("runs", f"{runs}, on {counted(flags.threads or 1, 'thread')}")
+    field("runs", f"{runs}, on {counted(flags.num_threads or 1, 'thread')}")
     if not stock or figures["stock_runs_twin"]:
         field("stock", "runs the model's builtin twin" if stock else figures["stock_failure"])
 
@@ -88,7 +79,7 @@ def _ops(step: Document) -> str:
     if step["members"] == [step["op"]]:
         return f"{step['op']} x{step['calls']}" if step["calls"] > 1 else str(step["op"])
     counts: Counter[str] = Counter(step["members"])
-    members = (f"{count} {op}" for op, count in counts.most_common())
+    members = (f"{n} {op}" for op, n in counts.most_common())
     return f"{step['op']}: {', '.join(members)}"
 
 
@@ -100,7 +91,6 @@ def bench(flags: BenchFlags) -> Result:
     Example:
       nnrun bench model.tflite --threads 2 --runs 500
     """
-    check_destinations(flags, flags.html)
-    figures = tflite_ext.bench(**flags.keywords())
+    figures = tflite_ext.bench(**flags.keywords(tflite_ext.bench))
     note_missing_kernels(figures, flags)
     return Result(figures)

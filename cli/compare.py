@@ -7,59 +7,33 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
-
-import click
 
 import tflite_ext
-from nnrun.destinations import check_destinations
-from nnrun.flags import FILE, VerdictFlags, flag
+from nnrun.flags import FOLDER, NAME_OR_FILE, WRITTEN, VerdictFlags, count, flag, spelling
 from nnrun.job import Result, command, note
 from nnrun.layers import show_layers
 from nnrun.text import Document, field, node_place, table, with_flags
 from nnrun.verdict import show_run, show_verdict, special_values, verdict_of
 
 AGAINST = {"numpy": "NumPy eval", "tensorflow": "TensorFlow", None: "not compared"}
-REPRO_FILES = ("model.tflite", "inputs.npz")
-# The flags that a repro needs to fail in the same way, with the values that go without saying.
-REPRO_FLAGS = {
-    "against": None,
-    "fallback": None,
-    "runtime": None,
-    "backend": "cpu",
-    "device": None,
-    "kernels": "default",
-    "threads": None,
-    "max_tensor_bytes": None,
-}
+# The flags that a repro needs, to fail in the same way.
+REPRO_FLAGS = "against fallback runtime backend device kernels num_threads max_tensor_bytes"
 
 
 class CompareFlags(VerdictFlags):
     against: str | None = flag(
-        "--against",
-        keyword="against",
-        metavar="X",
-        help="Compare every layer with another model, a kernel set (default, optimized, reference)"
+        "Compare every layer with another model, a kernel set (default, optimized, reference)"
         " or a runtime (litert, tflite-runtime). With tensorflow, check our custom nodes on it.",
+        type=NAME_OR_FILE,
+        metavar="X",
     )
-    samples: int | None = flag(
-        "--samples",
-        keyword="samples",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="Compare on N random inputs.",
-    )
-    repro: Path | None = flag(
-        "--repro", type=FILE, metavar="DIR", help="Write the failing node here."
-    )
-    html: Path | None = flag(
-        "--html", type=FILE, metavar="FILE", help="Write the report as one page."
-    )
+    samples: int | None = count("Compare on N random inputs.")
+    repro: Path | None = flag("Write the failing node here.", type=FOLDER, metavar="DIR")
+    html: Path | None = flag("Write the report as one page.", type=WRITTEN, metavar="FILE")
 
-    def run_keywords(self) -> dict[str, Any]:
-        is_by_layer = self.against not in (None, "tensorflow")
-        builtins = self.builtins or ("auto" if is_by_layer else "all")
-        return super().run_keywords() | {"samples": self.samples or 1, "builtins": builtins}
+    @property
+    def judges_our_nodes(self) -> bool:
+        return self.against in (None, "tensorflow")
 
 
 def _show(document: Document, flags: CompareFlags) -> None:
@@ -86,12 +60,8 @@ def compare(flags: CompareFlags) -> Result:
       nnrun compare int8.tflite --against float.tflite --input samples/
       nnrun compare model.tflite --against reference
     """
-    has_folder = flags.repro and flags.repro.exists()
-    repro_files = [flags.repro / name for name in REPRO_FILES if flags.repro and has_folder]
-    read = [flags.expect, Path(flags.against) if flags.against else None]
-    check_destinations(flags, flags.output, flags.dump, flags.html, *repro_files, also_read=read)
     with _progress_bar() as progress:
-        report = tflite_ext.compare(**flags.keywords(), progress=progress)
+        report = tflite_ext.compare(**flags.keywords(tflite_ext.compare), progress=progress)
     if flags.html:
         title = f"{flags.model} ({flags.member})" if flags.member else str(flags.model)
         report.reason = with_flags(report.reason)
@@ -128,9 +98,9 @@ def _repro_command(model: Path, inputs: Path, flags: CompareFlags) -> str:
     words = ["nnrun", "compare", str(model), "--input", str(inputs)]
     for source in flags.ops:
         words += ["--ops", source]
-    for name, default in REPRO_FLAGS.items():
-        if (value := getattr(flags, name)) != default:
-            words += [f"--{name.replace('_', '-')}", str(value)]
+    for name in REPRO_FLAGS.split():
+        if (value := getattr(flags, name)) != flags.declared()[name].settings.get("default"):
+            words += [spelling(name), str(value)]
     for name, bounds in (("--atol", flags.atol), ("--rtol", flags.rtol)):
         if None in bounds:
             words += [name, str(bounds[None])]

@@ -6,25 +6,15 @@ from collections import Counter
 from pathlib import Path
 
 import tflite_ext
-from nnrun.flags import FILE, RunFlags, choice, flag
+from nnrun.flags import FOLDER, RunFlags, flag, shared
 from nnrun.job import Result, command
 from nnrun.status import Status
 from nnrun.text import Document, field, node_label, with_flags
 
 
 class ExportFlags(RunFlags):
-    output: Path = flag(
-        "-o",
-        "--output",
-        keyword="folder",
-        type=FILE,
-        metavar="DIR",
-        required=True,
-        help="The folder for the C project.",
-    )
-    builtins: str | None = choice(
-        "--builtins", "auto all none", "Which builtin nodes the library runs. Default: auto."
-    )
+    output: Path = flag("The folder for the C project.", type=FOLDER, metavar="DIR", required=True)
+    builtins: str = shared("builtins", help="Which builtin nodes the library runs.")
 
 
 def _show(document: Document, _: ExportFlags) -> None:
@@ -48,7 +38,7 @@ def export(flags: ExportFlags) -> Result:
     Example:
       nnrun export model.tflite -o plugin
     """
-    result = tflite_ext.export(**flags.keywords())
+    result = tflite_ext.export(folder=flags.output, **flags.keywords(tflite_ext.export))
     document = {
         "library": result.library and str(result.library),
         "model": result.model and str(result.model),

@@ -1,40 +1,67 @@
 """The flags, as typed fields. A command's class inherits the groups that it takes.
 
-A flag with a `keyword` reaches the library under that name, so a new one is a single line here.
+A field has the name of the library's keyword, if there is one, and that name spells its flag.
 """
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import click
 
-T = TypeVar("T")
-FILE = click.Path(path_type=Path, readable=False)
+from tflite_ext import KEYWORDS
+
+# The types of the flags that name a file. `destinations` checks each by its type.
+READ, WRITTEN, WRITTEN_MODEL, FOLDER = (
+    click.Path(path_type=Path, readable=False) for _ in range(4)
+)
+NAME_OR_FILE, SOURCE = (click.Path(readable=False) for _ in range(2))
 Bounds = dict[str | None, float]
 Source = Path | dict[str, Path]
 """An input's file, alone or under the input's name."""
 
+SPELLINGS = {"inputs": "-i --input", "num_threads": "--threads", "output": "-o --output"}
 
-class _Flag(NamedTuple):
-    spellings: tuple[str, ...]
-    keyword: str | None
+
+class Flag(NamedTuple):
+    """What Click is told of a field. One with no help is an argument."""
+
     settings: dict[str, Any]
 
+    def parameter(self, name: str) -> click.Parameter:
+        if "help" not in self.settings:
+            return click.Argument([name], **self.settings)
+        spellings = SPELLINGS.get(name, spelling(name)).split()
+        return click.Option([*spellings, name], **self.settings)
 
-def flag(*spellings: str, keyword: str | None = None, **settings: Any) -> Any:
-    """A field that Click fills, with these settings. A spelling with no dash is an argument."""
-    return _Flag(spellings, keyword, settings)
+
+def flag(help: str, **settings: Any) -> Any:
+    return Flag({"help": help, **settings})
 
 
-def choice(spelling: str, choices: str, help: str, default: str | None = None) -> Any:
-    keyword = spelling.removeprefix("--").replace("-", "_")
-    kind = click.Choice(choices.split())
-    return flag(spelling, keyword=keyword, type=kind, default=default, help=help)
+def argument(**settings: Any) -> Any:
+    return Flag(settings)
+
+
+def shared(name: str, **settings: Any) -> Any:
+    """The flag for a keyword that the library's entry points share, as the library declares it."""
+    help, default, choices = KEYWORDS[name]
+    if choices:
+        settings = {"type": click.Choice(choices), "show_default": True, **settings}
+    return Flag({"help": help, "default": default, **settings})
+
+
+def count(help: str, least: int = 1, **settings: Any) -> Any:
+    return flag(help, **{"type": click.IntRange(min=least), "metavar": "N", **settings})
+
+
+def spelling(name: str) -> str:
+    return SPELLINGS.get(name, f"--{name.replace('_', '-')}").split()[-1]
 
 
 class Flags:
@@ -44,31 +71,28 @@ class Flags:
         vars(self).update(values)
 
     @classmethod
-    def _declared(cls) -> dict[str, _Flag]:
+    def declared(cls) -> dict[str, Flag]:
         """The command's own flags first, and then each group's, in the order inherited."""
-        members = (member for group in cls.__mro__ for member in vars(group).items())
-        return {name: value for name, value in members if isinstance(value, _Flag)}
+        names = (n for group in cls.__mro__ for n, v in vars(group).items() if isinstance(v, Flag))
+        return {name: getattr(cls, name) for name in names}
 
-    @classmethod
-    def parameters(cls) -> list[click.Parameter]:
-        return [
-            click.Option([*spellings, name], **settings)
-            if spellings[0].startswith("-")
-            else click.Argument(spellings, **settings)
-            for name, (spellings, _, settings) in cls._declared().items()
-        ]
+    def keywords(self, function: Callable[..., Any]) -> dict[str, Any]:
+        """The values that a function of the library takes. An absent flag keeps its default."""
+        taken = inspect.signature(function).parameters
+        return {k: value for k, value in vars(self).items() if k in taken and value is not None}
 
-    def keywords(self, group: type[Flags] | None = None) -> dict[str, Any]:
-        """What the library is given, from one group or all. An absent flag keeps its default."""
-        return {
-            declared.keyword: value
-            for name, declared in (group or self)._declared().items()
-            if declared.keyword and (value := getattr(self, name)) is not None
-        }
+    def paths(self, *types: click.ParamType) -> list[Path]:
+        """All that the flags of these types name."""
+        names = (n for n, flag in self.declared().items() if flag.settings.get("type") in types)
+        return list(_paths([getattr(self, name) for name in names]))
 
 
-def _each(parse: Callable[[str], T]) -> Callable[..., list[T] | None]:
-    return lambda _context, _parameter, texts: [*map(parse, texts)] or None
+def _paths(value: Any) -> Iterator[Path]:
+    if isinstance(value, str | Path):
+        yield Path(value)
+    elif value:
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _paths(part)
 
 
 def parse_source(text: str) -> Source:
@@ -92,187 +116,97 @@ def _bounds(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> B
     return bounds
 
 
-def _tolerance(name: str, help: str) -> Any:
-    return flag(
-        f"--{name.replace('_', '-')}",
-        keyword=name,
-        metavar="[NAME=]X",
-        multiple=True,
-        callback=_bounds,
-        help=help,
-    )
+def bound(help: str) -> Any:
+    return flag(help, metavar="[NAME=]X", multiple=True, callback=_bounds)
 
 
 class CommonFlags(Flags):
     """What every command takes."""
 
-    ops: tuple[str, ...] = flag(
-        "--ops",
-        keyword="ops",
-        metavar="FILE_OR_MODULE",
-        multiple=True,
-        help="Python code with your ops. It is run, so it must be trusted.",
-    )
-    json: bool = flag("--json", is_flag=True, help="Print one JSON object, for scripts.")
+    ops: tuple[str, ...] = shared("ops", type=NAME_OR_FILE, metavar="FILE_OR_MODULE", multiple=True)
+    json: bool = flag("Print one JSON object, for scripts.", is_flag=True)
 
 
 class ModelFlags(CommonFlags):
     """Which model, for which runtime."""
 
-    model: Path = flag("model", keyword="model", type=FILE)
-    member: str | None = flag(
-        "--member", keyword="member", metavar="NAME", help="Which model of a .task bundle to use."
-    )
-    runtime: str | None = choice(
-        "--runtime", "tflite-runtime litert", "Default: LiteRT, if it is installed."
-    )
-    fallback: str | None = choice(
-        "--fallback", "tensorflow", "Run the TensorFlow ops that are not shipped on TensorFlow."
-    )
-    max_tensor_bytes: int | None = flag(
-        "--max-tensor-bytes",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="The largest tensor to allocate. Default: 1 GiB.",
-    )
-
-    @property
-    def input_paths(self) -> list[Path]:
-        return []
+    model: Path = argument(type=READ)
+    member: str | None = shared("member", metavar="NAME")
+    runtime: str | None = shared("runtime")
+    fallback: str | None = shared("fallback")
+    max_tensor_bytes: int | None = count("The largest tensor to allocate. Default: 1 GiB.")
 
 
 class RunFlags(ModelFlags):
     """What every command that runs a model takes."""
 
     inputs: list[Source] | None = flag(
-        "-i",
-        "--input",
-        keyword="inputs",
+        "A .npy, .npz, raw .bin, .txt, PNG or JPEG file. Default: seeded random data.",
+        type=SOURCE,
         metavar="[NAME=]FILE",
         multiple=True,
-        callback=_each(parse_source),
-        help="A .npy, .npz, raw .bin, .txt, PNG or JPEG file. Default: seeded random data.",
+        callback=lambda _context, _parameter, texts: [*map(parse_source, texts)] or None,
     )
-    seed: int = flag(
-        "--seed",
-        keyword="seed",
-        type=click.IntRange(min=0),
-        default=0,
-        metavar="S",
-        help="For random data.",
+    seed: int = count("For random data.", 0, default=0, metavar="S")
+    resize: bool = shared("resize", is_flag=True)
+    image_resize: str = shared("image_resize")
+    image_range: tuple[float, float] | None = shared(
+        "image_range", type=(float, float), metavar="LOW HIGH"
     )
-    resize: bool = flag(
-        "--resize",
-        keyword="resize",
-        is_flag=True,
-        help="Resize the model to the input, even in a fixed dimension such as a batch of 1.",
-    )
-    image_resize: str | None = choice(
-        "--image-resize",
-        "stretch crop pad none",
-        "How an image gets the input's size. Default: stretch.",
-    )
-    image_range: tuple[float, float] | None = flag(
-        "--image-range",
-        keyword="image_range",
-        type=(float, float),
-        metavar="LOW HIGH",
-        help="The values of black and white. Default: 0 1, or an 8-bit input's whole range.",
-    )
-    signature: str | None = flag(
-        "--signature", keyword="signature", metavar="KEY", help="Use this signature and its names."
-    )
-    kernels: str = choice(
-        "--kernels",
-        "default optimized reference fast",
-        "The stock kernel set, on both sides.",
-        "default",
-    )
+    signature: str | None = shared("signature", metavar="KEY")
+    kernels: str = shared("kernels")
     timeout: float | None = flag(
-        "--timeout",
+        "Give up after this long, with exit status 3.",
         type=click.FloatRange(0, 1e7, min_open=True),
         metavar="SECONDS",
-        help="Give up after this long, with exit status 3.",
     )
-
-    @property
-    def input_paths(self) -> list[Path]:
-        return [
-            path
-            for source in self.inputs or ()
-            for path in (source.values() if isinstance(source, dict) else [source])
-        ]
-
-    def run_keywords(self) -> dict[str, Any]:
-        """The keywords that say what runs and how, without those that say what to do with it."""
-        return self.keywords(RunFlags)
 
 
 class PlacementFlags(Flags):
     """Who runs which node."""
 
-    builtins: str | None = choice(
-        "--builtins",
-        "auto all none",
-        "Which builtin nodes our ops run. Default: all when comparing with stock, else auto.",
-    )
-    backend: str = choice(
-        "--backend", "cpu numpy opencl wgpu", "What runs our ops. Default: cpu.", "cpu"
-    )
+    builtins: str = shared("builtins")
+    backend: str = shared("backend")
 
 
 class ExecutionFlags(RunFlags, PlacementFlags):
     """Running a model on chosen hardware."""
 
-    device: str | None = flag(
-        "--device", keyword="device", help="The GPU: an index, or part of its name or its API's."
-    )
-    threads: int | None = flag(
-        "--threads",
-        keyword="num_threads",
-        type=click.IntRange(1, 1024),
-        metavar="N",
-        help="Default: 1.",
-    )
-
-    def run_keywords(self) -> dict[str, Any]:
-        return self.keywords(ExecutionFlags)
+    device: str | None = shared("device")
+    num_threads: int | None = shared("num_threads", type=click.IntRange(1, 1024), metavar="N")
 
 
 class ToleranceFlags(Flags):
     """How far outputs may differ."""
 
-    atol: Bounds = _tolerance("atol", "Absolute tolerance, for float outputs or for the one named.")
-    rtol: Bounds = _tolerance("rtol", "Relative tolerance, likewise.")
+    atol: Bounds = bound("Absolute tolerance, for float outputs or for the one named.")
+    rtol: Bounds = bound("Relative tolerance, likewise.")
 
 
 class VerdictFlags(ToleranceFlags, ExecutionFlags):
     """What `run` and `compare` share."""
 
     output: Path | None = flag(
-        "-o", "--output", type=FILE, metavar="OUT", help="Save the outputs: .npz, .npy or raw .bin."
+        "Save the outputs: .npz, .npy or raw .bin.", type=WRITTEN, metavar="OUT"
     )
-    dequantize: bool = flag(
-        "--dequantize", keyword="dequantize", is_flag=True, help="Give quantised outputs as floats."
-    )
+    dequantize: bool = flag("Give quantised outputs as floats.", is_flag=True)
     expect: Path | None = flag(
-        "--expect",
-        keyword="expect",
-        type=FILE,
-        metavar="FILE",
-        help="Check against these outputs or inner tensors, not stock's.",
+        "Check against these outputs or inner tensors, not stock's.", type=READ, metavar="FILE"
     )
-    min_cosine: Bounds = _tolerance("min_cosine", "The least cosine with the other side's outputs.")
-    min_sqnr: Bounds = _tolerance("min_sqnr", "The least signal-to-noise ratio, in dB.")
-    min_top1: Bounds = _tolerance("min_top1", "The least share of equal top classes, from 0 to 1.")
-    dump: Path | None = flag(
-        "--dump", keyword="dump", type=FILE, metavar="FILE.npz", help="Save every tensor."
-    )
+    min_cosine: Bounds = bound("The least cosine with the other side's outputs.")
+    min_sqnr: Bounds = bound("The least signal-to-noise ratio, in dB.")
+    min_top1: Bounds = bound("The least share of equal top classes, from 0 to 1.")
+    dump: Path | None = flag("Save every tensor.", type=WRITTEN, metavar="FILE.npz")
     strict: bool = flag(
-        "--strict",
+        "Exit with status 4 if the verdict is skipped, or a node of ours went unchecked.",
         is_flag=True,
-        help="Exit with status 4 if the verdict is skipped, or a node of ours went unchecked.",
     )
+    builtins: str = shared("builtins", default=None, show_default="all against stock, else auto")
 
-    def run_keywords(self) -> dict[str, Any]:
-        return {"builtins": "all"} | super().run_keywords()
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**values)
+        self.builtins = self.builtins or ("all" if self.judges_our_nodes else "auto")
+
+    @property
+    def judges_our_nodes(self) -> bool:
+        return True

@@ -5,18 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 
 import tflite_ext
-from nnrun.destinations import check_destinations
-from nnrun.flags import FILE, ModelFlags, PlacementFlags, flag
+from nnrun.flags import WRITTEN, ModelFlags, PlacementFlags, flag
 from nnrun.job import Result, command
 from nnrun.text import Document, counted, field, node_place, table
 from tflite_ext import Quantization
 
 
 class InspectFlags(PlacementFlags, ModelFlags):
-    nodes: bool = flag("--nodes", keyword="nodes", is_flag=True, help="List every node.")
-    dot: Path | None = flag(
-        "--dot", keyword="dot", type=FILE, metavar="FILE", help="Write the graph for Graphviz."
-    )
+    nodes: bool = flag("List every node.", is_flag=True)
+    dot: Path | None = flag("Write the graph for Graphviz.", type=WRITTEN, metavar="FILE")
 
 
 def _show(facts: Document, flags: InspectFlags) -> None:
@@ -89,5 +86,4 @@ def inspect(flags: InspectFlags) -> Result:
       nnrun inspect model.tflite --ops my_ops.py
       nnrun inspect model.tflite --nodes --dot model.dot
     """
-    check_destinations(flags, flags.dot)
-    return Result(tflite_ext.inspect(**flags.keywords()))
+    return Result(tflite_ext.inspect(**flags.keywords(tflite_ext.inspect)))

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 import click
 
 import tflite_ext
+from nnrun.destinations import check_destinations
 from nnrun.flags import CommonFlags, ModelFlags, RunFlags
 from nnrun.interrupts import answering_interrupts
 from nnrun.status import Status
@@ -49,7 +50,7 @@ def command(
             flags = flags_class(**values)
             return _print(_supervised(work, flags), show, flags)
 
-        parameters = flags_class.parameters()
+        parameters = [flag.parameter(name) for name, flag in flags_class.declared().items()]
         return click.Command(work.__name__, None, callback, parameters, work.__doc__)
 
     return decorate
@@ -77,7 +78,7 @@ def _supervised(work: Callable[[F], Result], flags: F) -> Result:
 def _crashing_node(flags: RunFlags) -> str | None:
     os.dup2(2, 1)  # both are silent here, and an op's output has been seen once already
     try:
-        return tflite_ext.find_crash(**flags.run_keywords())
+        return tflite_ext.find_crash(**flags.keywords(tflite_ext.find_crash))
     except Exception:  # the crash is reported all the same
         return None
 
@@ -89,6 +90,7 @@ def _attempt(work: Callable[[F], Result], flags: F, log: io.FileIO) -> Result:
     if flags.json:
         os.dup2(sys.stderr.fileno(), 1)
     try:
+        check_destinations(flags)
         with _shown_notes(flags) as notes:
             result = work(flags)
     except Error as error:

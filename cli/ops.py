@@ -7,7 +7,7 @@ from collections import defaultdict
 import click
 
 import tflite_ext
-from nnrun.flags import CommonFlags, flag
+from nnrun.flags import CommonFlags, argument
 from nnrun.job import Result, command
 from nnrun.text import Document, field
 from tflite_ext import UsageError
@@ -17,7 +17,7 @@ DESCRIBED_IN_FULL = ("elementwise", "pool", "mediapipe", "added")
 
 
 class OpsFlags(CommonFlags):
-    names: tuple[str, ...] = flag("names", nargs=-1, metavar="[OP_OR_FAMILY]...")
+    names: tuple[str, ...] = argument(nargs=-1, metavar="[OP_OR_FAMILY]...")
 
 
 def _show(facts: Document, flags: OpsFlags) -> None:
@@ -85,7 +85,7 @@ def ops(flags: OpsFlags) -> Result:
       nnrun ops --ops my_ops.py
       nnrun ops Einsum audio
     """
-    facts = tflite_ext.catalog(**flags.keywords())
+    facts = tflite_ext.catalog(**flags.keywords(tflite_ext.catalog))
     if flags.names:
         facts["ops"] = [op for name in flags.names for op in _named(facts["ops"], name)]
     return Result(facts)

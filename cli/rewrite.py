@@ -8,8 +8,7 @@ from pathlib import Path
 import click
 
 import tflite_ext
-from nnrun.destinations import check_destinations
-from nnrun.flags import FILE, RunFlags, ToleranceFlags, flag
+from nnrun.flags import WRITTEN_MODEL, RunFlags, ToleranceFlags, flag
 from nnrun.job import Result, command
 from nnrun.status import Status
 from nnrun.text import Document, field, node_label, with_flags
@@ -17,18 +16,12 @@ from nnrun.text import Document, field, node_label, with_flags
 
 class RewriteFlags(ToleranceFlags, RunFlags):
     to: str = flag(
-        "--to",
-        keyword="to",
+        "builtin: a model for any stock runtime. custom: the reverse.",
         type=click.Choice(["builtin", "custom"]),
         required=True,
-        help="builtin: a model for any stock runtime. custom: the reverse.",
     )
-    output: Path = flag(
-        "-o", "--output", type=FILE, metavar="OUT", required=True, help="The result."
-    )
-    partial: bool = flag(
-        "--partial", is_flag=True, help="Write it even if some nodes cannot be rewritten."
-    )
+    output: Path = flag("The result.", type=WRITTEN_MODEL, metavar="OUT", required=True)
+    partial: bool = flag("Write it even if some nodes cannot be rewritten.", is_flag=True)
 
 
 def _show(document: Document, _: RewriteFlags) -> None:
@@ -56,8 +49,7 @@ def rewrite(flags: RewriteFlags) -> Result:
     Example:
       nnrun rewrite model.tflite --to builtin -o portable.tflite
     """
-    check_destinations(flags, flags.output)
-    result = tflite_ext.rewrite(**flags.keywords())
+    result = tflite_ext.rewrite(**flags.keywords(tflite_ext.rewrite))
     status = Status.RAN
     if result.status == "mismatch":
         status = Status.DIFFERENT

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 import tflite_ext
-from nnrun.destinations import check_destinations
-from nnrun.flags import VerdictFlags, flag
+from nnrun.flags import SOURCE, VerdictFlags, flag
 from nnrun.job import Result, command
 from nnrun.layers import show_layers
 from nnrun.text import Document
@@ -16,15 +14,11 @@ from tflite_ext import InputError
 
 
 class RunCommandFlags(VerdictFlags):
-    no_compare: bool = flag("--no-compare", is_flag=True, help="Only run; do not ask stock.")
+    no_compare: bool = flag("Only run; do not ask stock.", is_flag=True)
 
     @property
-    def is_run_only(self) -> bool:
-        return self.no_compare and not self.expect
-
-    def run_keywords(self) -> dict[str, Any]:
-        builtins = self.builtins or ("auto" if self.is_run_only else "all")
-        return super().run_keywords() | {"builtins": builtins}
+    def judges_our_nodes(self) -> bool:
+        return bool(self.expect or not self.no_compare)
 
 
 def _show(document: Document, flags: RunCommandFlags) -> None:
@@ -42,11 +36,10 @@ def run(flags: RunCommandFlags) -> Result:
       nnrun model.tflite --input x.npy
       nnrun model.tflite --ops my_ops.py --input photo.jpg --output y.npz
     """
-    check_destinations(flags, flags.output, flags.dump, also_read=[flags.expect])
-    for folder in filter(os.path.isdir, flags.input_paths):
+    for folder in filter(os.path.isdir, flags.paths(SOURCE)):
         raise InputError(f"{folder} is a folder; `nnrun compare` takes a folder of samples")
-    keywords = flags.keywords() | flags.run_keywords()
-    report = tflite_ext.compare(**keywords, by_node=flags.strict, run_only=flags.is_run_only)
+    keywords = flags.keywords(tflite_ext.compare) | {"run_only": not flags.judges_our_nodes}
+    report = tflite_ext.compare(**keywords, by_node=flags.strict)
     if flags.output:
         report.save_outputs(flags.output)
     return verdict_of(report.to_dict(), flags)

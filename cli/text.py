@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import click
 
+from nnrun.flags import VerdictFlags, spelling
+
 Document: TypeAlias = dict[str, Any]
 """What `--json` prints, or an object inside it."""
 
@@ -16,15 +18,8 @@ WIDTH = 80
 LABEL_WIDTH = 10
 COLOURS = {"match": "green", "mismatch": "red", "skipped": "yellow"}
 KEYWORD = re.compile(r"`(?P<name>\w+)(?:=(?P<value>[^`]*))?`")
-FLAGS = {"inputs": "--input", "num_threads": "--threads", "run_only": "--no-compare"} | {
-    name: "--" + name.replace("_", "-")
-    for name in (
-        *("against", "atol", "backend", "builtins", "dequantize", "device", "expect", "fallback"),
-        *("image_range", "image_resize", "kernels", "max_tensor_bytes", "member", "ops", "resize"),
-        *("dump", "min_cosine", "min_sqnr", "min_top1"),
-        *("rtol", "runtime", "samples", "seed", "signature", "timeout"),
-    )
-}
+_NAMED = {*VerdictFlags.declared(), "against", "samples"} - {"model"}
+FLAGS = {name: spelling(name) for name in _NAMED} | {"run_only": "--no-compare"}
 
 
 def with_flags(message: str) -> str:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from tflite_ext import ops
     from tflite_ext.bridge.interpreters.extending import extending
     from tflite_ext.bridge.interpreters.interpreter import delegate, extend
+    from tflite_ext.bridge.keywords import KEYWORDS
     from tflite_ext.model.builder import ModelBuilder
     from tflite_ext.tools.bench import bench
     from tflite_ext.tools.catalog import catalog
@@ -56,6 +57,7 @@ _LATE = {
     "delegate": "bridge.interpreters.interpreter",
     "extend": "bridge.interpreters.interpreter",
     "extending": "bridge.interpreters.extending",
+    "KEYWORDS": "bridge.keywords",
     "ModelBuilder": "model.builder",
     "Runner": "tools.runner",
     "compare": "tools.compare",
@@ -70,6 +72,7 @@ _LATE = {
 }
 
 __all__ = [
+    "KEYWORDS",
     "CKernel",
     "Error",
     "InputError",

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 from support.command import COMMAND, SKEWED_PRELU, nnrun
-from support.models import Case, while_model
+from support.models import Case, chain, while_model
 from support.paths import EXAMPLES
-from tflite_ext import ModelBuilder
+from tflite_ext import InputError, ModelBuilder, Runner, UsageError
+from tflite_ext.comparing.findings import Repro
 from tflite_ext.system.files import write_atomically
 
 
@@ -95,7 +96,6 @@ def test_an_interrupt_leaves_the_old_file_whole(tmp_path):
         "model.tflite --input image=x.npy --output link",
         "model.tflite --expect x.npy --output x.npy",
         "compare model.tflite --html model.tflite",
-        "compare model.tflite --ops skewed.py --repro .",
         "compare model.tflite --input . --output x.npy",
         "rewrite model.tflite --to builtin -o model.tflite",
     ],
@@ -106,6 +106,45 @@ def test_no_command_overwrites_its_input(tmp_path, arguments):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "also reads it" in nnrun(*arguments.split(), status=2).stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("inspect model.tflite --dot other.tflite", ".tflite belongs to a TFLite model"),
+        ("model.tflite -o skewed.py", ".py belongs to a program"),
+        ("bench model.tflite --html link.html", ".tflite belongs to a TFLite model"),
+        ("rewrite model.tflite --to builtin -o new.PY", ".py belongs to a program"),
+        ("export model.tflite -o new.onnx", ".onnx belongs to a model"),
+        ("compare model.tflite --ops skewed.py --repro .", "not as a repro left it"),
+    ],
+)
+def test_no_command_replaces_a_model_or_a_program(tmp_path, arguments, cause):
+    shutil.copy("model.tflite", "other.tflite")
+    Path("link.html").symlink_to("other.tflite")
+    Path("skewed.py").write_text(SKEWED_PRELU)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert cause in nnrun(*arguments.split(), status=2).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_repro_replaces_only_a_repro_that_is_as_it_was_written():
+    for model in (b"first", b"second"):
+        paths = Repro(model, {"x": np.zeros(len(model))}).save("bug")
+    assert paths[0].read_bytes() == b"second" and np.load(paths[1])["x"].shape == (6,)
+    paths[1].write_bytes(b"the user's own")
+    with pytest.raises(UsageError, match=r"will not replace .*inputs\.npz"):
+        Repro(b"third", {}).save("bug")
+    assert [path.read_bytes() for path in paths] == [b"second", b"the user's own"]
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.bin"])
+def test_an_input_beyond_the_limit_is_refused_before_it_is_read(name, monkeypatch):
+    monkeypatch.setenv("TFLITE_EXT_MAX_TENSOR_BYTES", str(2**16))
+    x = np.zeros(2**18, np.float32)
+    np.save("x.npy", x), np.savez_compressed("x.npz", x), x.tofile("x.bin")
+    with pytest.raises(InputError, match=r"too large to read: it takes 1,048,.*limit is 65,536"):
+        Runner(chain("Abs"), resize=True).run(name)
 
 
 def test_names_from_a_model_stay_text():

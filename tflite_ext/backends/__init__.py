@@ -8,7 +8,6 @@ from tflite_ext.backends.base import Backend
 from tflite_ext.backends.cpu import CpuBackend
 from tflite_ext.core.errors import UsageError
 
-BACKEND_NAMES = ("cpu", "numpy", "opencl", "wgpu")
 GPU_BACKENDS = {"opencl": "OpenClBackend", "wgpu": "WgpuBackend"}
 """Each is the name of a package here, and of the class in it."""
 

@@ -1,16 +1,14 @@
-"""The keywords that every entry point takes, checked once."""
+"""What an interpreter is extended with."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tflite_ext.authoring.op_files import Ops, installed_ops, loaded_ops
 from tflite_ext.authoring.resolver import OpResolver, resolver_over
-from tflite_ext.backends import BACKEND_NAMES
 from tflite_ext.bridge.fallback.policy import require_tensorflow
+from tflite_ext.bridge.keywords import OpKeywords, completed
 from tflite_ext.core.errors import UsageError
-
-BUILTINS_CHOICES = ("auto", "all", "none")
 
 
 class Settings(NamedTuple):
@@ -23,25 +21,15 @@ class Settings(NamedTuple):
     fallback: str | None = None
 
     @classmethod
-    def of(
-        cls,
-        ops: Ops = (),
-        resolver: OpResolver | None = None,
-        builtins: str = "auto",
-        backend: str = "cpu",
-        device: str | int | None = None,
-        fallback: str | None = None,
-    ) -> Settings:
-        for key, value, choices in (
-            ("builtins", builtins, BUILTINS_CHOICES),
-            ("backend", backend, BACKEND_NAMES),
-        ):
-            if value not in choices:
-                raise UsageError(f"{key} is {value!r}; it must be one of {', '.join(choices)}")
+    def of(cls, ops: Ops = (), **keywords: Any) -> Settings:
+        """From `OpKeywords`. This loads the user's ops."""
+        given = completed(keywords, OpKeywords)
+        resolver, device, fallback = given["resolver"], given["device"], given["fallback"]
         if fallback is not None:
             require_tensorflow("fallback", fallback)
         if not isinstance(resolver, OpResolver | None):
             raise UsageError(f"resolver is {resolver!r}; it must be an OpResolver")
         added = [*(installed_ops() if resolver is None else ()), *loaded_ops(ops)]
         device = None if device is None else str(device)
-        return cls(resolver_over(resolver, added), builtins, backend, device, fallback)
+        resolver = resolver_over(resolver, added)
+        return cls(resolver, given["builtins"], given["backend"], device, fallback)

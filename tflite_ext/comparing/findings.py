@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +11,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from tflite_ext.bridge.placement.record import RanNode
 from tflite_ext.comparing.difference import Difference
 from tflite_ext.core.contract import node_label
-from tflite_ext.core.errors import RunError, printable
 from tflite_ext.core.tensor import Array
-from tflite_ext.io.array_files import save_arrays
-from tflite_ext.system.files import StrPath, write_atomically
+from tflite_ext.io.array_files import write_archive
+from tflite_ext.system.files import StrPath
 
 if TYPE_CHECKING:  # most runs compare no layers
     from tflite_ext.comparing.layers.records import Agreement, Layer, Unpaired
@@ -51,22 +51,14 @@ class Repro:
     model: bytes
     inputs: Mapping[str, Array]
 
-    @staticmethod
-    def paths(folder: StrPath) -> tuple[Path, Path]:
-        return Path(folder, "model.tflite"), Path(folder, "inputs.npz")
-
     def save(self, folder: StrPath) -> tuple[Path, Path]:
-        """Write the model and its inputs, and return their paths."""
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise RunError(printable(f"cannot make {folder}: {error.strerror}")) from error
-        model, inputs = self.paths(folder)
-        with write_atomically(model) as file:
-            file.write(self.model)
-            file.flush()  # a full disk shows before either file replaces an older one
-            save_arrays(inputs, self.inputs)
-        return model, inputs
+        """Write the model and its inputs, and return their paths. Only a repro is replaced."""
+        from tflite_ext.system.folders import save_folder
+
+        write_archive(inputs := io.BytesIO(), self.inputs)
+        files = {"model.tflite": self.model, "inputs.npz": inputs.getvalue()}
+        save_folder(Path(folder).absolute(), files, "a repro")
+        return Path(folder, "model.tflite"), Path(folder, "inputs.npz")
 
 
 @dataclass

@@ -30,8 +30,12 @@ def shape_problem(shape: Sequence[int], item_size: int) -> str | None:
     # Kernels loop over the other axes of an empty tensor, so those count too.
     size = math.prod(filter(None, shape)) * item_size
     if size > (limit := max_tensor_bytes()):
-        return (
-            f"has shape {list(shape)}, which takes {size:,} bytes; the limit is {limit:,} "
-            f"(raise it with `max_tensor_bytes` or {TENSOR_BYTES_VARIABLE})"
-        )
+        return f"has shape {list(shape)}, which {beyond_limit(size, limit)}"
     return None
+
+
+def beyond_limit(size: int, limit: int) -> str:
+    return (
+        f"takes {size:,} bytes; the limit is {limit:,} "
+        f"(raise it with `max_tensor_bytes` or {TENSOR_BYTES_VARIABLE})"
+    )

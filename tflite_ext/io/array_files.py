@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import tokenize
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote, unquote
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from tflite_ext.core.errors import InputError, UsageError, printable
+from tflite_ext.core.errors import Error, InputError, UsageError, printable
 from tflite_ext.core.tensor import Array
 from tflite_ext.core.text import as_text, fixed_width
 from tflite_ext.io.text_files import as_lines
-from tflite_ext.system.files import StrPath, write_atomically
+from tflite_ext.system.files import StrPath, require_readable_size, write_atomically
 
 NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg")
 TEXT = ".txt"
@@ -48,11 +50,11 @@ def save_arrays(path: StrPath, arrays: Mapping[str, Array]) -> None:
         problem = "its strings are not lines of UTF-8, so save them as .npy or .npz"
     if problem:
         raise UsageError(f"cannot write {printable(str(path))}: {problem}")
-    if suffix not in ONE_ARRAY:
-        _save_archive(path, arrays)
-        return
-    (array,) = arrays.values()
     with write_atomically(path) as file:
+        if suffix not in ONE_ARRAY:
+            write_archive(file, arrays)
+            return
+        (array,) = arrays.values()
         if suffix in RAW:
             file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
         elif suffix == TEXT:
@@ -61,11 +63,11 @@ def save_arrays(path: StrPath, arrays: Mapping[str, Array]) -> None:
             np.lib.format.write_array(file, _storable(array), allow_pickle=False)
 
 
-def _save_archive(path: StrPath, arrays: Mapping[str, Array]) -> None:
+def write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     """np.savez would take an output called `file` for its own argument, and trust the names."""
     import zipfile
 
-    with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{_key(name)}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, _storable(array), allow_pickle=False)
@@ -98,12 +100,19 @@ def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
             if isinstance(source, NpzFile):
                 loaded = source
             else:
-                loaded = np.load(stack.enter_context(Path(source).open("rb")), allow_pickle=False)
+                file = stack.enter_context(Path(source).open("rb"))
+                if file.peek().startswith(np.lib.format.MAGIC_PREFIX):
+                    require_readable_size(label, os.fstat(file.fileno()).st_size)
+                loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return _restored(loaded)
             if loaded.zip is None:
                 raise OSError("it is closed")
+            for member in loaded.zip.infolist():
+                require_readable_size(f"{printable(member.filename)} in {label}", member.file_size)
             arrays = {_name(key): loaded[key] for key in loaded.files}
+    except Error:
+        raise
     except OSError as error:
         raise InputError(f"cannot read {label}: {error.strerror or error}") from None
     except _signs_of_damage() as error:

@@ -9,15 +9,29 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from tflite_ext.core.errors import InputError, RunError, printable
+from tflite_ext.core.limits import beyond_limit, max_tensor_bytes
 
+LARGEST_HEADER = 2**16
 StrPath: TypeAlias = str | os.PathLike[str]
 FILE_MODULE_PREFIX = "tflite_ext_ops_"
 """How the name begins of a module that was made from a file, and so cannot be imported."""
 
 
+def require_readable_size(label: str, size: int) -> None:
+    """Refuse the data for one tensor by its size alone, before any of it is read."""
+    if size > (limit := max_tensor_bytes()) + LARGEST_HEADER:
+        raise InputError(f"{label} is too large to read: it {beyond_limit(size, limit)}")
+
+
 def read_input_file(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        require_readable_size(label := printable(str(path)), path.stat().st_size)
+        if path.is_file():
+            return path.read_bytes()
+        with path.open("rb") as file:  # a pipe or a device, which has no size and may have no end
+            content = file.read(max_tensor_bytes() + LARGEST_HEADER + 1)
+        require_readable_size(label, len(content))
+        return content
     except OSError as error:
         raise InputError(printable(f"cannot read {path}: {error.strerror}")) from None
 

@@ -15,6 +15,7 @@ from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.backends.gpu.fork import is_driver_claimed
 from tflite_ext.bridge.execution.stopwatches import TimedSession
 from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.keywords import Keywords, taking
 from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.core.errors import Error, UsageError
 from tflite_ext.core.tensor import Array
@@ -27,7 +28,7 @@ from tflite_ext.system import host_os
 from tflite_ext.system.files import StrPath, write_atomically
 from tflite_ext.system.worker import call_in_worker
 from tflite_ext.tools.fast_note import note_if_fast_pays
-from tflite_ext.tools.job import Job, Keywords, with_job_keywords
+from tflite_ext.tools.job import Job
 from tflite_ext.tools.profile import profile_rows
 
 ROUNDS = 10
@@ -35,7 +36,7 @@ FirstRun = tuple[dict[str, Any], bytes | None]
 """The figures of a cold start, and a twin if the model needs one and has one."""
 
 
-@with_job_keywords
+@taking(Keywords)
 def bench(
     model: ModelSource,
     inputs: Inputs | None = None,

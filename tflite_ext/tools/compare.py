@@ -12,6 +12,7 @@ from typing import Unpack
 
 from tflite_ext.bridge.fallback.policy import require_tensorflow
 from tflite_ext.bridge.interpreters.session import Session
+from tflite_ext.bridge.keywords import Keywords, taking
 from tflite_ext.bridge.placement.record import RanNode, ran_nodes
 from tflite_ext.comparing.findings import BEST_TO_WORST
 from tflite_ext.comparing.references.stock import Judge
@@ -27,14 +28,14 @@ from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
 from tflite_ext.system.files import StrPath
-from tflite_ext.tools.job import Job, Keywords, Sample, with_job_keywords
+from tflite_ext.tools.job import Job, Sample
 from tflite_ext.tools.runner import named_outputs
 
 Progress = Callable[[int, int | None], object]
 Verdict = Callable[[str | None, Sequence[Array]], Report]
 
 
-@with_job_keywords
+@taking(Keywords)
 def compare(
     model: ModelSource,
     inputs: Inputs | None = None,

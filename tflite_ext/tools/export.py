@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Unpack
 
 from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.keywords import Keywords, taking
 from tflite_ext.comparing.findings import Status
 from tflite_ext.core.c_kernel import CKernel
 from tflite_ext.core.errors import OpError, UsageError, note
 from tflite_ext.exporting.checking import Outputs, check_library, fault_of_the_ops, run_cases
-from tflite_ext.exporting.folder import require_room, save_project, write_files
 from tflite_ext.exporting.fused import without_absorbed
 from tflite_ext.exporting.model_file import with_fixed_shapes
 from tflite_ext.exporting.nodes import select_nodes
@@ -27,7 +27,8 @@ from tflite_ext.rewriting.portable import Case
 from tflite_ext.rewriting.twin import Twin, twin_of
 from tflite_ext.system.compiling.compiler import NoCompilerError, find_compiler
 from tflite_ext.system.files import StrPath
-from tflite_ext.tools.job import Job, Keywords, with_job_keywords
+from tflite_ext.system.folders import require_room, save_folder, write_files
+from tflite_ext.tools.job import Job
 from tflite_ext.tools.rewrite import RewrittenNode, cases_of
 
 REMEDY = (
@@ -63,7 +64,7 @@ class Export:
     reason: str
 
 
-@with_job_keywords
+@taking(Keywords)
 def export(
     model: ModelSource,
     folder: StrPath,
@@ -169,7 +170,7 @@ def _finished(
         if status == "mismatch":
             return _unsaved(replace(result, reason=reason))
         result = replace(result, library=folder / LIBRARY, status=status, reason=reason)
-    save_project(folder, files)
+    save_folder(folder, files)
     return replace(result, model=folder / MODEL)
 
 

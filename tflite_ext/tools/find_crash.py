@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Unpack
 
+from tflite_ext.bridge.keywords import Keywords, taking
 from tflite_ext.comparing.running.crash import crashing_node
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.model.load import ModelSource
-from tflite_ext.tools.job import Job, Keywords, with_job_keywords
+from tflite_ext.tools.job import Job
 
 
-@with_job_keywords
+@taking(Keywords)
 def find_crash(
     model: ModelSource,
     inputs: Inputs | None = None,

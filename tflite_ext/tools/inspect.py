@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from typing import Any
+from typing import Any, Unpack
 
-from tflite_ext.authoring.op_files import Ops
-from tflite_ext.authoring.resolver import OpResolver
+from tflite_ext.bridge.keywords import OpKeywords, taking
 from tflite_ext.bridge.placement.survey import Answer, survey
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.runtime import find_runtime
@@ -25,24 +24,21 @@ from tflite_ext.system.files import StrPath, write_atomically
 from tflite_ext.tools.dot import dot_text
 
 
+@taking(OpKeywords)
 def inspect(
     model: ModelSource,
     *,
-    ops: Ops = (),
-    resolver: OpResolver | None = None,
-    builtins: str = "auto",
-    backend: str = "cpu",
-    fallback: str | None = None,
     runtime: str | None = None,
     member: str | None = None,
     nodes: bool = False,
     dot: StrPath | None = None,
+    **keywords: Unpack[OpKeywords],
 ) -> dict[str, Any]:
     """Describe a model, even one that cannot run. The result is ready for JSON.
 
     `nodes` lists every node too, and `dot` is a file that gets the graph, for Graphviz.
     """
-    settings = Settings.of(ops, resolver, builtins, backend, fallback=fallback)
+    settings = Settings.of(**keywords)
     installed = find_runtime(runtime)
     loaded = load_model(model, member)
     root = loaded.root

@@ -1,22 +1,17 @@
-"""What every job that runs a model starts from: the model, how to run it, and its inputs.
-
-A keyword that all of them share is added here, to `Keywords` and to `Job`.
-"""
+"""What every job that runs a model starts from: the model, how to run it, and its inputs."""
 
 from __future__ import annotations
 
 import contextlib
-import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias, Unpack
 
 import numpy as np
 
-from tflite_ext.authoring.op_files import Ops
-from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.fallback.policy import uses_a_path
 from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.keywords import Keywords, OpKeywords, completed
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.errors import InputError, UsageError, printable
 from tflite_ext.core.tensor import Array
@@ -26,62 +21,21 @@ from tflite_ext.io.random_data import random_inputs
 from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.load import ModelSource, load_model
 
-F = TypeVar("F", bound=Callable[..., Any])
 Sample: TypeAlias = tuple[str | None, Sequence[Array]]
 """The inputs of one run, and their name if they are one of several."""
-
-IMAGE_RESIZES = ("stretch", "crop", "pad", "none")
-
-
-class Keywords(TypedDict, total=False):
-    """The keywords that each entry point hands on to `Job`. `Runner` documents them."""
-
-    ops: Ops
-    resolver: OpResolver | None
-    backend: str
-    device: str | int | None
-    fallback: str | None
-    num_threads: int | None
-    runtime: str | None
-    kernels: str
-    signature: str | None
-    member: str | None
-    resize: bool
-    image_resize: str
-    image_range: tuple[float, float] | None
 
 
 class Job:
     """A loaded model's `entry`, the `setup` to run it with, and the ways to get its inputs."""
 
-    def __init__(
-        self,
-        model: ModelSource,
-        builtins: str,
-        *,
-        ops: Ops = (),
-        resolver: OpResolver | None = None,
-        backend: str = "cpu",
-        device: str | int | None = None,
-        fallback: str | None = None,
-        num_threads: int | None = None,
-        runtime: str | None = None,
-        kernels: str = "default",
-        signature: str | None = None,
-        member: str | None = None,
-        resize: bool = False,
-        image_resize: str = "stretch",
-        image_range: tuple[float, float] | None = None,
-    ) -> None:
-        if image_resize not in IMAGE_RESIZES:
-            raise UsageError(
-                f"image_resize is {image_resize!r}; it must be one of {', '.join(IMAGE_RESIZES)}"
-            )
-        self.entry = Entry.of(load_model(model, member), signature)
-        settings = Settings.of(ops, resolver, builtins, backend, device, fallback)
-        self.setup = Setup(settings, runtime, kernels, num_threads)
-        self._images = ImageOptions(image_resize, image_range)
-        self._resize = resize
+    def __init__(self, model: ModelSource, builtins: str, **keywords: Unpack[Keywords]) -> None:
+        given = completed(keywords, Keywords)
+        self.entry = Entry.of(load_model(model, given["member"]), given["signature"])
+        for_ops = {name: given[name] for name in OpKeywords.__annotations__ if name in given}
+        settings = Settings.of(builtins=builtins, **for_ops)
+        self.setup = Setup(settings, given["runtime"], given["kernels"], given["num_threads"])
+        self._images = ImageOptions(given["image_resize"], given["image_range"])
+        self._resize = given["resize"]
 
     def read(self, inputs: Inputs) -> list[Array]:
         """The user's arrays or files, fitted to the model."""
@@ -168,12 +122,3 @@ def _in_words(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_in_words, value[:8])) + ", ..." * (len(value) > 8)
     return str(getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__))
-
-
-def with_job_keywords(function: F) -> F:
-    """Spell out a function's `**keywords` for `help()` and for completion in a notebook."""
-    signature = inspect.signature(function)
-    *own, _keywords = signature.parameters.values()
-    shared = [p for p in inspect.signature(Job).parameters.values() if p.kind is p.KEYWORD_ONLY]
-    function.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
-    return function

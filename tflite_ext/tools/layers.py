@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tflite_ext.bridge.interpreters.session import Session
+from tflite_ext.bridge.keywords import Keywords
 from tflite_ext.comparing.layers.comparison import Comparison
 from tflite_ext.comparing.layers.graph import Graph
 from tflite_ext.comparing.layers.others import SecondRun, StoredTensors
@@ -17,7 +18,7 @@ from tflite_ext.io.expected import Expectations
 from tflite_ext.model.extract import exposing, inner_tensors
 from tflite_ext.model.load import ModelSource
 from tflite_ext.system.files import StrPath
-from tflite_ext.tools.job import Job, Keywords, Sample
+from tflite_ext.tools.job import Job, Sample
 from tflite_ext.tools.runner import named_outputs
 
 

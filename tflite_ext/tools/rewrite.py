@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.bridge.keywords import Keywords, taking
 from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.comparing.findings import BEST_TO_WORST, Status
 from tflite_ext.comparing.references.stock import Judge
@@ -26,7 +27,7 @@ from tflite_ext.rewriting.portable import Case, portable_twin
 from tflite_ext.rewriting.tidying import tidied
 from tflite_ext.rewriting.twin import Twin
 from tflite_ext.system.files import StrPath, write_atomically
-from tflite_ext.tools.job import Job, Keywords, with_job_keywords
+from tflite_ext.tools.job import Job
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Rewrite:
             file.write(self.content)
 
 
-@with_job_keywords
+@taking(Keywords)
 def rewrite(
     model: ModelSource,
     to: str,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from tflite_ext.bridge.interpreters.session import Session
+from tflite_ext.bridge.keywords import Keywords, taking
 from tflite_ext.bridge.placement.record import RanNode, ran_nodes
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.input_files import Inputs
@@ -14,7 +15,7 @@ from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
 from tflite_ext.ops.base import is_quantized
 from tflite_ext.system.processes import after_fork, keep_after_fork
-from tflite_ext.tools.job import Job, Keywords, with_job_keywords
+from tflite_ext.tools.job import Job
 
 
 class Runner:
@@ -27,7 +28,7 @@ class Runner:
     image file becomes an input. The rest is as for `Interpreter`.
     """
 
-    @with_job_keywords
+    @taking(Keywords)
     def __init__(
         self, model: ModelSource, *, builtins: str = "auto", **keywords: Unpack[Keywords]
     ) -> None:

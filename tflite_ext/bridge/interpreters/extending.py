@@ -7,11 +7,10 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Unpack
 
-from tflite_ext.authoring.op_files import Ops
-from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.interpreters.interpreter import Delegate, delegates_around
+from tflite_ext.bridge.keywords import OpKeywords, taking
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.runtime import find_runtime
 
@@ -25,22 +24,15 @@ _active: list[Settings] = []
 """Of the blocks that are open. The latest one counts."""
 
 
+@taking(OpKeywords)
 @contextlib.contextmanager
-def extending(
-    *,
-    ops: Ops = (),
-    resolver: OpResolver | None = None,
-    builtins: str = "auto",
-    backend: str = "cpu",
-    device: str | int | None = None,
-    fallback: str | None = None,
-) -> Iterator[None]:
+def extending(**keywords: Unpack[OpKeywords]) -> Iterator[None]:
     """Add our ops to every stock interpreter that is made inside the block, on any thread.
 
     It covers the default runtime, and any other that is already imported. An interpreter stays
     extended after the block. The keywords are those of `extend`.
     """
-    settings = Settings.of(ops, resolver, builtins, backend, device, fallback)
+    settings = Settings.of(**keywords)
     find_runtime()
     for module in filter(None, map(sys.modules.get, STOCK_MODULES)):
         _wrap_constructor(module.Interpreter)

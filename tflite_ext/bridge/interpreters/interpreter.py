@@ -6,13 +6,13 @@ import functools
 import inspect
 import re
 import sys
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
-from tflite_ext.authoring.op_files import Ops
 from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.interpreters.guard import Guard
+from tflite_ext.bridge.keywords import OpKeywords, taking
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.fast_kernels import has_fast_kernels
 from tflite_ext.bridge.stock.runtime import Runtime, runtime_of
@@ -26,21 +26,13 @@ StockInterpreter = TypeVar("StockInterpreter")
 KERNEL_SET_KEYWORD = "experimental_op_resolver_type"
 
 
-def extend(
-    interpreter: StockInterpreter,
-    *,
-    ops: Ops = (),
-    resolver: OpResolver | None = None,
-    builtins: str = "auto",
-    backend: str = "cpu",
-    device: str | int | None = None,
-    fallback: str | None = None,
-) -> StockInterpreter:
+@taking(OpKeywords)
+def extend(interpreter: StockInterpreter, **keywords: Unpack[OpKeywords]) -> StockInterpreter:
     """Add our ops to a stock interpreter that exists, and return it.
 
     Call `allocate_tensors()` and set the inputs afterwards.
     """
-    settings = Settings.of(ops, resolver, builtins, backend, device, fallback)
+    settings = Settings.of(**keywords)
     Guard.of(interpreter).take_nodes(settings)
     return interpreter
 
@@ -75,17 +67,10 @@ def delegates_around(
     return [*first, *theirs, Delegate(settings, model)]
 
 
-def delegate(
-    *,
-    ops: Ops = (),
-    resolver: OpResolver | None = None,
-    builtins: str = "auto",
-    backend: str = "cpu",
-    device: str | int | None = None,
-    fallback: str | None = None,
-) -> Delegate:
+@taking(OpKeywords)
+def delegate(**keywords: Unpack[OpKeywords]) -> Delegate:
     """Our ops, for a stock interpreter's `experimental_delegates`."""
-    return Delegate(Settings.of(ops, resolver, builtins, backend, device, fallback))
+    return Delegate(Settings.of(**keywords))
 
 
 @functools.cache
@@ -102,19 +87,10 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
         `fallback="tensorflow"` runs the TensorFlow ops that we do not ship on TensorFlow.
         """
 
-        def __init__(
-            self,
-            *args: Any,
-            ops: Ops = (),
-            resolver: OpResolver | None = None,
-            builtins: str = "auto",
-            backend: str = "cpu",
-            device: str | int | None = None,
-            fallback: str | None = None,
-            kernels: str | None = None,
-            **kwargs: Any,
-        ) -> None:
-            settings = Settings.of(ops, resolver, builtins, backend, device, fallback)
+        @taking(OpKeywords)
+        def __init__(self, *args: Any, kernels: str | None = None, **kwargs: Any) -> None:
+            ours = {name: kwargs.pop(name) for name in OpKeywords.__annotations__ if name in kwargs}
+            settings = Settings.of(**ours)
             arguments = dict(stock_signature.bind(None, *args, **kwargs).arguments)
             del arguments["self"]
             is_shared = bool(arguments.get("model_path"))

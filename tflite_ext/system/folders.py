@@ -1,4 +1,4 @@
-"""Putting a project in its folder: whole or not at all, and never over a file of the user's.
+"""Putting several files in a folder: whole or not at all, and never over a file of the user's.
 
 The folder keeps a list of what we wrote. A file is ours to replace while it is as listed there.
 """
@@ -16,7 +16,8 @@ from pathlib import Path, PurePosixPath
 from tflite_ext.core.errors import RunError, UsageError, printable
 from tflite_ext.system.processes import holding_interrupts
 
-LISTING = ".exported.json"
+LISTINGS = {"an export": ".exported.json", "a repro": ".repro.json"}
+"""What can be written, and the name of its list."""
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -28,36 +29,36 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
             path.chmod(path.parent.stat().st_mode & 0o777)
 
 
-def require_room(folder: Path, files: Mapping[str, bytes]) -> None:
+def require_room(folder: Path, files: Mapping[str, bytes], what: str = "an export") -> None:
     """Refuse if writing these files would lose something."""
     with _naming(folder, UsageError):
         if os.path.lexists(folder) and not folder.is_dir():
-            raise UsageError(f"cannot export to {_shown(folder)}: it is not a folder")
-        ours = _our_files(folder)
-        for name, content in {**files, LISTING: b""}.items():
+            raise UsageError(f"cannot write {what} to {_shown(folder)}: it is not a folder")
+        ours = _our_files(folder, LISTINGS[what])
+        for name, content in {**files, LISTINGS[what]: b""}.items():
             path = folder / name
             in_the_way = [p for p in path.parents if os.path.lexists(p) and not p.is_dir()]
             if os.path.lexists(path) and name not in ours and _content(path) != content:
                 in_the_way.append(path)
             if in_the_way:
                 raise UsageError(
-                    f"will not replace {_shown(in_the_way[0])}, which is not as an export left "
+                    f"will not replace {_shown(in_the_way[0])}, which is not as {what} left "
                     "it; move it away, or choose another folder"
                 )
 
 
-def save_project(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Other files in the folder stay, and those of an earlier export go."""
-    require_room(folder, files)
+def save_folder(folder: Path, files: Mapping[str, bytes], what: str = "an export") -> None:
+    """Other files in the folder stay, and those that were written there before go."""
+    require_room(folder, files, what)
     digests = {name: _digest(content) for name, content in sorted(files.items())}
-    files = {**files, LISTING: json.dumps(digests, indent=2).encode()}
+    files = {**files, LISTINGS[what]: json.dumps(digests, indent=2).encode()}
     with _naming(folder, RunError):
         exists = folder.exists()
         draft = (folder if exists else folder.parent) / f".export.{os.urandom(4).hex()}.tmp"
         try:
             write_files(draft / "new", files)
             if exists:
-                _swap(folder, draft, sorted({*files, *_our_files(folder)}))
+                _swap(folder, draft, sorted({*files, *_our_files(folder, LISTINGS[what])}))
             else:
                 (draft / "new").rename(folder)
         finally:
@@ -80,15 +81,16 @@ def _swap(folder: Path, draft: Path, names: Iterable[str]) -> None:
             (folder / parent).rmdir()
 
 
-def _our_files(folder: Path) -> set[str]:
+def _our_files(folder: Path, listing: str) -> set[str]:
     try:
-        listed = dict(json.loads((folder / LISTING).read_bytes()))
+        listed = dict(json.loads((folder / listing).read_bytes()))
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         return set()
-    return {LISTING} | {
+    return {listing} | {
         name
         for name, digest in listed.items()
-        if not {"..", "/"} & set(PurePosixPath(name).parts)
+        if not Path(name).anchor
+        and ".." not in Path(name).parts
         and (content := _content(folder / name)) is not None
         and _digest(content) == digest
     }
