@@ -13,6 +13,7 @@ from tflite_ext import ModelBuilder
 from tflite_ext.system.worker import call_in_worker
 
 REPEATS = 3
+COMMANDS = ("inspect", "run --no-compare", "run", "compare")
 
 
 def many_nodes(count: int) -> ModelBuilder:
@@ -35,9 +36,9 @@ def many_bytes(megabytes: int) -> ModelBuilder:
     return builder
 
 
-def measure(model: Path, *flags: str) -> tuple[float, float]:
+def measure(*arguments: str) -> tuple[float, float]:
     """Seconds, and the peak memory of the largest process in MiB."""
-    command = [sys.executable, "-m", "nnrun", str(model), *flags]
+    command = [sys.executable, "-m", "nnrun", *arguments]
     silence = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
     start = time.perf_counter()
     pid = os.posix_spawn(sys.executable, command, os.environ, file_actions=silence)
@@ -48,9 +49,9 @@ def measure(model: Path, *flags: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    print("| Model | Run, s | Run, MiB | Compared, s | Compared, MiB |\n|---|--:|--:|--:|--:|")
+    print(f"| Model | {' | '.join(f'`{c}`' for c in COMMANDS)} |\n|---|{'--:|' * len(COMMANDS)}")
     cases = [(many_nodes, n, "nodes") for n in (700, 7000)] + [
-        (many_bytes, n, "MB") for n in (50, 500)
+        (many_bytes, n, "MB") for n in (200,)
     ]
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.tflite")
@@ -58,11 +59,10 @@ def main() -> None:
             # Built in a child, or this process's own peak would pass to the ones it starts.
             call_in_worker(lambda make=make, size=size: make(size).save(model))  # type: ignore[misc]
             cells = []
-            for flags in (["--no-compare"], []):
-                seconds, memory = zip(
-                    *(measure(model, *flags) for _ in range(REPEATS)), strict=True
-                )
-                cells += [f"{statistics.median(seconds):.2f}", f"{max(memory):.0f}"]
+            for command in COMMANDS:
+                runs = [measure(*command.split(), str(model)) for _ in range(REPEATS)]
+                seconds, memory = zip(*runs, strict=True)
+                cells.append(f"{statistics.median(seconds):.2f} s, {max(memory):.0f} MiB")
             print(f"| {size:,} {unit} | {' | '.join(cells)} |", flush=True)
 
 

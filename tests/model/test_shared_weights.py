@@ -79,3 +79,14 @@ def test_the_weights_of_a_file_cannot_be_changed(tmp_path):
         interpreter.set_tensor(1, np.zeros(4, np.float32))
     assert not interpreter.tensor(1)().flags.writeable
     assert result(interpreter) == 4
+
+
+@pytest.mark.parametrize("most_packed", [0, LARGE])
+def test_a_large_model_is_inspected_as_a_small_one(large, monkeypatch, most_packed):
+    monkeypatch.setattr("tflite_ext.bridge.stock.dry_run.MOST_PACKED", most_packed)
+
+    def placed(model):
+        nodes = tflite_ext.inspect(model, nodes=True)["nodes"]
+        return [(node["runs_on"], node["reason"], node["delegate"]) for node in nodes]
+
+    assert placed(large) == placed(scaled(2))

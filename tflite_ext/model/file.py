@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tflite_ext.core.errors import ModelError, printable
+from tflite_ext.core.tensor import Array
+from tflite_ext.system.files import release_pages
 
 LARGE = 2**24
 """From this size on, a copy of a file costs more than the rest of a job."""
@@ -43,14 +47,17 @@ class ModelFile:
         if self.path and not (Path(self.path).exists() and _stamp(Path(self.path)) == self.stamp):
             raise ModelError(f"{printable(self.path)} was changed while it was in use")
 
-    @contextmanager
-    def borrowed(self) -> Iterator[bytes | mmap.mmap]:
-        """The bytes, for one pass over them. Pages that it reads leave the process afterwards."""
-        if not self.path:
-            yield self.data
-            return
-        with _mapped_again(self.path, self.stamp).data as data:  # type: ignore[union-attr]
-            yield data
+    def without(self, arrays: Iterable[Array]) -> ModelFile:
+        """A copy with zeros in place of these views of it. Zeros take no memory until written."""
+        copy = bytes(len(self))
+        source, target = (np.frombuffer(data, np.uint8).ctypes.data for data in (self.data, copy))
+        holes = sorted((array.ctypes.data - source, array.nbytes) for array in arrays)
+        start = 0
+        for offset, size in [*holes, (len(self), 0)]:
+            ctypes.memmove(target + start, source + start, max(offset - start, 0))
+            release_pages(self.data)
+            start = max(start, offset + size)
+        return ModelFile(copy)
 
 
 def _mapped_again(path: str, stamp: tuple[int, ...]) -> ModelFile:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from tflite_ext.core.errors import ModelError
+from tflite_ext.system.files import release_pages
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -139,6 +140,8 @@ class Reader:
             at += 4
             if kind == "array":
                 values[name] = np.frombuffer(content, of, length, at)
+                if length > 2**16:  # reading its length may have mapped megabytes around it
+                    release_pages(content)
                 continue
             if kind == "integers":
                 values[name] = struct.unpack_from(f"<{length}i", content, at)

@@ -34,6 +34,7 @@ from tflite_ext.model.schema import (
     TensorDef,
 )
 from tflite_ext.ops.registry import op_name_of
+from tflite_ext.system.files import release_pages
 
 NodeKey = tuple[int, int]
 """A subgraph's index, and a node's index within it."""
@@ -66,15 +67,10 @@ class Model:
     @property
     def content(self) -> bytes:
         """The model in one piece. That is a copy, unless it was read whole and not changed."""
-        from tflite_ext.model.write import has_offsets, write_detached, write_model
-
-        if self.is_part:
-            with contextlib.suppress(ModelError):  # fields that we do not know stay where they are
-                return write_detached(self._without_offsets())
-        with self.file.borrowed() as original:
-            if self.front and has_offsets(self.root):
-                return write_model(self.root, original)
-            return b"".join([self.front, original]) if self.front else bytes(original)
+        self.file.require_unchanged()
+        content = self._joined() if self.front else bytes(self.file.data)
+        release_pages(self.file.data)
+        return content
 
     def for_stock(self) -> dict[str, Any]:
         """The argument that gives a stock interpreter this model with the least copying."""
@@ -82,9 +78,24 @@ class Model:
         if path and not self.front and path.isascii():  # stock's paths are narrow on Windows
             self.file.require_unchanged()
             return {"model_path": path}
-        if self.front or path:
-            return {"model_content": self.content}
-        return {"model_content": self.file.data}
+        return {"model_content": self.content}
+
+    def hollow(self) -> Model:
+        """For an interpreter that will not run: it finds zeros in place of the large weights."""
+        tensors = (tensor for graph in self.root.subgraphs for tensor in graph.tensors)
+        large = {t.buffer for t in tensors if self.buffer_sizes[t.buffer] > 2**16}
+        weights = [self.buffer_bytes(self.root.buffers[index]) for index in large]
+        return self if self.front else replace(self, file=self.file.without(weights))
+
+    def _joined(self) -> bytes:
+        from tflite_ext.model.write import has_offsets, write_detached, write_model
+
+        if self.is_part:
+            with contextlib.suppress(ModelError):  # fields that we do not know stay where they are
+                return write_detached(self._without_offsets())
+        if has_offsets(self.root):
+            return write_model(self.root, self.file.data)
+        return b"".join([self.front, self.file.data])
 
     def _without_offsets(self) -> ModelDef:
         def inline(node: StoredNode) -> OperatorDef:

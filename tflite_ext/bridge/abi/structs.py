@@ -126,7 +126,7 @@ class TfLiteDelegate(ctypes.Structure):
 
 
 class TfLiteDelegateParams(ctypes.Structure):
-    _fields_ = (("delegate", c_void_p), ("replaced_nodes", c_void_p))
+    _fields_ = (("delegate", c_void_p), ("replaced_nodes", c_void_p), ("input_tensors", c_void_p))
 
 
 class Binding(ctypes.Structure):

@@ -14,7 +14,7 @@ from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.bridge.keywords import OpKeywords, taking
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.stock.fast_kernels import has_fast_kernels
+from tflite_ext.bridge.stock.fast_kernels import fast_delegates, has_fast_kernels
 from tflite_ext.bridge.stock.runtime import Runtime, runtime_of
 from tflite_ext.core.errors import Error, ModelError, UsageError, printable
 from tflite_ext.model.builtins import builtin_name
@@ -154,7 +154,8 @@ def _construct(
             model_content=content, resolver=OpResolver(), kernels="fast"
         )
     if adds_xnnpack:
-        extension.xnnpack.use_fast(runtime.module, arguments.get("num_threads"))
+        native, threads = interpreter._interpreter._wrapper, arguments.get("num_threads")
+        extension.xnnpack.use(fast_delegates(runtime.module, native, threads))
     return model
 
 

@@ -11,9 +11,11 @@ from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.bridge.interpreters.interpreter import interpreter_class
 from tflite_ext.bridge.placement.rules import IN_XNNPACK, Placement, place_builtin, place_custom
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.bridge.stock.dry_run import DryXnnpack
 from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.errors import Error, ModelError, UsageError
 from tflite_ext.model.builder import ModelBuilder
+from tflite_ext.model.file import LARGE
 from tflite_ext.model.model import Model, NodeKey, StoredNode
 from tflite_ext.system.worker import call_in_worker
 
@@ -53,8 +55,15 @@ def _answer(placement: Placement) -> Answer:
 
 
 def _of_an_interpreter(model: Model, settings: Settings, runtime: Runtime) -> Answers:
-    interpreter = interpreter_class(runtime)(model_content=model, **settings._asdict())
+    dry = None
+    if len(model.file) >= LARGE:
+        model, dry = model.hollow(), _dry_xnnpack(runtime)
+    interpreter = interpreter_class(runtime)(
+        model_content=model, kernels="optimized" if dry else None, **settings._asdict()
+    )
     guard = Guard.of(interpreter)
+    if dry:
+        guard.extension.xnnpack.use([dry.address])
     others = {(signature.subgraph,) for signature in model.root.signatures if signature.subgraph}
     for subgraph in [(), *others]:  # tflite-runtime applies XNNPACK only where none is named
         with contextlib.suppress(RuntimeError, ValueError, MemoryError):
@@ -67,6 +76,16 @@ def _of_an_interpreter(model: Model, settings: Settings, runtime: Runtime) -> An
             reason = known.reason if known.runs_on == "stock" else IN_XNNPACK.reason
             answers[number, index] = Answer("stock", reason, "XNNPACK")
     return answers
+
+
+def _dry_xnnpack(runtime: Runtime) -> DryXnnpack | None:
+    """Stock's own delegate shows only while it holds a node, so a model of one ADD lends it."""
+    builder = ModelBuilder()
+    builder.output(builder.builtin("ADD", [builder.input(name, [1]) for name in "xy"]))
+    lender = interpreter_class(runtime)(model_content=builder.build(), resolver=OpResolver())
+    lender.allocate_tensors()
+    parts = Guard.of(lender).extension.xnnpack.all_parts()
+    return DryXnnpack(parts[0].delegate, lender) if parts else None
 
 
 def _placed_singly(node: StoredNode, settings: Settings, runtime: Runtime) -> Placement:

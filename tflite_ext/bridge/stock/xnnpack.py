@@ -6,14 +6,12 @@ import bisect
 import contextlib
 import ctypes
 from collections.abc import Collection, Sequence
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.stock.delegate import Offers
-from tflite_ext.bridge.stock.fast_kernels import fast_delegates
 from tflite_ext.model.schema import CUSTOM
 
 PART_NAME = "TfLiteXNNPackDelegate"
@@ -57,14 +55,14 @@ class Xnnpack:
                 parts.append(Part(node.delegate, registration.custom_name, nodes))
         return parts
 
-    def use_fast(self, stock: ModuleType, threads: int | None) -> None:
+    def use(self, delegates: Sequence[int]) -> None:
         """For an interpreter that was made without stock's delegate."""
-        self._choices, self.is_lifted = fast_delegates(stock, self._wrapper, threads), True
+        self._choices, self.is_lifted = delegates, True
 
     def notice(self) -> None:
         """Learn the address of stock's delegate, which shows only while it holds a node."""
         if not self._choices:
-            self._choices = [part.delegate for part in self._all_parts() if part.is_xnnpack][:1]
+            self._choices = [part.delegate for part in self.all_parts() if part.is_xnnpack][:1]
 
     @property
     def has_been_applied(self) -> bool:
@@ -78,11 +76,11 @@ class Xnnpack:
     @property
     def is_idle(self) -> bool:
         """Whether no delegate has held a node. XNNPACK may still insist on fixed shapes."""
-        return not self._choices and not self._all_parts()
+        return not self._choices and not self.all_parts()
 
     @property
     def is_beside_another_delegate(self) -> bool:
-        return not all(part.is_xnnpack for part in self._all_parts())
+        return not all(part.is_xnnpack for part in self.all_parts())
 
     @property
     def takes_only_fixed_shapes(self) -> bool:
@@ -105,7 +103,7 @@ class Xnnpack:
         """For an allocated interpreter. False if XNNPACK is refused, and so stays lifted."""
         apply = self._offers.calls.apply_delegate
         for choice in self._choices:
-            if not apply(choice) or self._all_parts():
+            if not apply(choice) or self.all_parts():
                 self.is_lifted = False
                 return True
             apply(self._offers.address)  # a delegate that fails takes ours away with it
@@ -126,7 +124,7 @@ class Xnnpack:
         found = bisect.bisect_left(range(len(nodes)), True, key=is_refused_up_to)
         return nodes[found] if found < len(nodes) else None
 
-    def _all_parts(self) -> list[Part]:
+    def all_parts(self) -> list[Part]:
         return [part for graph in self._offers.graphs.values() for part in self.parts(graph)]
 
 
