@@ -14,6 +14,11 @@ from nnrun.text import Document, field, node_label, with_flags
 
 class ExportFlags(RunFlags):
     output: Path = flag("The folder for the C project.", type=FOLDER, metavar="DIR", required=True)
+    target: str | None = flag(
+        "The machine to build for: x86_64-linux, aarch64-linux, x86_64-windows or aarch64-macos. "
+        "Default: this one, or the one that CC builds for.",
+        metavar="TARGET",
+    )
     builtins: str = shared("builtins", help="Which builtin nodes the library runs.")
 
 
@@ -36,12 +41,14 @@ def export(flags: ExportFlags) -> Result:
 
     \b
     Example:
-      nnrun export model.tflite -o plugin
+      nnrun export model.tflite -o plugin --target aarch64-linux
     """
     result = tflite_ext.export(folder=flags.output, **flags.keywords(tflite_ext.export))
     document = {
         "library": result.library and str(result.library),
         "model": result.model and str(result.model),
+        "target": result.target,
+        "checked_on": result.checked_on,
         "nodes": [vars(node) for node in result.nodes],
         "rewritten": [vars(node) for node in result.rewritten],
         "comparison": {"status": result.status, "reason": with_flags(result.reason)},

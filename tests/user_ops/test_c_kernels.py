@@ -47,7 +47,8 @@ def restart(monkeypatch):
 @pytest.fixture
 def compilations(monkeypatch, tmp_path, restart):
     script, log = tmp_path / "counting-cc", tmp_path / "log"
-    script.write_text(f'#!/bin/sh\necho >> {log}\nexec {shutil.which("cc")} "$@"\n')
+    count = f'case "$*" in *-dumpmachine) ;; *) echo >> {log} ;; esac'
+    script.write_text(f'#!/bin/sh\n{count}\nexec {shutil.which("cc")} "$@"\n')
     script.chmod(0o755)
     monkeypatch.setenv("CC", str(script))
     return lambda: len(log.read_text())

@@ -20,23 +20,28 @@ from tflite_ext.exporting.user_kernels import UserKernels
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model
-from tflite_ext.system.compiling.compiler import KERNEL_FLAGS, run_compiler
+from tflite_ext.system.compiling.compiler import KERNEL_FLAGS, Command, run_compiler
+from tflite_ext.system.compiling.targets import Target, this_machine
 
-MODEL, LIBRARY = "model.tflite", "libtflite_ext_plugin.so"
+MODEL, PLUGIN = "model.tflite", "tflite_ext_plugin"
+LIBRARY = this_machine().library_file(PLUGIN)
 FIXED_FILES = Path(__file__).with_name("template")
 FLAGS = (
     *(KERNELS / "compile_flags.txt").read_text("utf-8").split(),
-    *("-ffunction-sections", "-fdata-sections"),
+    *("-ffunction-sections", "-fdata-sections", "-DTFX_IN_PLUGIN"),
 )
-# Worker threads outlive every interpreter, so the library must never be unloaded.
-LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,nodelete", "-Wl,--no-undefined")
+ELF_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,nodelete", "-Wl,--no-undefined")
+PE_FLAGS = ("-Wl,--gc-sections",)
+MACH_O_FLAGS = ("-Wl,-dead_strip",)
 
 
 class _Template(string.Template):
     delimiter = "@"
 
 
-def project_files(model: Model, nodes: Sequence[PlannedNode], runtime: str) -> dict[str, bytes]:
+def project_files(
+    model: Model, nodes: Sequence[PlannedNode], runtime: str, target: Target
+) -> dict[str, bytes]:
     """Every file but the library, by its path in the project."""
     plans, user_kernels = Plans(), UserKernels()
     variants = {
@@ -48,29 +53,34 @@ def project_files(model: Model, nodes: Sequence[PlannedNode], runtime: str) -> d
     files: dict[str, str | bytes] = {
         path.relative_to(FIXED_FILES).as_posix(): path.read_bytes()
         for path in FIXED_FILES.rglob("*")
-        if path.suffix in (".c", ".h", ".map")
+        if path.suffix in (".c", ".h")
     }
     files |= {**plans.files(), **user_kernels.files()}
     files[MODEL] = exported = with_exported_names(model, nodes)
     files["plans/nodes.c"] = node_table(load_model(exported), variants)
     files["CMakeLists.txt"] = _cmake_lists(files)
-    files["README.md"] = _readme(model, nodes, runtime)
+    files["README.md"] = _readme(model, nodes, runtime, target)
     return {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
 
 
-def build_library(folder: Path, names: Iterable[str]) -> bytes:
+def build_library(folder: Path, names: Iterable[str], compiler: Command, target: Target) -> bytes:
     """Compile the project in `folder`, whose files are `names`, as its CMake file would."""
 
     def compiled(source: str) -> str:
         own = KERNEL_FLAGS if source.startswith("user/") else ()
-        run_compiler([*FLAGS, *own, "-fPIC", "-c", source, "-o", f"{source}.o"], folder)
+        run_compiler(compiler, [*FLAGS, *own, "-fPIC", "-c", source, "-o", f"{source}.o"], folder)
         return f"{source}.o"
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compiled, _sources(names)))
-    options = "-shared", "-s", f"-Wl,-soname,{LIBRARY}", "-Wl,--version-script=plugin/exports.map"
-    run_compiler([*options, *LINK_FLAGS, *objects, "-o", LIBRARY, "-lm", "-pthread"], folder)
-    return (folder / LIBRARY).read_bytes()
+    library = target.library_file(PLUGIN)
+    flags = {
+        "windows": PE_FLAGS,
+        "macos": (*MACH_O_FLAGS, f"-Wl,-install_name,@rpath/{library}"),
+    }.get(target.system, (*ELF_FLAGS, f"-Wl,-soname,{library}"))
+    arguments = "-shared", "-s", *flags, *objects, "-o", library, "-lm", "-pthread"
+    run_compiler(compiler, arguments, folder)
+    return (folder / library).read_bytes()
 
 
 def _sources(names: Iterable[str]) -> list[str]:
@@ -93,11 +103,13 @@ def _cmake_lists(files: Mapping[str, object]) -> str:
         user_sources="".join(f"\n    {name}" for name in sources if name.startswith("user/")),
         flags=" ".join(FLAGS),
         user_flags=";".join(KERNEL_FLAGS),
-        link_flags=" ".join(LINK_FLAGS),
+        elf_flags=" ".join(ELF_FLAGS),
+        pe_flags=" ".join(PE_FLAGS),
+        mach_o_flags=" ".join(MACH_O_FLAGS),
     )
 
 
-def _readme(model: Model, nodes: Sequence[PlannedNode], runtime: str) -> str:
+def _readme(model: Model, nodes: Sequence[PlannedNode], runtime: str, target: Target) -> str:
     """The model's names stand in indented blocks, where Markdown gives no character a meaning."""
     entry = Entry.of(model, next((signature.key for signature in model.root.signatures), None))
     ports = [
@@ -112,6 +124,7 @@ def _readme(model: Model, nodes: Sequence[PlannedNode], runtime: str) -> str:
     return _filled(
         "README.md",
         runtime=runtime,
+        library=target.library_file(PLUGIN),
         ports="\n".join(ports),
         nodes=f"It runs these nodes:\n\n{held}" if held else "It runs no node: stock has them all.",
         example_files=" ".join(files),

@@ -25,7 +25,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-        if path.suffix == ".so":
+        if path.suffix in (".so", ".dll", ".dylib"):
             path.chmod(path.parent.stat().st_mode & 0o777)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
@@ -14,18 +14,18 @@ from tflite_ext.bridge.keywords import Keywords, taking
 from tflite_ext.comparing.findings import Status
 from tflite_ext.core.c_kernel import CKernel
 from tflite_ext.core.errors import OpError, UsageError, note
-from tflite_ext.exporting.checking import Outputs, check_library, fault_of_the_ops, run_cases
+from tflite_ext.exporting.checking import check_library, fault_of_the_ops, run_cases
 from tflite_ext.exporting.fused import without_absorbed
 from tflite_ext.exporting.model_file import with_fixed_shapes
 from tflite_ext.exporting.nodes import select_nodes
-from tflite_ext.exporting.project import LIBRARY, MODEL, build_library, project_files
+from tflite_ext.exporting.project import MODEL, PLUGIN, build_library, project_files
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.model.load import ModelSource
 from tflite_ext.model.model import NodeKey
-from tflite_ext.rewriting.portable import Case
 from tflite_ext.rewriting.twin import Twin, twin_of
-from tflite_ext.system.compiling.compiler import NoCompilerError, find_compiler
+from tflite_ext.system.compiling.compiler import NoCompilerError, require_compiler, target_of_cc
+from tflite_ext.system.compiling.targets import Target, named_target, this_machine
 from tflite_ext.system.files import StrPath
 from tflite_ext.system.folders import require_room, save_folder, write_files
 from tflite_ext.tools.job import Job
@@ -53,7 +53,8 @@ class Export:
 
     `rewritten` are the nodes that became builtins, for want of a C kernel. `status` and `reason`
     are the verdict on the library. After a "mismatch" nothing is written, and both paths are None.
-    With no compiler only `library` is, and the verdict is "skipped".
+    With no compiler only `library` is, and the verdict is "skipped". `target` is the machine that
+    `library` is for, and `checked_on` the one whose build of the project was run, if any was.
     """
 
     library: Path | None
@@ -62,6 +63,8 @@ class Export:
     rewritten: list[RewrittenNode]
     status: Status
     reason: str
+    target: str = ""
+    checked_on: str | None = None
 
 
 @taking(Keywords)
@@ -70,6 +73,7 @@ def export(
     folder: StrPath,
     inputs: Inputs | None = None,
     *,
+    target: str | None = None,
     seed: int = 0,
     builtins: str = "auto",
     **keywords: Unpack[Keywords],
@@ -77,8 +81,11 @@ def export(
     """Write a C project that runs the model's ops with no Python; then build it, and check it.
 
     It serves the shapes of `inputs`, or else the model's own. An `OpError` names each node that
-    has neither a C kernel nor a twin. The other keywords are `Runner`'s.
+    has neither a C kernel nor a twin. `target` is a machine to build for, such as "aarch64-linux";
+    by default it is the one that `CC` builds for. The other keywords are `Runner`'s.
     """
+    wanted = target_of_cc() if target is None else named_target(target)
+    machine = wanted or this_machine()
     job, destination = Job(model, builtins, **keywords), Path(folder).absolute()
     _require_portable(job.setup)
     require_room(destination, {})
@@ -109,12 +116,20 @@ def export(
         ],
         status="mismatch",
         reason="",
+        target=str(machine),
     )
     needs_a_look = twin.lowered or any(isinstance(p.kernel, CKernel) for p in planned)
     if needs_a_look and (fault := fault_of_the_ops(job.setup, cases)):
         return _unsaved(replace(result, reason=fault))
-    files = project_files(exported, planned, f"{session.runtime.name} {session.runtime.version}")
-    return _finished(result, destination, files, session, cases, expected)
+    runtime = f"{session.runtime.name} {session.runtime.version}"
+    files = project_files(exported, planned, runtime, machine)
+    require_room(destination, files)
+    result = _built(result, files, wanted, lambda at: check_library(at, session, cases, expected))
+    if result.status == "mismatch":
+        return _unsaved(result)
+    save_folder(destination, files)
+    library = destination / name if (name := machine.library_file(PLUGIN)) in files else None
+    return replace(result, library=library, model=destination / MODEL)
 
 
 def _require_portable(setup: Setup) -> None:
@@ -149,29 +164,32 @@ def _require_kernels(session: Session, without_kernel: Mapping[NodeKey, str]) ->
         raise OpError("\n".join([f"cannot export {model.label}.", *lines, REMEDY]))
 
 
-def _finished(
+def _built(
     result: Export,
-    folder: Path,
     files: dict[str, bytes],
-    session: Session,
-    cases: Sequence[Case],
-    expected: Outputs,
+    target: Target | None,
+    check: Callable[[Path], tuple[Status, str]],
 ) -> Export:
-    """Build, check and save the project."""
-    require_room(folder, files)
-    if find_compiler() is None:
-        reason = f"the library is neither built nor checked, since {NoCompilerError()}"
-        result = replace(result, status="skipped", reason=reason)
-    else:
-        with tempfile.TemporaryDirectory(prefix="tflite_ext.") as workshop:
-            write_files(Path(workshop), files)
-            files[LIBRARY] = build_library(Path(workshop), files)
-            status, reason = check_library(Path(workshop), session, cases, expected)
-        if status == "mismatch":
-            return _unsaved(replace(result, reason=reason))
-        result = replace(result, library=folder / LIBRARY, status=status, reason=reason)
-    save_folder(folder, files)
-    return replace(result, model=folder / MODEL)
+    """Add the library to `files`, and check it, or else the same project built for this machine."""
+    here = this_machine()
+    machine = target or here
+    with tempfile.TemporaryDirectory(prefix="tflite_ext.") as scratch:
+        workshop, sources = Path(scratch), list(files)
+        write_files(workshop, files)
+        try:
+            omitted = "neither built nor checked"
+            library = build_library(workshop, sources, require_compiler(target), machine)
+            files[machine.library_file(PLUGIN)] = library
+            omitted = f"built for {machine}, but not checked"
+            if machine != here:
+                build_library(workshop, sources, require_compiler(), here)
+        except NoCompilerError as error:
+            reason = f"the library is {omitted}, since {error}"
+            return replace(result, status="skipped", reason=reason)
+        status, reason = check(workshop)
+    if machine != here:
+        reason += f"; that is the build for {here}, since the one for {machine} cannot be run here"
+    return replace(result, status=status, reason=reason, checked_on=str(here))
 
 
 def _unsaved(result: Export) -> Export:

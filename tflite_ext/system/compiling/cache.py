@@ -20,6 +20,7 @@ from tflite_ext.system.compiling.compiler import (
     CompilerError,
     NoCompilerError,
     find_compiler,
+    require_compiler,
     run_compiler,
 )
 from tflite_ext.system.compiling.messages import SOURCE_NAME, at_users_lines
@@ -30,7 +31,12 @@ FLAGS = (
     *("-Werror=implicit-function-declaration", "-Werror=return-type"),
 )
 ENTRY = """
-__attribute__((visibility("default"))) int tfx_entry(void *inputs, void *outputs, void *params) {{
+#ifdef _WIN32
+__declspec(dllexport)
+#else
+__attribute__((visibility("default")))
+#endif
+int tfx_entry(void *inputs, void *outputs, void *params) {{
     return {}(inputs, outputs, params);
 }}
 """
@@ -59,7 +65,8 @@ def _cached(key: str) -> Any:
 
 
 def _built(kernel: CKernel, key: str) -> Any:
-    with tempfile.TemporaryDirectory(prefix="tflite_ext-") as scratch:
+    # Windows cannot delete a library that is loaded.
+    with tempfile.TemporaryDirectory(prefix="tflite_ext-", ignore_cleanup_errors=True) as scratch:
         library = Path(scratch, f"{key}.so")
         _compile(kernel, library)
         if folder := _cache_folder():
@@ -79,7 +86,8 @@ def _compile(kernel: CKernel, library: Path) -> None:
         library.with_name(SOURCE_NAME).write_text(text, "utf-8")
         includes = ["-iquote", str(kernel.include_folder)] if kernel.include_folder else []
         try:
-            run_compiler([*FLAGS, *includes, SOURCE_NAME, "-o", library, "-lm"], library.parent)
+            arguments = [*FLAGS, *includes, SOURCE_NAME, "-o", library.name, "-lm"]
+            run_compiler(require_compiler(), arguments, library.parent)
         except NoCompilerError:
             raise
         except CompilerError as error:

@@ -1,7 +1,9 @@
-"""Finding and calling the machine's C compiler."""
+"""Finding and calling a C compiler, for this machine or for another."""
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import os
 import shlex
 import shutil
@@ -10,11 +12,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tflite_ext.core.errors import RunError
+from tflite_ext.system.compiling.targets import ZIG_TARGETS, Target, target_of, this_machine
 from tflite_ext.system.files import StrPath
 
 COMPILERS = ("cc", "gcc", "clang")
 # No fused multiply-add, so that a kernel rounds alike here and on a device.
 KERNEL_FLAGS = ("-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno")
+
+Command = tuple[str, ...]
 
 
 class CompilerError(RunError):
@@ -24,24 +29,39 @@ class CompilerError(RunError):
 class NoCompilerError(CompilerError):
     """There is no compiler to call."""
 
-    def __init__(self, message: str = "") -> None:
-        named = os.environ.get("CC", "").strip()
-        hint = f"CC is {named!r}" if named else "install gcc or clang, or set CC"
-        super().__init__(message or f"no C compiler was found ({hint})")
+
+def find_compiler(target: Target | None = None) -> Command | None:
+    """The command that builds for the target, or by default for this machine."""
+    here = this_machine()
+    if words := _words_of_cc():
+        named = _installed(*words)
+        if named is None or _builds_for(named) == (target or here):
+            return named
+    if (target or here) != here:
+        return _zig(target or here) or _installed(f"{target}-gnu-gcc")
+    usual = next(filter(None, map(_installed, COMPILERS)), None)
+    # zig's libraries load on older systems. Off Linux, `cc` may be a stub, or lack pthreads.
+    return _zig(here) or usual if target or here.system != "linux" else usual or _zig(here)
 
 
-def find_compiler() -> tuple[str, ...] | None:
-    """The command in `CC`, or else the first of the usual ones that is installed."""
-    named = shlex.split(os.environ.get("CC", ""))
-    for program, *arguments in [named] if named else [[name] for name in COMPILERS]:
-        if path := shutil.which(program):
-            return (str(Path(path).absolute()), *arguments)
-    return None
+def require_compiler(target: Target | None = None) -> Command:
+    if compiler := find_compiler(target):
+        return compiler
+    words = _words_of_cc()
+    hint = "install the `compiler` extra, which is `pip install ziglang`, or set CC"
+    if words and not _installed(*words):
+        hint = f"CC is {os.environ['CC'].strip()!r}"
+    raise NoCompilerError(f"no C compiler {f'for {target} ' if target else ''}was found ({hint})")
 
 
-def run_compiler(arguments: Sequence[StrPath], cwd: StrPath | None = None) -> None:
-    if (compiler := find_compiler()) is None:
-        raise NoCompilerError
+def target_of_cc() -> Target | None:
+    """What the command in `CC` builds for, if that is not this machine."""
+    named = (words := _words_of_cc()) and _installed(*words)
+    return _builds_for(named) if named and _builds_for(named) != this_machine() else None
+
+
+def run_compiler(compiler: Command, arguments: Sequence[StrPath], cwd: StrPath | None) -> str:
+    """What it printed."""
     try:
         done = subprocess.run(
             [*compiler, *arguments],
@@ -53,6 +73,37 @@ def run_compiler(arguments: Sequence[StrPath], cwd: StrPath | None = None) -> No
         )
     except OSError as error:
         raise NoCompilerError(f"cannot run {compiler[0]}: {error.strerror}") from None
+    printed = done.stdout.decode(errors="backslashreplace").strip()
     if done.returncode:
-        printed = done.stdout.decode(errors="backslashreplace").strip()
         raise CompilerError(printed or f"{compiler[0]} ended with status {done.returncode}")
+    return printed
+
+
+def _words_of_cc() -> list[str]:
+    text = os.environ.get("CC", "")
+    return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+
+
+def _installed(program: str, *arguments: str) -> Command | None:
+    path = shutil.which(program)
+    return (str(Path(path).absolute()), *arguments) if path else None
+
+
+def _zig(target: Target) -> Command | None:
+    """Left to itself, zig would use every instruction of this very processor."""
+    package = importlib.util.find_spec("ziglang")
+    if package is None or package.origin is None:
+        return None
+    triple = ZIG_TARGETS.get(str(target), "native")
+    program = Path(package.origin).with_name("zig.exe" if os.name == "nt" else "zig")
+    return _installed(str(program), "cc", "-target", triple, "-mcpu=baseline")
+
+
+@functools.cache
+def _builds_for(compiler: Command) -> Target:
+    """A command that does not say is taken for this machine's, and fails when it is used."""
+    try:
+        triple = run_compiler(compiler, ["-dumpmachine"], None).rpartition("\n")[2]
+    except CompilerError:
+        return this_machine()
+    return target_of(triple) if "-" in triple and " " not in triple else this_machine()

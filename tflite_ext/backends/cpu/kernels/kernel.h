@@ -1,7 +1,9 @@
 /* The one signature that every kernel has, ours and users' alike. */
 #pragma once
 
-#ifdef _WIN32
+#if defined(TFX_IN_PLUGIN) /* an exported library shows only its own entry points */
+#define TFX_EXPORT
+#elif defined(_WIN32)
 #define TFX_EXPORT __declspec(dllexport)
 #else
 #define TFX_EXPORT __attribute__((visibility("default")))

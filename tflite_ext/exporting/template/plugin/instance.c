@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "system.h"
+
 enum { CACHE_LINE = 64 };
 
 int tfx_widest_vector_bytes(void);
@@ -21,6 +23,7 @@ static int variant_number(void) {
 static uintptr_t whole_lines(uintptr_t bytes) { return (bytes + CACHE_LINE - 1) & -CACHE_LINE; }
 
 bool tfx_open(Instance *instance, const NodePlan *plan) {
+  tfx_stay_loaded();
   const Variant *variant = plan->variants[variant_number()];
   *instance = (Instance){.variant = variant, .params = (void *)variant->params};
   if (!variant->bind) return true;

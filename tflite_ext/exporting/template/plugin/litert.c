@@ -7,9 +7,9 @@
 
 #include "../tflite_ext_plugin.h"
 #include "instance.h"
+#include "system.h"
 
-/* LiteRT's declarations, as far as they are used. The functions are weak, so that the library
- * also loads in a host without them. */
+/* LiteRT's declarations, as far as they are used. */
 enum { OK = 0, FAILED = 3, MAX_RANK = 8 };
 
 typedef struct {
@@ -33,12 +33,18 @@ typedef struct {
   int (*destroy)(void *);
 } OpKernel;
 
-#define IN_THE_HOST __attribute__((weak, visibility("default")))
-IN_THE_HOST int LiteRtAddCustomOpKernelOption(struct LiteRtOptionsT *, const char *name,
-                                              int version, const OpKernel *, void *user_data);
-IN_THE_HOST int LiteRtGetTensorBufferTensorType(Buffer, TensorType *);
-IN_THE_HOST int LiteRtGetTensorBufferSize(Buffer, size_t *);
-IN_THE_HOST int LiteRtGetTensorBufferHostMemory(Buffer, void **);
+OPTIONAL_FUNCTION int LiteRtAddCustomOpKernelOption(struct LiteRtOptionsT *, const char *name,
+                                                    int version, const OpKernel *, void *user_data);
+OPTIONAL_FUNCTION int LiteRtGetTensorBufferTensorType(Buffer, TensorType *);
+OPTIONAL_FUNCTION int LiteRtGetTensorBufferSize(Buffer, size_t *);
+OPTIONAL_FUNCTION int LiteRtGetTensorBufferHostMemory(Buffer, void **);
+
+typedef struct {
+  __typeof__(&LiteRtAddCustomOpKernelOption) add_kernel;
+  __typeof__(&LiteRtGetTensorBufferTensorType) type_of;
+  __typeof__(&LiteRtGetTensorBufferSize) size_of;
+  __typeof__(&LiteRtGetTensorBufferHostMemory) memory_of;
+} Host;
 
 typedef struct Op {
   struct Op *next;
@@ -51,6 +57,7 @@ typedef struct Op {
 } Op;
 
 struct TfliteExtOps {
+  Host host;
   Op *first;
   pthread_mutex_t lock; /* guards `error` */
   Refusal error, taken_error;
@@ -121,13 +128,14 @@ static int get_output_layouts(void *user_data, size_t input_count, const Layout 
 static bool find_data(Op *op, int number, Buffer buffer, void **data, Refusal *refusal) {
   const NodePlan *plan = op->plan;
   const Operand *operand = &plan->operands[number];
+  const Host *host = &op->owner->host;
   TensorType type;
   size_t bytes;
-  if (LiteRtGetTensorBufferTensorType(buffer, &type) != OK || type.element_type != operand->type)
+  if (host->type_of(buffer, &type) != OK || type.element_type != operand->type)
     return tfx_refuse_operand(refusal, plan, number, "has another type");
-  if (LiteRtGetTensorBufferSize(buffer, &bytes) != OK || bytes < operand->bytes)
+  if (host->size_of(buffer, &bytes) != OK || bytes < operand->bytes)
     return tfx_refuse_operand(refusal, plan, number, "is smaller than it was exported");
-  if (LiteRtGetTensorBufferHostMemory(buffer, data) != OK || (bytes && !*data))
+  if (host->memory_of(buffer, data) != OK || (bytes && !*data))
     return tfx_refuse(refusal, plan, "a tensor is not in the host's memory");
   if (!operand->is_constant || op->checked[number] == *data) return true;
   if (!tfx_has_content(refusal, plan, number, *data, bytes)) return false;
@@ -169,20 +177,26 @@ static bool add_op(TfliteExtOps *ops, const NodePlan *plan, int threads) {
 
 TfliteExtOps *tflite_ext_add_litert_ops(struct LiteRtOptionsT *options, int threads) {
   static const OpKernel kernel = {init, get_output_layouts, run, destroy};
-  if (!LiteRtAddCustomOpKernelOption || !LiteRtGetTensorBufferTensorType ||
-      !LiteRtGetTensorBufferSize || !LiteRtGetTensorBufferHostMemory) {
+  Host host = {
+      IN_THE_HOST(LiteRtAddCustomOpKernelOption),
+      IN_THE_HOST(LiteRtGetTensorBufferTensorType),
+      IN_THE_HOST(LiteRtGetTensorBufferSize),
+      IN_THE_HOST(LiteRtGetTensorBufferHostMemory),
+  };
+  if (!host.add_kernel || !host.type_of || !host.size_of || !host.memory_of) {
     fputs("tflite_ext: LiteRT's C API must be linked, or loaded globally, before us\n", stderr);
     return NULL;
   }
   TfliteExtOps *ops = calloc(1, sizeof *ops);
   if (!ops) return NULL;
+  ops->host = host;
   pthread_mutex_init(&ops->lock, NULL);
   bool is_fine = true;
   for (const GraphPlan *graph = tfx_graphs; graph < tfx_graphs + tfx_graph_count; graph++)
     for (int i = 0; is_fine && i < graph->node_count; i++)
       if (graph->nodes[i].role == REPLACES) is_fine = add_op(ops, &graph->nodes[i], threads);
   for (Op *op = ops->first; is_fine && op; op = op->next)
-    is_fine = LiteRtAddCustomOpKernelOption(options, op->plan->exported_name, 1, &kernel, op) == OK;
+    is_fine = host.add_kernel(options, op->plan->exported_name, 1, &kernel, op) == OK;
   if (is_fine) return ops;
   tflite_ext_free_litert_ops(ops);
   return NULL;
