@@ -1,15 +1,18 @@
 """What a release offers and what it writes, seen through its public interface alone.
 
-The tests here hold today's code to `recorded/`, which this script wrote with release 0.1.0 on its
-path. A recording is never edited: to pin a later release, record it into a folder of its own.
+The tests here hold today's code to the folders in `recorded/`. This script wrote each, with that
+release on its path. A recording is never edited: a later release gets a folder of its own, from
+which the files in a format that an earlier one has pinned are deleted.
 
     PYTHONPATH=tests python tests/release/recording.py FOLDER
 """
 
+import functools
 import inspect
 import json
 import operator
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -21,15 +24,17 @@ from support.paths import EXAMPLES
 from tflite_ext import Quantization
 
 RECORDED = Path(__file__).with_name("recorded")
-COMMANDS = ("run", "compare", "inspect", "bench", "rewrite", "ops")
+RELEASES = sorted(RECORDED.glob("*"))
+COMMANDS = ("run", "compare", "inspect", "bench", "rewrite", "export", "ops")
 CALLABLES = {
     "": "Interpreter Kernel MissingOpsError ModelBuilder Node OpResolver Quantization Runner "
-    "Tensor bench check_op compare delegate extend inspect op rewrite",
+    "Tensor CKernel bench catalog check_op compare delegate export extend extending find_crash "
+    "inspect op rewrite supervise",
     "ModelBuilder.": "build builtin constant custom input output save signature subgraph tensor",
     "Op.": "eval lower prepare",
     "OpResolver.": "add find",
     "Quantization.": "dequantize quantize",
-    "Runner.": "run",
+    "Runner.": "reset run",
     "Tensor.": "mark_dynamic resize",
 }
 POOL_OPTIONS = {
@@ -75,6 +80,7 @@ def arguments(path):
     return [[p.name, p.kind.name, None if p.default is p.empty else repr(p.default)] for p in found]
 
 
+@functools.cache
 def flags(command):
     """Each spelling of each flag in `--help`: its choices, else whether it takes a value."""
     found = {}
@@ -114,6 +120,8 @@ def json_cases(scratch):
         "bench": (0, ["bench", model, "--runs", 1, "--warmup", 0]),
         "rewrite": (0, ["rewrite", model, *written]),
         "rewrite_in_part": (2, ["rewrite", odd, *written]),
+        "layers": (0, ["compare", EXAMPLES / "edges_int8.tflite", "--against", model]),
+        "export": (0, ["export", model, "-o", scratch / "plugin"]),
         "ops": (0, ["ops"]),
         "error": (2, ["run", scratch / "absent.tflite"]),
     }
@@ -181,6 +189,15 @@ def record_repro(folder, scratch):
     nnrun("compare", scratch / "prelu.tflite", *ops, "--repro", folder / "repro", status=1)
 
 
+def record_dump_and_export(folder, scratch):
+    model, x = shutil.copy(EXAMPLES / "edges_int8.tflite", folder), folder / "image.npy"
+    (port,) = tflite_ext.Runner(model).inputs
+    np.save(x, np.random.default_rng(0).integers(-128, 128, port.shape, np.int8))
+    nnrun(model, "-i", x, "--dump", folder / "dump.npz")
+    nnrun("export", model, "-o", scratch / "exported")
+    shutil.make_archive(folder / "exported", "gztar", scratch / "exported")
+
+
 def record(folder, scratch):
     paths = [owner + name for owner, names in CALLABLES.items() for name in names.split()]
     interface = {
@@ -190,7 +207,7 @@ def record(folder, scratch):
             for name in tflite_ext.__all__
             if isinstance(value := getattr(tflite_ext, name), type) and issubclass(value, Exception)
         },
-        "ops": [op.__name__ for op in tflite_ext.ops.SHIPPED],
+        "ops": [op.name for op in tflite_ext.ops.SHIPPED],
         "arguments": {path: arguments(path) for path in paths},
         "flags": {command: flags(command) for command in COMMANDS},
         "keys": {
@@ -204,6 +221,7 @@ def record(folder, scratch):
     (folder / "interface.json").write_text(compact + "\n")
     record_files(folder)
     record_repro(folder, scratch)
+    record_dump_and_export(folder, scratch)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A program written against the release keeps working: things may be added, and none may go."""
+"""A program written against a release keeps working: things may be added, and none may go."""
 
 import json
 import signal
@@ -6,22 +6,23 @@ import subprocess
 
 import numpy as np
 import pytest
-from recording import RECORDED, arguments, flags, json_cases, key_paths
+from recording import RELEASES, arguments, flags, json_cases, key_paths
 
 import tflite_ext
 from support.command import COMMAND, nnrun, nnrun_json
 from support.paths import EXAMPLES
 
-RELEASED = json.loads((RECORDED / "interface.json").read_text())
+INTERFACES = {path.name: json.loads((path / "interface.json").read_text()) for path in RELEASES}
 MODEL = EXAMPLES / "edges_float.tflite"
 # A None that stands for the released default. Each has a test below of what it comes to.
 EFFECTIVE_DEFAULTS = {("compare", "builtins", "None"): "'all'"}
 ATTRIBUTES = {
-    "runner": "inputs outputs nodes run",
+    "runner": "inputs outputs nodes run reset",
     "ran node": "index subgraph op backend",
-    "report": "status reason outputs nodes first_divergence blame repro to_html to_dict",
+    "report": "status reason outputs nodes first_divergence blame repro to_html to_dict "
+    "unchecked layers worst_layer save_outputs save_html",
     "divergence": "index subgraph op backend accumulated isolated reference note",
-    "rewrite": "content rewritten remaining status reason",
+    "rewrite": "content save rewritten remaining status reason",
     "rewritten node": "index subgraph op reason",
     "node": "inputs outputs options raw_options name version index subgraph runtime plan",
     "tensor": "name shape ndim size dtype is_constant declared_shape shape_signature quantization",
@@ -33,18 +34,37 @@ ATTRIBUTES = {
 }
 
 
+def each(part):
+    """Parametrises a test with the `name` of each entry in a release, and what was `released`."""
+    return pytest.mark.parametrize(
+        ("name", "released"),
+        [
+            pytest.param(name, released, id=f"{release}-{name}")
+            for release, interface in INTERFACES.items()
+            for name, released in interface[part].items()
+        ],
+    )
+
+
+def in_any_release(*path):
+    found = [interface[path[0]] for interface in INTERFACES.values()]
+    if path[1:]:
+        found = [part.get(path[1], ()) for part in found]
+    return set().union(*found)
+
+
 def test_names_stay():
-    assert set(RELEASED["names"]) <= set(tflite_ext.__all__)
-    assert [name for name in RELEASED["names"] if not hasattr(tflite_ext, name)] == []
+    assert in_any_release("names") <= set(tflite_ext.__all__)
+    assert [name for name in in_any_release("names") if not hasattr(tflite_ext, name)] == []
 
 
-@pytest.mark.parametrize("name", RELEASED["bases"])
-def test_errors_are_caught_by_the_same_classes(name):
+@each("bases")
+def test_errors_are_caught_by_the_same_classes(name, released):
     bases = {base.__name__ for base in getattr(tflite_ext, name).__mro__}
-    assert set(RELEASED["bases"][name]) <= bases
+    assert set(released) <= bases
 
 
-@pytest.mark.parametrize("name", RELEASED["ops"])
+@pytest.mark.parametrize("name", sorted(in_any_release("ops")))
 def test_op_classes_stay(name):
     op = getattr(tflite_ext.ops, name)
     assert issubclass(op, tflite_ext.Op)
@@ -53,13 +73,15 @@ def test_op_classes_stay(name):
     assert name in tflite_ext.ops.__all__
 
 
-@pytest.mark.parametrize("path", RELEASED["arguments"])
-def test_arguments_keep_their_kind_position_and_default(path):
-    released = RELEASED["arguments"][path]
-    today = [
-        [name, kind, EFFECTIVE_DEFAULTS.get((path, name, default), default)]
-        for name, kind, default in arguments(path)
-    ]
+@each("arguments")
+def test_arguments_keep_their_kind_position_and_default(name, released):
+    def effective(listed):
+        return [
+            [argument, kind, EFFECTIVE_DEFAULTS.get((name, argument, default), default)]
+            for argument, kind, default in listed
+        ]
+
+    today, released = effective(arguments(name)), effective(released)
     assert [argument for argument in released if argument not in today] == []
     by_position = [argument for argument in released if argument[1].startswith("POSITIONAL")]
     assert today[: len(by_position)] == by_position
@@ -127,19 +149,20 @@ def test_check_op_says_which_checks_applied():
     assert set(checked) >= {"kernel", "resize", "eval", "twin", "outputs"}
 
 
-@pytest.mark.parametrize("command", RELEASED["flags"])
-def test_flags_and_their_choices_stay(command):
-    today = flags(command)
-    for flag, choices in RELEASED["flags"][command].items():
+@each("flags")
+def test_flags_and_their_choices_stay(name, released):
+    today = flags(name)
+    for flag, choices in released.items():
         assert set(choices) <= set(today[flag]), flag
         assert bool(choices) == bool(today[flag]), flag
 
 
-@pytest.mark.parametrize("case", RELEASED["keys"])
+@pytest.mark.parametrize("case", sorted(in_any_release("keys")))
 def test_json_keys_and_exit_codes_stay(case, tmp_path):
     status, command = json_cases(tmp_path)[case]
-    document = nnrun_json(*command, status=status)
-    released = set(RELEASED["keys"][case])
+    no_compiling = {"CC": "/absent/cc"} if case == "export" else {}
+    document = nnrun_json(*command, status=status, env=no_compiling)
+    released = in_any_release("keys", case)
     if case == "ops" and not document["devices"]:
         released = {path for path in released if not path.startswith("devices.")}
     assert released - key_paths(document) == set()
@@ -152,7 +175,9 @@ def test_the_library_returns_the_same_keys():
         "inspect": tflite_ext.inspect(MODEL),
     }
     for case, result in results.items():
-        assert {key for key in RELEASED["keys"][case] if "." not in key} - {*result} == {"notes"}
+        assert {key for key in in_any_release("keys", case) if "." not in key} - {*result} == {
+            "notes"
+        }
 
 
 def test_a_failure_while_running_is_3_and_an_interrupt_is_130(tmp_path):
