@@ -207,7 +207,7 @@ def record(folder, scratch):
             for name in tflite_ext.__all__
             if isinstance(value := getattr(tflite_ext, name), type) and issubclass(value, Exception)
         },
-        "ops": [op.name for op in tflite_ext.ops.SHIPPED],
+        "ops": [name for name in tflite_ext.ops.__all__ if name != "SHIPPED"],
         "arguments": {path: arguments(path) for path in paths},
         "flags": {command: flags(command) for command in COMMANDS},
         "keys": {

@@ -3,12 +3,12 @@
 `SHIPPED` holds them all. An op's module is imported when the op is first asked for.
 """
 
-from typing import Any
+import typing  # not its `Any`, which is also the name of an op
 
 from tflite_ext.ops.registry import all_shipped, shipped_op
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> typing.Any:
     if name == "SHIPPED":
         return all_shipped()
     if name == "__all__":
