@@ -73,17 +73,37 @@ def _square_shape(input: Tensor) -> Shape:
     return input.shape
 
 
-def _solved(function: Callable[..., Any], problem: str, *arrays: Array) -> Array:
+def _solved(function: Callable[..., Any], role: str, matrix: Array, *others: Array) -> Array:
+    matrix = widened(matrix)
+    # NumPy works in float64, where rounding can hide that a float32 matrix is singular.
+    if matrix.size:
+        is_doubtful = ~(np.abs(np.linalg.cond(matrix, 1)) < 0.01 / np.finfo(matrix.dtype).eps)
+        require(not _has_zero_pivot(matrix[is_doubtful]), f"{role} is not invertible")
     try:
-        return np.asarray(function(*map(widened, arrays)))
+        return np.asarray(function(matrix, *map(widened, others)))
     except np.linalg.LinAlgError:
-        raise OpError(problem) from None
+        raise OpError(f"{role} is not invertible") from None
+
+
+def _has_zero_pivot(matrices: Array) -> bool:
+    """TensorFlow's test: elimination in the matrices' own type, where a subnormal counts as 0."""
+    batch = np.arange(len(matrices))
+    while matrices.size:
+        best = np.abs(matrices[:, :, 0]).argmax(1)
+        row = matrices[batch, best]
+        if (np.abs(row[:, 0]) < np.finfo(matrices.dtype).tiny).any():
+            return True
+        matrices[batch, best] = matrices[:, 0]
+        with np.errstate(all="ignore"):
+            factors = matrices[:, 1:, :1] / row[:, None, :1]
+            matrices = matrices[:, 1:, 1:] - factors * row[:, None, 1:]
+    return False
 
 
 @tf_op("MatrixInverse", INEXACT, _square_shape)
 def matrix_inverse(input: Array, *, adjoint: bool = False) -> Array:
     """The inverse of each matrix."""
-    return _solved(np.linalg.inv, "input is not invertible", _adjoint(input, adjoint))
+    return _solved(np.linalg.inv, "input", _adjoint(input, adjoint))
 
 
 @tf_op("MatrixDeterminant", INEXACT, lambda input: _square_shape(input)[:-2])
@@ -94,8 +114,17 @@ def matrix_determinant(input: Array) -> Array:
 
 @tf_op("Cholesky", INEXACT, _square_shape)
 def cholesky(input: Array) -> Array:
-    """The lower triangular factor of each positive definite matrix."""
-    return _solved(np.linalg.cholesky, "input is not positive definite", input)
+    """The lower triangular factor of each matrix, or NaN for one that is not positive definite."""
+    return _factors(input)
+
+
+def _factors(input: Array) -> Array:
+    try:
+        return np.asarray(np.linalg.cholesky(widened(input)))
+    except np.linalg.LinAlgError:
+        if input.ndim == 2:
+            return np.tril(np.full_like(input, np.nan))
+    return np.stack([_factors(each) for each in input])
 
 
 def _solve_shape(matrix: Tensor, rhs: Tensor) -> Shape:
@@ -107,7 +136,7 @@ def _solve_shape(matrix: Tensor, rhs: Tensor) -> Shape:
 @tf_op("MatrixSolve", INEXACT, _solve_shape)
 def matrix_solve(matrix: Array, rhs: Array, *, adjoint: bool = False) -> Array:
     """The x for which each matrix times x is rhs."""
-    return _solved(np.linalg.solve, "matrix is not invertible", _adjoint(matrix, adjoint), rhs)
+    return _solved(np.linalg.solve, "matrix", _adjoint(matrix, adjoint), rhs)
 
 
 def _band_shape(input: Tensor, num_lower: Tensor, num_upper: Tensor) -> Shape:

@@ -158,7 +158,8 @@ def _top_k_shapes(input: Tensor, k: Tensor) -> tuple[Shape, Shape]:
 
 @tf_op("TopKV2", REALS, _top_k_shapes, ignore=["sorted"])  # unsorted allows any order
 def top_k(input: Array, k: Annotated[Array, ("int16", "int32", "int64")]) -> tuple[Array, Integer]:
-    """The k largest values along the last axis, largest first, and where they are."""
-    rising = np.argsort(input[..., ::-1], -1, kind="stable")
-    indices = input.shape[-1] - 1 - rising[..., ::-1][..., : k.item()]
+    """The k largest values along the last axis, largest first and NaN last, and where they are."""
+    # A sort puts NaN last. Inverting an integer's bits reverses the order, and cannot overflow.
+    falling = -input if input.dtype.kind == "f" else ~input
+    indices = np.argsort(falling, -1, kind="stable")[..., : k.item()]
     return np.take_along_axis(input, indices, -1), indices
