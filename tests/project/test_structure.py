@@ -12,6 +12,7 @@ import tflite_ext
 from support.command import python
 from support.paths import EXAMPLES, ROOT
 from tflite_ext.ops.registry import INDEX, index_text, shipped_builtin, shipped_op
+from tflite_ext.ops.remedies import REMEDIES
 
 PACKAGE = ROOT / "tflite_ext"
 LAYERS = (
@@ -74,7 +75,7 @@ def test_every_op_in_the_package_is_found_by_its_names():
         for value in vars(importlib.import_module(module)).values()
         if isinstance(value, type) and issubclass(value, tflite_ext.Op) and value.name
     }
-    assert defined <= set(tflite_ext.ops.SHIPPED)
+    assert defined <= {*tflite_ext.ops.SHIPPED, *REMEDIES.values()}
     for op in tflite_ext.ops.SHIPPED:
         if op.builtin:
             assert shipped_builtin(op.builtin) is op

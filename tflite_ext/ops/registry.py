@@ -27,6 +27,15 @@ def shipped_builtin(builtin: str) -> type[ShippedOp] | None:
     return op if op and builtin == op.builtin else None
 
 
+def remedy_op(builtin: str) -> type[ShippedOp] | None:
+    """The op that runs a node for which the table of stock's faults prescribes our kernel."""
+    if takes_only_leftovers(builtin) or not (op := shipped_builtin(builtin)):
+        from tflite_ext.ops.remedies import REMEDIES
+
+        return REMEDIES.get(builtin) or shipped_builtin(builtin)
+    return op
+
+
 def takes_only_leftovers(builtin: str) -> bool:
     """Whether our op for this builtin is in ops/builtins/. This does not import the op.
 
@@ -56,6 +65,7 @@ def index_text() -> str:
     """What index.txt must hold, from the classes themselves."""
     paths = (path.relative_to(INDEX.parent) for path in INDEX.parent.rglob("[!_]*.py"))
     modules = sorted(".".join(path.with_suffix("").parts) for path in paths)
+    modules.remove("remedies")  # they share their names with the stand-ins
     return "".join(f"{module} {' '.join(ops)}\n" for module in modules if (ops := _ops_in(module)))
 
 

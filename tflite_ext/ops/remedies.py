@@ -1,0 +1,205 @@
+"""Layers with weights, for the nodes in which stock's own kernel is wrong.
+
+They compute in real numbers, and run only where the table of stock's faults calls for them. Each
+twin is right on every runtime.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tflite_ext.core.contract import Graph, Node
+from tflite_ext.core.errors import OpError
+from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor, round_half_away
+from tflite_ext.ops import twins
+from tflite_ext.ops.activation import REAL_BOUNDS, clamp
+from tflite_ext.ops.base import (
+    ShippedOp,
+    checked_inputs,
+    choice_option,
+    is_quantized,
+    quantization_of,
+    require_dtype,
+    require_shape,
+)
+from tflite_ext.ops.broadcast import result_shape
+from tflite_ext.ops.tensorflow.images.convolution import Convolution
+
+ACTIVATION = "fused_activation_function"
+
+
+class Layer(ShippedOp):
+    """An input, weights and perhaps a bias."""
+
+    types = ("float32",)
+    quantized_types: ClassVar[tuple[str, ...]] = ()
+    input_count: ClassVar[int] = 3
+
+    def create(self, node: Node) -> None:
+        count = self.input_count
+        x, weights, *_ = self.operands(node, count, optional=count - 2)
+        require_dtype(weights, "the weights", x.type_name, "int8")
+        if weights.type_name != "float32":
+            quantization_of(weights, "the weights", per_axis=True)
+        activation = choice_option(ACTIVATION, node.options.get(ACTIVATION, "NONE"), *REAL_BOUNDS)
+        self._bounds = REAL_BOUNDS[activation]
+        self._is_dynamic_range = not is_quantized(x) and is_quantized(weights)
+        self._weights = _real(weights) if weights.is_constant else None
+
+    def reshape(self, node: Node) -> None:
+        shape, bias = self.output_shape(node), self.bias(node)
+        if bias:
+            require_dtype(bias, "the bias", "float32")
+            require_shape(bias, "the bias", shape[-1])
+        node.outputs[0].resize(shape)
+
+    def eval(self, node: Node) -> None:
+        (x, weights, *_), (y,), bias = node.inputs, node.outputs, self.bias(node)
+        real_weights = _real(weights) if self._weights is None else self._weights
+        with np.errstate(all="ignore"):
+            real = self.product(node, _real(x), real_weights).reshape(y.shape)
+            real = clamp(real + bias.data if bias else real, *self._bounds)
+        quantization = y.quantization if is_quantized(y) else None
+        y.data[...] = quantization.quantize(real, y.dtype) if quantization else real
+
+    def bias(self, node: Node) -> Any:
+        return checked_inputs(node, 3, optional=1)[2]
+
+    def rounded(self, rows: Array, is_asymmetric: bool) -> Array:
+        """Each row of the last axis, as a dynamic-range kernel sees it."""
+        if not self._is_dynamic_range:
+            return rows
+        low, high = (bound(rows, -1, keepdims=True, initial=0) for bound in (np.min, np.max))
+        step = (high - low) / 255 if is_asymmetric else np.maximum(high, -low) / 127
+        step[step == 0] = 1
+        zero = round_half_away(-128 - low / step) if is_asymmetric else 0
+        steps = np.clip(round_half_away(rows * (1 / step) + zero), -128, 127) - zero
+        return np.asarray(steps.astype(np.float32) * step)
+
+    def output_shape(self, node: Node) -> Shape:
+        raise NotImplementedError
+
+    def product(self, node: Node, x: Array, weights: Array) -> Array:
+        raise NotImplementedError
+
+
+class FullyConnected(Layer):
+    name = builtin = "FULLY_CONNECTED"
+
+    def output_shape(self, node: Node) -> Shape:
+        x, weights = node.inputs[:2]
+        require_shape(weights, "the weights", "units", "depth")
+        (units, depth), keeps = weights.shape, node.options["keep_num_dims"]
+        if not depth or x.size % depth or (keeps and x.shape[-1:] != (depth,)):
+            raise OpError(f"the input {list(x.shape)} is not made of rows of {depth} values")
+        return (*x.shape[:-1], units) if keeps else (x.size // depth, units)
+
+    def product(self, node: Node, x: Array, weights: Array) -> Array:
+        rows = x.reshape(-1, weights.shape[1])
+        return np.asarray(
+            self.rounded(rows, node.options["asymmetric_quantize_inputs"]) @ weights.T
+        )
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        (x, weights, *_), bias = node.inputs, self.bias(node)
+        plain, scales = _without_scales(graph, weights, axis=0)
+        options = {**node.options, ACTIVATION: "NONE"}
+        y = graph.tensor(node.outputs[0].shape)
+        y = graph.builtin(self.name, [x, plain, None], y, options=options)
+        y = graph.builtin("MUL", [y, graph.constant(scales)])
+        activation = {ACTIVATION: node.options[ACTIVATION]}
+        return graph.builtin("ADD", [y, bias or graph.constant(0.0)], options=activation)
+
+
+class BatchMatMul(Layer):
+    name = builtin = "BATCH_MATMUL"
+    quantized_types = ("int8", "int16")
+    input_count = 2
+
+    def output_shape(self, node: Node) -> Shape:
+        a, b = (x.shape for x in node.inputs)
+        if min(len(a), len(b)) < 2:
+            raise OpError("each input needs two axes")
+        rows, depth = a[-2:][:: -1 if node.options["adj_x"] else 1]
+        other_depth, columns = b[-2:][:: -1 if node.options["adj_y"] else 1]
+        if depth != other_depth:
+            raise OpError(f"rows of {depth} values do not fit columns of {other_depth}")
+        roles = "the first input's batches", "the second's"
+        return (*result_shape(a[:-2], b[:-2], roles), rows, columns)
+
+    def product(self, node: Node, x: Array, weights: Array) -> Array:
+        x = x.swapaxes(-1, -2) if node.options["adj_x"] else x
+        weights = weights.swapaxes(-1, -2) if node.options["adj_y"] else weights
+        return np.asarray(self.rounded(x, node.options["asymmetric_quantize_inputs"]) @ weights)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        (x, weights), (y,), options = node.inputs, node.outputs, {**node.options, "adj_x": False}
+        if node.options["adj_x"]:
+            x = twins.transpose(graph, x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+        if not (weights.quantization and weights.quantization.is_per_axis):
+            return graph.builtin(self.name, [x, weights], twins.like(graph, y), options=options)
+        if is_quantized(x):
+            inputs = [twins.to_float(graph, x), _in_floats(graph, weights)]
+            real = graph.builtin(self.name, inputs, graph.tensor(y.shape), options=options)
+            return twins.from_float(graph, real, y)
+        plain, scales = _without_scales(graph, weights, axis=weights.ndim - 1 - options["adj_y"])
+        real = graph.builtin(self.name, [x, plain], graph.tensor(y.shape), options=options)
+        return graph.builtin("MUL", [real, graph.constant(scales)])
+
+
+class Conv(Layer):
+    name = builtin = "CONV_2D"
+    filter_axis: ClassVar[int] = 0
+
+    def output_shape(self, node: Node) -> Shape:
+        (x, weights, *_), options = node.inputs, node.options
+        require_shape(weights, "the weights", "filters", "height", "width", "channels")
+        self._convolution = Convolution.of(
+            x.shape,
+            self._by_tap(np.broadcast_to(0, weights.shape)).shape,
+            (1, options["stride_h"], options["stride_w"], 1),
+            options["padding"],
+            (),
+            "NHWC",
+            (1, options["dilation_h_factor"], options["dilation_w_factor"], 1),
+        )
+        return self._convolution.output_shape
+
+    def product(self, node: Node, x: Array, weights: Array) -> Array:
+        return self._convolution.apply(x, self._by_tap(weights))
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        x, weights, *bias = node.inputs
+        inputs, y = [x, _in_floats(graph, weights), *bias], twins.like(graph, node.outputs[0])
+        return graph.builtin(self.name, inputs, y, options=node.options)
+
+    def _by_tap(self, weights: Array) -> Array:
+        """[height, width, a group's channels, filters]"""
+        return np.moveaxis(weights, 0, 2 if self.filter_axis else 3)
+
+
+class DepthwiseConv(Conv):
+    name = builtin = "DEPTHWISE_CONV_2D"
+    filter_axis = 3
+
+
+def _real(tensor: Tensor) -> Array:
+    quantization = tensor.quantization if is_quantized(tensor) else None
+    return quantization.dequantize(tensor.data) if quantization else tensor.data
+
+
+def _in_floats(graph: Graph, weights: Tensor) -> Tensor:
+    return graph.constant(_real(weights)) if weights.is_constant else twins.to_float(graph, weights)
+
+
+def _without_scales(graph: Graph, weights: Tensor, axis: int) -> tuple[Tensor, Array]:
+    """Weights with no more than one scale, and the factor that each of their results then needs."""
+    quantization = quantization_of(weights, "the weights", per_axis=True)
+    if not weights.is_constant or quantization.axis != axis or any(quantization.zero_points):
+        return _in_floats(graph, weights), np.ones(1, np.float32)
+    return graph.constant(weights.data, Quantization(1)), np.array(quantization.scales, np.float32)
+
+
+REMEDIES = {op.name: op for op in (FullyConnected, BatchMatMul, Conv, DepthwiseConv)}
