@@ -31,10 +31,6 @@ class CompareFlags(VerdictFlags):
     repro: Path | None = flag("Write the failing node here.", type=FOLDER, metavar="DIR")
     html: Path | None = flag("Write the report as one page.", type=WRITTEN, metavar="FILE")
 
-    @property
-    def judges_our_nodes(self) -> bool:
-        return self.against in (None, "tensorflow")
-
 
 def _show(document: Document, flags: CompareFlags) -> None:
     show_run(document, flags)
@@ -61,7 +57,9 @@ def compare(flags: CompareFlags) -> Result:
       nnrun compare model.tflite --against reference
     """
     with _progress_bar() as progress:
-        report = tflite_ext.compare(**flags.keywords(tflite_ext.compare), progress=progress)
+        report = tflite_ext.compare(
+            **flags.keywords(tflite_ext.compare), every_signature=flags.strict, progress=progress
+        )
     if flags.html:
         title = f"{flags.model} ({flags.member})" if flags.member else str(flags.model)
         report.reason = with_flags(report.reason)

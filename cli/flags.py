@@ -198,15 +198,7 @@ class VerdictFlags(ToleranceFlags, ExecutionFlags):
     min_top1: Bounds = bound("The least share of equal top classes, from 0 to 1.")
     dump: Path | None = flag("Save every tensor.", type=WRITTEN, metavar="FILE.npz")
     strict: bool = flag(
-        "Exit with status 4 if the verdict is skipped, or a node of ours went unchecked.",
+        "Check every signature, and exit with status 4 if anything of ours went unchecked.",
         is_flag=True,
     )
-    builtins: str = shared("builtins", default=None, show_default="all against stock, else auto")
-
-    def __init__(self, **values: Any) -> None:
-        super().__init__(**values)
-        self.builtins = self.builtins or ("all" if self.judges_our_nodes else "auto")
-
-    @property
-    def judges_our_nodes(self) -> bool:
-        return True
+    builtins: str = shared("builtins", default=None, show_default="auto")

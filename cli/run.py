@@ -16,10 +16,6 @@ from tflite_ext import InputError
 class RunCommandFlags(VerdictFlags):
     no_compare: bool = flag("Only run; do not ask stock.", is_flag=True)
 
-    @property
-    def judges_our_nodes(self) -> bool:
-        return bool(self.expect or not self.no_compare)
-
 
 def _show(document: Document, flags: RunCommandFlags) -> None:
     show_run(document, flags)
@@ -38,8 +34,10 @@ def run(flags: RunCommandFlags) -> Result:
     """
     for folder in filter(os.path.isdir, flags.paths(SOURCE)):
         raise InputError(f"{folder} is a folder; `nnrun compare` takes a folder of samples")
-    keywords = flags.keywords(tflite_ext.compare) | {"run_only": not flags.judges_our_nodes}
-    report = tflite_ext.compare(**keywords, by_node=flags.strict)
+    keywords = flags.keywords(tflite_ext.compare) | {
+        "run_only": flags.no_compare and not flags.expect
+    }
+    report = tflite_ext.compare(**keywords, by_node=flags.strict, every_signature=flags.strict)
     if flags.output:
         report.save_outputs(flags.output)
     return verdict_of(report.to_dict(), flags)

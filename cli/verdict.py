@@ -19,6 +19,7 @@ def verdict_of(document: Document, flags: VerdictFlags) -> Result:
     if comparison["status"] == "mismatch":
         return Result(document, Status.DIFFERENT)
     is_unchecked = comparison["status"] == "skipped" or comparison["unchecked"]
+    is_unchecked = is_unchecked or comparison["signatures_not_run"]
     return Result(document, Status.UNCHECKED if flags.strict and is_unchecked else Status.RAN)
 
 
@@ -97,6 +98,14 @@ def show_verdict(document: Document, flags: VerdictFlags) -> None:
     if flags.strict and (unchecked := comparison["unchecked"]):
         more = f" and {len(unchecked) - 5:,} more" if len(unchecked) > 5 else ""
         field("unchecked", ", ".join(map(node_label, unchecked[:5])) + more)
+    if signatures := comparison["signatures_not_run"]:
+        advice = "" if flags.strict else "; --strict checks them all"
+        field("not run", f"signatures {', '.join(map(repr, signatures))}{advice}")
+    checks = (
+        f"{c['name']}: {c['status']}, {with_flags(c['reason'])}" for c in comparison["checks"]
+    )
+    if comparison["checks"]:
+        field("checks", *checks)
     field(comparison["status"], comparison["reason"])
 
 

@@ -9,7 +9,7 @@ import pytest
 from support.command import nnrun
 from support.models import Case, chain, if_model, while_model
 from tflite_ext import ModelBuilder, Op, OpError, Quantization, check_op, compare, op, rewrite
-from tflite_ext.comparing.running import recording, stock
+from tflite_ext.comparing.running import recording, sessions
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
 X = np.float32([1, -2, 3, -4])
@@ -224,7 +224,9 @@ def test_a_run_too_long_to_keep_is_not_excused(monkeypatch):
 
 
 def test_a_bug_of_ours_in_stocks_process_is_an_error(monkeypatch):
-    monkeypatch.setattr(stock, "Session", lambda *_: 1 / 0)
+    monkeypatch.setattr(
+        sessions, "Session", lambda e, s, real=sessions.Session: real(e, s) if s.settings else 1 / 0
+    )
     with pytest.raises(ZeroDivisionError):
         compare(chain("Abs"), X)
 
@@ -316,6 +318,8 @@ def test_among_many_values_none_loses_its_tolerance_by_chance():
 
 
 def test_builtins_that_xnnpack_rounds_differently_raise_no_alarm(corpus, native):
-    report = compare(corpus / "architectures/mobilenet_v3_int8.tflite", by_node=False)
+    report = compare(
+        corpus / "architectures/mobilenet_v3_int8.tflite", by_node=False, builtins="all"
+    )
     assert report and "MUL" in {node.op for node in report.nodes}
     assert all(check.isolated.unequal == 0 for check in report.node_checks)

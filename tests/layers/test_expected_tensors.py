@@ -42,12 +42,12 @@ def test_a_wrong_inner_tensor_is_a_mismatch_though_the_output_agrees():
     assert compare(MODEL, X, expect={"tensor_1": np.sin(X).T}).status == "mismatch"
 
 
-def test_an_inner_tensor_may_stand_alone_and_a_misspelt_one_is_told():
+def test_an_inner_tensor_may_stand_alone_and_a_misspelt_one_is_refused():
     report = compare(MODEL, X, expect={"tensor_2": TENSORS["tensor_2"]})
     assert report and "nothing was expected of 'y'" in report.reason
-    with pytest.warns(Notice, match="name no tensor: tensr_1"):
+    with pytest.raises(InputError, match="name no tensor: tensr_1"):
         compare(MODEL, X, expect={"tensr_1": X, "y": TENSORS["y"]})
-    with pytest.raises(InputError, match="must hold every output"), pytest.warns(Notice):
+    with pytest.raises(InputError, match="must hold every output"):
         compare(MODEL, X, expect={"tensr_1": X})
 
 
@@ -75,7 +75,7 @@ def test_folders_pair_by_name(tmp_path, bounds):
     with pytest.raises(InputError, match=r"has no file for a\.npy"):
         report()
     (inputs / "a.npy").unlink()
-    with pytest.warns(Notice, match=r"no input: c\.npz"):
+    with pytest.raises(InputError, match=r"no input: c\.npz"):
         report()
     with pytest.raises(UsageError, match="must be one too"):
         compare(chain("SIN"), X, expect=golden, **bounds)

@@ -129,12 +129,17 @@ def test_the_default_kernels_do_not_match_themselves_under_another_name():
     assert report.status == ("match" if RUNTIME.profile.default_omits_8_bit_xnnpack else "skipped")
 
 
-def test_both_sides_get_the_same_real_inputs():
+def test_each_model_rounds_and_clips_its_own_inputs():
     builder = ModelBuilder()
     x = builder.input("stored", [4, 8], np.int8, Quantization(0.25, 3))
     builder.output(builder.builtin("DEQUANTIZE", [x], builder.tensor([4, 8])), "y")
-    assert compare(builder.build(), X, against=chain(1.0)).status == "match"
-    assert compare(chain(1.0), X, against=builder.build()).status == "match"
+    coarse = builder.build()
+    assert compare(coarse, np.int8(X * 100), against=chain(1.0)).status == "match"
+    for model, other in ((coarse, chain(1.0)), (chain(1.0), coarse)):
+        assert compare(model, np.round(X * 4) / 4, against=other).status == "match"
+        assert compare(model, X, against=other, atol=0.125)
+        assert compare(model, X, against=other, atol=0.1).status == "mismatch"
+        assert compare(model, X * 100, against=other, atol=1).differences[0].max_error == 69
 
 
 def test_memory_stays_flat_over_samples():

@@ -103,7 +103,6 @@ def test_the_first_node_at_which_xnnpack_differs_is_named(corpus, tmp_path):
 
 
 def test_float_kernel_sets_match_and_one_set_alone_shows_nothing(cnn):
-    assert '`against="reference"`' in compare(cnn[1], builtins="none").reason
     assert compare(cnn[1], against="reference").status == "match"
     assert compare(cnn[1], against="reference", atol=1e-12).status == "mismatch"
     assert compare(cnn[1], against="default", builtins="none").status == "skipped"

@@ -9,7 +9,7 @@ from tflite_ext import ModelBuilder, Quantization, Runner
 from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.stock.runtime import find_runtime
-from tflite_ext.comparing.running.stock import StockProcess
+from tflite_ext.comparing.running.sessions import ChildSessions, Sample
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 
@@ -84,8 +84,8 @@ class Case:
 
 
 def run_stock(model, inputs, kernels="reference"):
-    with StockProcess() as stock:
-        return stock.run(Entry.of(load_model(model)), Setup(None, kernels=kernels), inputs)
+    with ChildSessions() as stock:
+        return stock.run(Entry.of(load_model(model)), Setup(None, kernels=kernels), Sample(inputs))
 
 
 def invoke(interpreter, *inputs):

@@ -1,9 +1,6 @@
-"""Comparing our results with stock's, in three steps.
+"""From a sample to its verdict. `comparer` is the way in, and the only loop over samples.
 
-1. `running` runs both sides: whole models, single nodes, and replays. It decides nothing.
-2. `judging` holds the rule, in `judging.verdict`, and asks `running` for the evidence.
-3. `findings` is what was found, and `report` gives it as text, as JSON and as a page.
-
-`layers` compares every node instead, with another model, kernel set or runtime.
-`difference` measures two arrays against a `tolerance`, for all three.
+`running` runs models and decides nothing. `references` say what the outputs should be, `criteria`
+whether they are close enough, and `diagnosis` and `layers` where a difference comes from.
+`findings` is what was found, and `report` and `pages` give it as text, as JSON and as HTML.
 """

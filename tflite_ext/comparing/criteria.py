@@ -1,57 +1,244 @@
-"""Measuring a model's outputs: against stock's, and against stored ones."""
+"""Whether outputs are close enough to a reference's: by the user's bounds, or by its default."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tflite_ext.comparing.difference import Difference, difference
-from tflite_ext.comparing.tolerance import EXACT, Tolerance, Tolerances
-from tflite_ext.core.tensor import Array, Tensor, round_half_away, saturate
+from tflite_ext.comparing.difference import IDENTICAL_DB, Difference, difference, is_identical
+from tflite_ext.comparing.findings import Agreement, Findings, Status
+from tflite_ext.comparing.running.nondeterminism import DETECTOR, Nondeterminism
+from tflite_ext.comparing.tolerance import EXACT, Bound, Bounds, Tolerance
+from tflite_ext.core.errors import UsageError, printable
+from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.model.entry import Entry, listing
 from tflite_ext.ops.base import is_quantized
 
+RANGES = {"min_cosine": (-1, 1), "min_sqnr": (-IDENTICAL_DB, IDENTICAL_DB), "min_top1": (0, 1)}
+NO_BOUNDS = "for a verdict give `atol`, `min_cosine`, `min_sqnr` or `min_top1`"
+BEYOND_TOLERANCE = "is beyond the tolerance"
 TIE = 2**-21  # of the steps from zero: how far float32 can move a value that lies between two
 
 
-def against_stock(
-    ports: Sequence[Tensor], ours: Sequence[Array], theirs: Sequence[Array], given: Tolerances
-) -> list[Difference]:
-    """Each output's difference from stock's, with no tolerance but the user's."""
-    return [
-        difference(port.name, a, b, given.given(port.name, a.dtype) or EXACT, port.quantization)
-        for port, a, b in zip(ports, ours, theirs, strict=True)
-    ]
+@dataclass
+class _Output:
+    """One judged tensor on both sides, its minimums by keyword, and its figures so far."""
+
+    port: Tensor
+    other: Tensor
+    least: dict[str, float] = field(default_factory=dict)
+    sqnr_db: float | None = None
+    cosine: float | None = None
+    rows: int = 0
+    agreeing_rows: int = 0
+
+    @property
+    def has_minimum(self) -> bool:
+        return bool(self.least.keys() - (set() if self.rows else {"min_top1"}))
+
+    def add(self, found: Difference, ours: Array, theirs: Array) -> None:
+        if found.problem or not _has_finite(found) or ours.dtype.kind in "OSU":
+            return
+        self.sqnr_db = min(found.sqnr_db, math.inf if self.sqnr_db is None else self.sqnr_db)
+        self.cosine = min(found.cosine or 0, 1 if self.cosine is None else self.cosine)
+        a, b = real_values(self.port, ours), real_values(self.other, theirs)
+        if a.ndim and a.shape[-1] > 1 and "c" not in (a.dtype.kind, b.dtype.kind):
+            agreeing = (a.argmax(-1) == b.argmax(-1)) & ~(np.isnan(a) | np.isnan(b)).any(-1)
+            self.rows += agreeing.size
+            self.agreeing_rows += int(np.count_nonzero(agreeing))
 
 
-def against_stored(
-    ports: Sequence[Tensor], ours: Sequence[Array], stored: Sequence[Array], given: Tolerances
-) -> list[Difference]:
-    """Each output's difference from a stored one, with the default tolerance unless one is given.
+class Criteria:
+    """Judges the outputs of `entry`, sample after sample, against the tensors `others`.
 
-    Stored floats may come from any program, so they cannot be held to ours exactly.
+    `default` holds where the user gave no bound. With None the two need not be equal, so an output
+    that differs and has no bound gets no verdict. Against a second run of a model, a bound is in
+    `real_units` for quantised outputs too, and takes the default's place altogether.
     """
-    differences = []
-    for port, a, b in zip(ports, ours, stored, strict=True):
-        if is_quantized(port) and b.dtype.kind == "f" and a.shape == b.shape:
-            differences.append(_against_real_values(port, a, b, given))
-        else:
-            tolerance = given.given(port.name, a.dtype) or Tolerance()
-            differences.append(difference(port.name, a, b, tolerance, port.quantization))
-    return differences
+
+    def __init__(
+        self,
+        entry: Entry,
+        default: Tolerance | None,
+        bounds: Bounds = Bounds(),  # noqa: B008 - it is frozen
+        others: Sequence[Tensor] | None = None,
+        *,
+        real_units: bool = False,
+    ) -> None:
+        self.ports = entry.outputs
+        self.tolerances = bounds.tolerances.for_entry(entry)
+        self._default, self._real_units = default, real_units
+        self._has_bounds = bounds != Bounds()
+        self._has_figures = real_units or bool(bounds.minimums)
+        self._written_only = (varying := Nondeterminism(entry)).written_only
+        self._is_partly_unwritten = varying.is_partly_unwritten
+        self._outputs = list(map(_Output, self.ports, others or self.ports))
+        for keyword, bound in bounds.minimums.items():
+            self._add_minimum(entry, keyword, bound)
+
+    def differences(self, ours: Sequence[Array], theirs: Sequence[Array]) -> list[Difference]:
+        return list(map(self._difference, self._outputs, *map(self._written_only, (ours, theirs))))
+
+    def judge(
+        self, report: Findings, ours: Sequence[Array], theirs: Sequence[Array], label: str
+    ) -> None:
+        """Give the report its differences, and the verdict that they make."""
+        failures, free, report.differences = [], [], self.differences(ours, theirs)
+        is_any_unwritten = False
+        for n, (y, a, b) in enumerate(zip(self._outputs, ours, theirs, strict=True)):
+            found = report.differences[n]
+            if self._has_figures:
+                y.add(found, a, b)
+            is_elementwise = bool(self._given(y, b) or (self._default and not y.has_minimum))
+            if failure := self._failure(y, found, is_elementwise=is_elementwise):
+                failures.append((y.port, failure))
+            elif not is_elementwise:
+                report.differences[n] = found.accounted_for()
+                free += [y.port] * bool(found.unequal and not y.has_minimum)
+            if not is_elementwise:
+                report.shortfall = max(report.shortfall, _shortfall(y, found))
+            is_any_unwritten |= self._is_partly_unwritten(y.port.index) and not is_identical(a, b)
+        report.status, report.reason = self._verdict(report.differences, failures, free, label)
+        if is_any_unwritten:
+            report.reason += f", leaving out the rows that stock's {DETECTOR} leaves unwritten"
+
+    def conclude(self, report: Findings, label: str) -> None:
+        """Add the figures of all the samples, and judge top-1, which is a share of them all."""
+        for y in self._outputs if self._has_figures else ():
+            top1, least = y.agreeing_rows / y.rows if y.rows else None, y.least.get("min_top1", 0)
+            report.agreements.append(
+                Agreement(y.port.name, y.other.name, y.sqnr_db, y.cosine, top1)
+            )
+            if top1 is not None and top1 < least and report.status != "mismatch":
+                report.status = "mismatch"
+                report.reason = (
+                    f"against {label}, {_names([y.port])} has the same top class in "
+                    f"{top1:.1%} of {y.rows:,} cases, below {least:.1%}"
+                )
+
+    def _verdict(
+        self,
+        found: Sequence[Difference],
+        failures: Sequence[tuple[Tensor, str]],
+        free: Sequence[Tensor],
+        label: str,
+    ) -> tuple[Status, str]:
+        total = len(found)
+        if failures:
+            who = (
+                f"{len(failures)} of {total} outputs differ" if total > 1 else "the output differs"
+            )
+            port, why = failures[0]
+            how = "" if why == BEYOND_TOLERANCE else f": {_names([port])} {why}"
+            return "mismatch", f"{who} from {label}{how}"
+        if not any(_has_finite(each) if self._has_figures else each.count for each in found):
+            return (
+                "skipped",
+                f"the outputs hold no {'finite ' * self._has_figures}values to compare",
+            )
+        if free:
+            has_integers = any(y.dtype.kind in "biu" and not is_quantized(y) for y in free)
+            advice = (
+                NO_BOUNDS + ", and for integers give `atol` by the output's name" * has_integers
+            )
+            why = f"no bound that was given applies to {_names(free)}; " * self._has_bounds
+            return "skipped", f"the model need not equal {label}; {why}{advice}"
+        who = f"all {total} outputs agree" if total > 1 else "the output agrees"
+        return "match", f"{who} with {label}"
+
+    def _failure(self, y: _Output, found: Difference, *, is_elementwise: bool) -> str | None:
+        """Which bound the output fails, in words. None excuses another shape or a NaN."""
+        if found.problem:
+            return f"is {found.problem}"
+        if found.has_lone_special:
+            return "has NaN or infinity on one side only"
+        is_text = y.port.type_name == "string"
+        if not found.matches and (is_elementwise or (is_text and self._has_bounds)):
+            return BEYOND_TOLERANCE
+        if is_text or not _has_finite(found):
+            return None
+        if found.sqnr_db < y.least.get("min_sqnr", -math.inf):
+            return f"has an SQNR of {found.sqnr_db:.1f} dB, below {y.least['min_sqnr']:g}"
+        if (least := y.least.get("min_cosine")) is not None:
+            if found.cosine is None:
+                return "is all zeros on one side only, so it has no cosine"
+            if found.cosine < least:
+                return f"has a cosine of {found.cosine:.6f}, below {least:g}"
+        return None
+
+    def _given(self, y: _Output, theirs: Array) -> Tolerance | None:
+        is_real = is_quantized(y.port) and (self._real_units or theirs.dtype.kind == "f")
+        return self.tolerances.given(y.port.name, np.dtype("f4") if is_real else y.port.dtype)
+
+    def _difference(self, y: _Output, ours: Array, theirs: Array) -> Difference:
+        """Neither side is rounded or clipped to what the other can hold."""
+        port, given = y.port, self._given(y, theirs)
+        tolerance = (given or Tolerance()).over(
+            EXACT if not self._default or (given and self._real_units) else self._default
+        )
+        quantization = port.quantization if is_quantized(port) else None
+        if ours.shape != theirs.shape or {ours.dtype.kind, theirs.dtype.kind} - set("biuf"):
+            return difference(port.name, ours, theirs, tolerance)
+        if not quantization:
+            theirs = real_values(y.other, theirs)
+            if self._real_units and ours.dtype.kind != theirs.dtype.kind:
+                ours, theirs = ours.astype(float), theirs.astype(float)
+            return difference(port.name, ours, theirs, tolerance, port.quantization)
+        steps, _ = quantization.broadcastable(ours.ndim)
+        is_in_steps = self.tolerances.by_name.get(port.name, Tolerance()).atol is not None
+        allowed = (tolerance.atol or 0) / (1 if is_in_steps else steps)
+        if tolerance.rtol:
+            allowed = allowed + tolerance.rtol * np.abs(real_values(y.other, theirs)) / steps
+        if theirs.dtype.kind != "f" and y.other.quantization == quantization:
+            return difference(port.name, ours, theirs, EXACT, quantization, allowed)
+        real = real_values(y.other, theirs).astype(float)
+        if not self._real_units and (is_in_steps or tolerance.atol is None):
+            allowed = allowed + 0.5  # the nearest step is as right as this output can be
+        allowed = np.nan_to_num(allowed * steps + TIE * np.abs(real))
+        found = difference(port.name, quantization.dequantize(ours), real, EXACT, None, allowed)
+        in_steps = min(found.max_error / np.min(steps), 2.0**63)
+        return replace(found, max_steps=max(math.ceil(in_steps - 0.501), 0))
+
+    def _add_minimum(self, entry: Entry, keyword: str, bound: Bound) -> None:
+        low, high = RANGES[keyword]
+        for name, value in (bound if isinstance(bound, Mapping) else {None: bound}).items():
+            if value is None:
+                continue
+            if not low <= value <= high:
+                raise UsageError(f"`{keyword}` is {value}; it must be from {low:g} to {high:g}")
+            if name is None:
+                for y in self._outputs:
+                    y.least.setdefault(keyword, value)
+            elif (position := entry.find(name, entry.outputs)) is not None:
+                self._outputs[position].least[keyword] = value
+            else:
+                outputs = listing(entry.outputs)
+                raise UsageError(f"`{keyword}` names {name!r}, but the outputs are {outputs}")
 
 
-def _against_real_values(port: Tensor, ours: Array, real: Array, given: Tolerances) -> Difference:
-    """A named tolerance counts steps from their quantised form; one for all floats is real."""
-    quantization = port.quantization
-    assert quantization
-    if not np.isfinite(real).all():
-        return difference(port.name, quantization.dequantize(ours), real, Tolerance())
-    scales, zero_points = quantization.broadcastable(ours.ndim)
-    steps = real.astype(float) / scales
-    is_tie = np.abs(ours - zero_points - steps) <= 0.5 + TIE * np.abs(steps)
-    stored = np.where(is_tie, ours, saturate(round_half_away(steps) + zero_points, ours.dtype))
-    named = given.by_name.get(port.name)
-    bound = named or given.floats
-    allowed = (bound.atol or 0) / (1 if named else scales) + (bound.rtol or 0) * np.abs(steps)
-    return difference(port.name, ours, stored, EXACT, quantization, allowed)
+def real_values(tensor: Tensor, values: Array) -> Array:
+    """What the values stand for. Those that are floats already stay as they are."""
+    if tensor.quantization and is_quantized(tensor) and values.dtype.kind in "iu":
+        return tensor.quantization.dequantize(values)
+    return values
+
+
+def _has_finite(found: Difference) -> bool:
+    return found.count > found.nan[0] + found.infinite[0]
+
+
+def _shortfall(y: _Output, found: Difference) -> float:
+    """How bad a sample is, in the figure that is bounded, so that the worst is the one shown."""
+    if found.problem or found.has_lone_special:
+        return math.inf
+    if "min_cosine" in y.least and "min_sqnr" not in y.least:
+        return 2.0 if found.cosine is None else 1 - found.cosine
+    return found.relative_error or 0.0
+
+
+def _names(ports: Sequence[Tensor]) -> str:
+    more = f" and {len(ports) - 3} more" if ports[3:] else ""
+    return ", ".join(f"'{printable(port.name)}'" for port in ports[:3]) + more

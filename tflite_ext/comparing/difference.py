@@ -13,6 +13,8 @@ from tflite_ext.comparing.tolerance import EXACT, Tolerance
 from tflite_ext.core.tensor import Array, Quantization, Shape
 from tflite_ext.core.text import as_text
 
+IDENTICAL_DB = 300.0
+"""The SQNR of identical tensors, and negated of unrelated ones, since JSON has no infinity."""
 BLOCK = 2**16  # values at a time, so that a large tensor needs no large temporaries
 
 
@@ -60,6 +62,17 @@ class Difference:
         return not self.mismatches
 
     @property
+    def has_lone_special(self) -> bool:
+        """Whether one side has a NaN or an infinity where the other has not."""
+        return self.excess == math.inf and bool(self.specials)
+
+    @property
+    def sqnr_db(self) -> float:
+        if self.problem or self.has_lone_special:
+            return -IDENTICAL_DB
+        return decibels(1, (error := self.relative_error or 0) * error)
+
+    @property
     def specials(self) -> str | None:
         """The NaN and infinite values in words, if there are any."""
         counts = {"NaN": self.nan, "infinite": self.infinite}
@@ -69,6 +82,15 @@ class Difference:
     def accounted_for(self) -> Difference:
         """The same figures, once it is shown that they are nobody's fault."""
         return self if self.matches else replace(self, mismatches=0, excess=0.0, atol=0.0, rtol=0.0)
+
+
+def decibels(signal: float, noise: float) -> float:
+    if not noise:
+        return IDENTICAL_DB
+    ratio = signal / noise
+    if not 0 < ratio < math.inf:
+        return -IDENTICAL_DB
+    return min(max(10 * math.log10(ratio), -IDENTICAL_DB), IDENTICAL_DB - 1)
 
 
 def worst_of(differences: Iterable[Difference]) -> Difference:
@@ -154,6 +176,7 @@ def _measured(
     product, our_square, their_square, noise = sums[-4:]
     ratio = noise / their_square if noise else 0.0
     norm = math.sqrt(our_square) * math.sqrt(their_square)
+    cosine = min(float(product / norm), 1.0) if 0 < norm < math.inf else None
     place = tuple(map(int, np.unravel_index(worst, ours.shape)))
     return Difference(
         name,
@@ -162,7 +185,7 @@ def _measured(
         max_error=largest * scale,
         mean_error=float(total_error * scale / max(finite_count, 1)),
         max_steps=None if is_float else int(largest),
-        cosine=float(product / norm) if 0 < norm < math.inf else None,
+        cosine=cosine if unequal else 1.0,
         worst=Element(place, ours[place].item(), reference[place].item()) if worst_excess else None,
         nan=(int(counts[0]), int(counts[1])),
         infinite=(int(counts[2]), int(counts[3])),
@@ -171,7 +194,7 @@ def _measured(
         excess=worst_excess,
         unequal=int(unequal),
         shape=ours.shape,
-        relative_error=None if math.isnan(ratio) else math.sqrt(ratio),
+        relative_error=math.inf if math.isnan(ratio) else math.sqrt(ratio),
     )
 
 

@@ -6,17 +6,14 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from tflite_ext.bridge.placement.record import RanNode
 from tflite_ext.comparing.difference import Difference
 from tflite_ext.core.contract import node_label
-from tflite_ext.core.tensor import Array
+from tflite_ext.core.tensor import Array, Shape
 from tflite_ext.io.array_files import write_archive
 from tflite_ext.system.files import StrPath
-
-if TYPE_CHECKING:  # most runs compare no layers
-    from tflite_ext.comparing.layers.records import Agreement, Layer, Unpaired
 
 Status: TypeAlias = Literal["match", "mismatch", "skipped"]
 BEST_TO_WORST: tuple[Status, ...] = ("match", "skipped", "mismatch")
@@ -61,6 +58,74 @@ class Repro:
         return Path(folder, "model.tflite"), Path(folder, "inputs.npz")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    """One result of one node, against its counterpart `other_name`, over all the samples.
+
+    The plain figures have the error that has accumulated by then. The `own_` ones have the layer's
+    alone, with both sides fed the same inputs; they are None where that could not be run.
+    `clipped` is the share of the values that lie outside the quantised range. `worst_channel` is
+    the one that sets the range for all, if one does, and otherwise the one with the lowest SQNR.
+    """
+
+    index: int
+    subgraph: int
+    op: str
+    name: str
+    shape: Shape
+    dtype: str
+    backend: str
+    other_name: str
+    paired_by: str
+    sqnr_db: float
+    cosine: float | None
+    max_error: float
+    clipped: float | None
+    own_sqnr_db: float | None
+    own_cosine: float | None
+    own_max_error: float | None
+    own_clipped: float | None
+    worst_channel: int | None
+    lowest_channel_sqnr_db: float | None
+    median_channel_sqnr_db: float | None
+    cause: str | None
+
+    def __str__(self) -> str:
+        return node_label(self.op, self.index, self.subgraph)
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    """A node's result that was not compared. `side` is "model" or "other"."""
+
+    side: str
+    index: int
+    op: str
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How close one output is: the lowest SQNR and cosine of any sample, and top-1 over all."""
+
+    name: str
+    other_name: str
+    sqnr_db: float | None
+    cosine: float | None
+    top1: float | None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """The verdict of one of several checks, and the `nodes` that were ours in its run."""
+
+    name: str
+    status: Status
+    reason: str
+    nodes: list[RanNode]
+
+
 @dataclass
 class Findings:
     """The verdict on a model, with its evidence. Of several samples it is the worst, `sample`.
@@ -72,6 +137,9 @@ class Findings:
     A comparison layer by layer says what it was `against`, and fills `layers`, `worst_layer`,
     `unpaired` and the outputs' `agreements`. `settings` are the keywords that gave this result, as
     text, and `signature_names` what a signature calls the outputs.
+
+    Where the verdict is the worst of several, `checks` has each. Of a stream, `frame` is the one
+    that is shown. `shortfall` ranks the samples of outputs that no tolerance applies to.
     """
 
     status: Status
@@ -98,3 +166,7 @@ class Findings:
     inputs: dict[str, Array] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     signature_names: dict[str, str | None] = field(default_factory=dict)
+    checks: list[CheckResult] = field(default_factory=list)
+    signatures_not_run: list[str] = field(default_factory=list)
+    frame: int | None = None
+    shortfall: float = 0.0

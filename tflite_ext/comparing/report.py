@@ -62,6 +62,9 @@ class Report(Findings):
             "worst_layer": self.worst_layer,
             "unpaired": self.unpaired,
             "agreements": self.agreements,
+            "checks": self.checks,
+            "signatures_not_run": self.signatures_not_run,
+            "frame": self.frame,
         }
         document = {
             "runtime": self.runtime,

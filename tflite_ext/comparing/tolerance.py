@@ -17,8 +17,11 @@ Bound: TypeAlias = float | Mapping[str | None, float] | None
 """One value for every float output, or values by output name, where None names the rest."""
 
 FLOAT_TOLERANCE = 1e-4
-FLOAT16_TOLERANCE = 5e-3
+FLOAT16_TOLERANCE = 3e-3
 SHORT_SLICE = 8  # fewer values than this can all be near zero by chance
+MOST_IN_A_FAINT_ROW = 3e-3  # of its own magnitude, whatever the rest of an image holds
+UNSEEN = 1e-7  # beside a value of 1, as where a sigmoid is cut off
+GAP = 100  # between one magnitude and the next, which chance seldom leaves
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class Tolerance:
             if value is not None and not 0 <= value < math.inf:
                 raise UsageError(f"a tolerance is {value}; it must be finite and not negative")
 
+    def over(self, other: Tolerance) -> Tolerance:
+        """This one, with the other's where it lacks a half."""
+        return Tolerance(
+            other.atol if self.atol is None else self.atol,
+            other.rtol if self.rtol is None else self.rtol,
+        )
+
     def bounds(self, dtype: DType, reference: Array) -> tuple[Array | float, float]:
         """`atol`, which by default differs from value to value, and `rtol`."""
         if dtype.kind not in "fc":
@@ -41,7 +51,7 @@ class Tolerance:
         rtol = default if self.rtol is None else float(self.rtol)
         if self.atol is not None:
             return float(self.atol), rtol
-        return np.maximum(default * _local_magnitudes(reference), smallest_normal(dtype)), rtol
+        return np.maximum(_local_atol(reference, default), smallest_normal(dtype)), rtol
 
 
 EXACT = Tolerance(0, 0)
@@ -72,14 +82,30 @@ class Tolerances:
                     f"a tolerance names {name!r}, but the outputs are {listing(entry.outputs)}"
                 )
             own_name = entry.outputs[position].name
-            named[own_name] = _merged(tolerance, named.get(own_name, Tolerance()))
+            named[own_name] = tolerance.over(named.get(own_name, Tolerance()))
         return replace(self, by_name=named)
 
     def given(self, name: str | None, dtype: DType) -> Tolerance | None:
         """The user's tolerance for a tensor, if any. Integers have one only by name."""
         general = self.floats if dtype.kind in "fc" else Tolerance()
-        merged = _merged(self.by_name.get(name or "", Tolerance()), general)
+        merged = self.by_name.get(name or "", Tolerance()).over(general)
         return None if merged == Tolerance() else merged
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """All that the user asks of the outputs. `minimums` are by keyword, such as "min_cosine"."""
+
+    tolerances: Tolerances = Tolerances()
+    minimums: Mapping[str, Bound] = field(default_factory=dict)
+
+    def general(self) -> Bounds:
+        """Only those that name no output."""
+        unnamed = {
+            k: b.get(None) if isinstance(b, Mapping) else b for k, b in self.minimums.items()
+        }
+        minimums = {keyword: bound for keyword, bound in unnamed.items() if bound is not None}
+        return Bounds(Tolerances(self.tolerances.floats), minimums)
 
 
 def smallest_normal(dtype: DType) -> float:
@@ -87,34 +113,35 @@ def smallest_normal(dtype: DType) -> float:
     return float(np.finfo(np.promote_types(dtype, np.float32)).tiny)
 
 
-def _merged(first: Tolerance, second: Tolerance) -> Tolerance:
-    return Tolerance(
-        second.atol if first.atol is None else first.atol,
-        second.rtol if first.rtol is None else first.rtol,
-    )
+def _local_atol(values: Array, share: float) -> Array:
+    """For each value, a share of the magnitude of the smallest slice that it lies in.
 
-
-def _local_magnitudes(values: Array) -> Array:
-    """For each value, the magnitude of the smallest row, column or channel that it lies in.
-
-    So a large one excuses no error in the others. A magnitude is the 90th percentile of the
-    absolute values that are not zero. A slice with too few of those has at least the whole
-    tensor's 20th.
+    So a large row, column or channel excuses no error in the others. A magnitude is the 90th
+    percentile of the absolute values that are not zero. A slice with too few of those has at least
+    the whole tensor's 20th, or at most 1 where a gap parts it from the larger values.
     """
     sizes = np.abs(values).astype(np.promote_types(values.real.dtype, np.float32))
     sizes = np.where(np.isfinite(sizes), sizes, 0)
-    local, _ = _percentiles(sizes.reshape(1, -1), 90)
-    floor, _ = _percentiles(sizes.reshape(1, -1), 20)
+    whole, floor = (_percentiles(sizes.reshape(1, -1), n)[0].item() for n in (90, 20))
+    small = np.append(np.sort(sizes[(sizes > 0) & (sizes < floor)]), floor).astype(float)
+    below_a_gap = small[:-1][small[1:] >= GAP * small[:-1]].max(initial=0)
+    atol = np.array(share * whole)
     for axis, length in enumerate(values.shape):
-        if length > 1 and axis not in _image_axes(values.shape):
+        if length > 1:
             found, counts = _percentiles(np.moveaxis(sizes, axis, 0).reshape(length, -1), 90)
-            found = np.where(counts < SHORT_SLICE, np.maximum(found, floor), found)
-            local = np.minimum(local, found.reshape(-1, *[1] * (values.ndim - axis - 1)))
-    return np.asarray(local if values.ndim else local[0], float)
+            lent = np.where(found <= below_a_gap, min(floor, 1), floor)
+            along = -1, *[1] * (values.ndim - axis - 1)
+            own = share * found.astype(float).reshape(along)
+            if axis in _image_axes(values.shape):
+                faint = MOST_IN_A_FAINT_ROW * np.maximum(found.reshape(along), sizes)
+                own = np.maximum(faint, UNSEEN * min(whole, 1))
+            least = share * (lent * (counts < SHORT_SLICE)).reshape(along)
+            atol = np.minimum(atol, np.maximum(own, least))
+    return atol
 
 
 def _image_axes(shape: Shape) -> tuple[int, ...]:
-    """Height and width, along which values have one meaning and so share their magnitude.
+    """Height and width, whose faint rows carry errors from the rest, as those of a mask do.
 
     Of four axes, they are the neighbours that are closest in size.
     """

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tflite_ext.bridge.interpreters.session import Session, Setup
-from tflite_ext.bridge.stock.runtime import KERNEL_SETS
-from tflite_ext.comparing.difference import Difference, difference, worst_of
-from tflite_ext.comparing.findings import Status
-from tflite_ext.comparing.references.stock import Judge
-from tflite_ext.comparing.running.sides import Sides
-from tflite_ext.comparing.running.stock import StockProcess
-from tflite_ext.comparing.tolerance import Tolerance, Tolerances
-from tflite_ext.core.errors import RunError, printable
+from tflite_ext.bridge.stock.runtime import KERNEL_SETS, Runtime
+from tflite_ext.comparing.comparer import verdict_on
+from tflite_ext.comparing.criteria import Criteria
+from tflite_ext.comparing.findings import Findings, Status
+from tflite_ext.comparing.references.stock import Stock
+from tflite_ext.comparing.tolerance import Tolerance
+from tflite_ext.core.errors import RunError
 from tflite_ext.core.tensor import Array
 from tflite_ext.core.text import for_stock
 from tflite_ext.exporting import stock_host
@@ -32,12 +31,11 @@ def run_cases(session: Session, cases: Sequence[Case]) -> Outputs:
 
 def fault_of_the_ops(setup: Setup, cases: Sequence[Case]) -> str | None:
     """What `compare` finds. The library would repeat a wrong twin or C kernel faithfully."""
-    with StockProcess() as stock:
-        for case in cases:
-            judge = Judge(Sides(case.entry, setup, stock), Tolerances(), by_node=True)
-            if (report := judge.verdict(case.inputs)).status == "mismatch":
-                wrong = (c for c in report.node_checks if c.isolated and not c.isolated.matches)
-                return "; ".join([report.reason, *(f"{check} differs" for check in wrong)])
+    for case in cases:
+        report = verdict_on(case.entry, setup, case.inputs, Stock(case.entry))
+        if report.status == "mismatch":
+            wrong = (c for c in report.node_checks if c.isolated and not c.isolated.matches)
+            return "; ".join([report.reason, *(f"{check} differs" for check in wrong)])
     return None
 
 
@@ -45,28 +43,33 @@ def check_library(
     folder: Path, session: Session, cases: Sequence[Case], expected: Outputs
 ) -> tuple[Status, str]:
     """`expected` is what the `session` gave when it was new."""
-    differences = _differences(cases, _outputs_in_stock(folder, session, cases), expected)
-    if not differences:
-        return "skipped", "the library runs, but the model has no output to compare"
-    worst, host = worst_of(differences), f"in stock {session.runtime.name}"
-    if worst.matches:
-        how = "within rounding" if any(d.unequal for d in differences) else "bit for bit"
-        return "match", f"{host}, the library gives the outputs of Python's run, {how}"
-    again = run_cases(Session(session.entry, session.setup), cases)
-    if not worst_of(_differences(cases, again, expected)).matches:
-        return "skipped", "the library runs, but the model's outputs change from run to run"
-    size = worst.problem or f"at {worst.mismatches} of {worst.count} values"
-    return "mismatch", f"{host}, output '{printable(worst.name)}' differs from Python's run: {size}"
+    runtime, found = session.runtime, _outputs_in_stock(folder, session, cases)
+    report = _judged(runtime, cases, found, expected)
+    if report.status == "match":
+        how = "within rounding" if any(d.unequal for d in report.differences) else "bit for bit"
+        report.reason = f"the library gives the outputs of Python's run, {how}"
+    elif report.status == "mismatch":
+        again = run_cases(Session(session.entry, session.setup), cases)
+        if _judged(runtime, cases, again, expected).status == "mismatch":
+            return "skipped", "the library runs, but the model's outputs change from run to run"
+    return report.status, f"in stock {runtime.name}, {report.reason}"
 
 
-def _differences(cases: Sequence[Case], found: Outputs, expected: Outputs) -> list[Difference]:
-    """Floats get the default tolerance, since Python may have run a node on NumPy."""
-    return [
-        difference(port.name, ours, reference, Tolerance())
-        for case, *sides in zip(cases, found, expected, strict=True)
-        for port, ours, reference in zip(case.entry.outputs, *sides, strict=True)
-        if reference.size and port.type_name != "resource"
-    ]
+def _judged(runtime: Runtime, cases: Sequence[Case], found: Outputs, expected: Outputs) -> Findings:
+    """The worst case. Floats get the default tolerance, since Python may have run NumPy."""
+    reports = []
+    for case, ours, theirs in zip(cases, found, expected, strict=True):
+        ports = case.entry.outputs
+        ours = [
+            b if y.type_name == "resource" or not b.size else a
+            for y, a, b in zip(ports, ours, theirs, strict=True)
+        ]
+        reports.append(Findings("skipped", "", runtime.name, runtime.version, [], {}))
+        Criteria(case.entry, Tolerance()).judge(reports[-1], ours, theirs, "Python's run")
+    order = ("skipped", "match", "mismatch")
+    return max(
+        reports, key=lambda r: (order.index(r.status), any(d.unequal for d in r.differences))
+    )
 
 
 def _outputs_in_stock(folder: Path, session: Session, cases: Sequence[Case]) -> Outputs:

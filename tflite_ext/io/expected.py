@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from tflite_ext.core.errors import InputError, UsageError, note, printable
+from tflite_ext.core.errors import InputError, UsageError, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.array_files import NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
 from tflite_ext.io.input_files import SUFFIXES, sample_files
@@ -44,32 +44,35 @@ class Expectations:
         self._outputs: Sequence[int] = range(len(entry.outputs))
         self.inner: list[Tensor] = []
         if not _is_bare(first):
-            arrays = _arrays(entry, first, ())
-            if inner := self._inner_in(arrays):
-                self.inner, self._outputs = list(inner.values()), list(self._outputs_in(arrays))
-            self._note_strangers(arrays, inner, first)
+            outputs, inner = self._sorted(_arrays(entry, first, ()), first)
+            if inner:
+                self.inner, self._outputs = [self._inner_tensors[n] for n in inner], list(outputs)
         self.ports = [*(entry.outputs[position] for position in self._outputs), *self.inner]
 
-    def values(self, sample: str | None, ours: Sequence[Array]) -> list[Array]:
-        """One array for each of `ports`.
+    def values(
+        self, sample: str | None, ours: Sequence[Array], *, stacked: bool = False
+    ) -> list[Array]:
+        """One array for each of `ports`, which is `stacked` for the frames of a stream.
 
         A raw file says nothing of its shape, so it takes that of `ours`, the outputs of this run.
         """
         source = self._source_for(sample)
-        arrays = _arrays(self._entry, source, ours)
-        outputs, inner = self._outputs_in(arrays), self._inner_in(arrays)
+        arrays = _arrays(self._entry, source, ours, stacked=stacked)
+        outputs, inner = self._sorted(arrays, source)
         if list(outputs) != list(self._outputs) or list(inner) != [t.name for t in self.inner]:
             wanted = "the same tensors as the first file" if self.inner or inner else "every output"
             raise InputError(
                 f"{_label(source)} must hold {wanted}, {listing(self.ports)}, "
                 f"but holds {printable(', '.join(arrays)) or 'nothing'}"
             )
-        return [np.asarray(x) for x in (*outputs.values(), *(arrays[name] for name in inner))]
+        return [np.asarray(x) for x in (*outputs.values(), *inner.values())]
 
-    def note_unused(self) -> None:
+    def require_all_used(self) -> None:
         if self._files and self._unused:
             names = _some(self._files[stem].name for stem in sorted(self._unused))
-            note(f"{_label(self._source)} has files for which there is no input: {names}")
+            raise InputError(
+                f"{_label(self._source)} has files for which there is no input: {names}"
+            )
 
     def _source_for(self, sample: str | None) -> Expected:
         if self._files is None:
@@ -87,37 +90,39 @@ class Expectations:
         self._unused.discard(stem)
         return self._files[stem]
 
-    def _outputs_in(self, arrays: dict[str, Array]) -> dict[int, Array]:
-        entry = self._entry
-        named = {entry.find(key, entry.outputs): array for key, array in arrays.items()}
-        if found := {n: named[n] for n in range(len(entry.outputs)) if n in named}:
-            note_if_names_mislead(entry, arrays, "output")
-            return found
-        numbered = {key: array for key, array in arrays.items() if key not in self._inner_tensors}
-        return dict(enumerate(in_entry_order(entry, numbered, "output")))
+    def _sorted(
+        self, arrays: dict[str, Array], source: Expected
+    ) -> tuple[dict[int, Array], dict[str, Array]]:
+        """The outputs by position, and the inner tensors by name. Inputs may stand beside them.
 
-    def _inner_in(self, arrays: dict[str, Array]) -> dict[str, Tensor]:
-        entry = self._entry
-        others = {key for key in arrays if entry.find(key, (*entry.outputs, *entry.inputs)) is None}
-        return {n: t for n, t in self._inner_tensors.items() if n in others} if others else {}
+        Any other array is refused, since it would look as if it had been checked.
+        """
+        entry, outputs, rest = self._entry, dict[int, Array](), {}
+        for key, array in arrays.items():
+            if (position := entry.find(key, entry.outputs)) in outputs:
+                raise InputError(f"{_label(source)} has two arrays for the output {_some([key])}")
+            if position is not None:
+                outputs[position] = array
+            elif entry.find(key, entry.inputs) is None:
+                rest[key] = array
+        inner = {n: rest.pop(n) for n in self._inner_tensors if n in rest} if rest else {}
+        rest = {key: array for key, array in rest.items() if not re.fullmatch(r"input_\d+", key)}
+        if outputs:
+            note_if_names_mislead(entry, arrays, "output")
+        else:
+            numbered = {k: rest.pop(k) for k in list(rest) if re.fullmatch(r"(arr|output)_\d+", k)}
+            outputs = dict(enumerate(in_entry_order(entry, numbered, "output")))
+            rest |= numbered if len(outputs) > len(entry.outputs) else {}
+        if rest:
+            raise InputError(
+                f"{_label(source)} has arrays that name no tensor: {_some(rest)}; it must hold "
+                f"every output, {listing(entry.outputs)}, or inner tensors as `dump` names them"
+            )
+        return dict(sorted(outputs.items())), inner
 
     @functools.cached_property
     def _inner_tensors(self) -> dict[str, Tensor]:
         return {tensor.name: tensor for tensor in inner_tensors(self._entry)}
-
-    def _note_strangers(
-        self, arrays: Iterable[str], inner: Container[str], source: Expected
-    ) -> None:
-        """A misspelt name would otherwise look as if it had been checked."""
-        ports = (*self._entry.outputs, *self._entry.inputs)
-        if strangers := [
-            key
-            for key in arrays
-            if key not in inner
-            and not re.fullmatch(r"(arr|input|output)_\d+", key)
-            and self._entry.find(key, ports) is None
-        ]:
-            note(f"{_label(source)} has arrays that name no tensor: {_some(strangers)}")
 
 
 def _by_stem(folder: Path) -> dict[str, Path]:
@@ -144,7 +149,9 @@ def _is_bare(source: Expected) -> bool:
     return is_path and Path(str(source)).suffix.lower() in (*RAW, TEXT)
 
 
-def _arrays(entry: Entry, source: Expected, ours: Sequence[Array]) -> dict[str, Array]:
+def _arrays(
+    entry: Entry, source: Expected, ours: Sequence[Array], *, stacked: bool = False
+) -> dict[str, Array]:
     loaded: Any = source
     if isinstance(source, str | os.PathLike):
         path = Path(source)
@@ -152,8 +159,10 @@ def _arrays(entry: Entry, source: Expected, ours: Sequence[Array]) -> dict[str, 
         is_text = path.suffix.lower() == TEXT and entry.outputs
         if is_text and not read_input_file(path).startswith(OTHER_FORMATS):
             loaded = read_expected_text(path, ours[0])
+        elif is_raw:
+            loaded = _read_raw(path, entry.outputs[0], ours[0], stacked=stacked)
         else:
-            loaded = _read_raw(path, entry.outputs[0], ours[0]) if is_raw else load_arrays(path)
+            loaded = load_arrays(path)
     elif isinstance(source, NpzFile):
         loaded = load_arrays(source)
     if isinstance(loaded, Mapping):
@@ -162,13 +171,15 @@ def _arrays(entry: Entry, source: Expected, ours: Sequence[Array]) -> dict[str, 
     return {f"arr_{position}": array for position, array in enumerate(listed)}
 
 
-def _read_raw(path: Path, port: Tensor, ours: Array) -> Array | dict[str, Array]:
+def _read_raw(path: Path, port: Tensor, ours: Array, *, stacked: bool) -> Array | dict[str, Array]:
     """Values of the output's own type, or float32 for one that was saved dequantised."""
     data = read_input_file(path)
     if data.startswith(OTHER_FORMATS):  # release 0.1.0 saved an archive under any suffix
         return load_arrays(path)
     if ours.dtype.kind in "OSU":
         raise InputError(printable(f"{path} is a raw file, which cannot hold text"))
+    if stacked and ours.size and len(data) % ours.nbytes == 0:
+        return np.frombuffer(data, ours.dtype.newbyteorder("<")).reshape(-1, *ours.shape)
     for dtype in (ours.dtype, np.dtype(np.float32)) if port.quantization else (ours.dtype,):
         if len(data) == ours.size * dtype.itemsize:
             return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype).reshape(ours.shape)

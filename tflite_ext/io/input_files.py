@@ -16,7 +16,7 @@ from tflite_ext.core.errors import InputError, note, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.array_files import IMAGES, NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
 from tflite_ext.io.images import ImageOptions, read_image
-from tflite_ext.io.inputs import array_type, assigned, fitted
+from tflite_ext.io.inputs import FittedInputs, array_type, assigned
 from tflite_ext.io.numbered import in_entry_order
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
@@ -41,14 +41,11 @@ def read_inputs(
     if suffixes and images != ImageOptions() and not set(suffixes) & set(IMAGES):
         raise InputError("`image_range` and `image_resize` apply only to PNG and JPEG inputs")
     values = assigned(entry, (pair for item in given for pair in _unpacked(entry, *item)))
-    return [
-        fitted(
-            _read_for(value, port, images, resize) if isinstance(value, Path) else value,
-            port,
-            resize=resize,
-        )
+    values = [
+        _read_for(value, port, images, resize) if isinstance(value, Path) else value
         for value, port in zip(values, entry.inputs, strict=True)
     ]
+    return FittedInputs(values, entry.inputs, resize=resize)
 
 
 def folder_samples(entry: Entry, inputs: Inputs) -> dict[str, Inputs]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,23 @@ from tflite_ext.ops.base import is_quantized
 
 # The range of each type that stock takes as one value a byte, and packs itself.
 NARROW_INTEGERS = {"int4": (-8, 7), "uint4": (0, 15)}
+
+
+class FittedInputs(list[Array]):
+    """A model's inputs, which remember the values that they were fitted from."""
+
+    def __init__(self, given: Sequence[Any], ports: Sequence[Tensor], *, resize: bool) -> None:
+        super().__init__(
+            fitted(x, port, resize=resize) for x, port in zip(given, ports, strict=True)
+        )
+        self._given = given
+
+    def floats(self, position: int) -> Array | None:
+        """An input before it was rounded or clipped, if it was given as floats."""
+        if self[position].dtype.kind not in "iuf":
+            return None
+        given = np.asarray(self._given[position])
+        return given.reshape(self[position].shape) if given.dtype.kind == "f" else None
 
 
 def assigned(entry: Entry, pairs: Iterable[tuple[str | None, Any]]) -> list[Any]:

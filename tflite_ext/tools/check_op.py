@@ -13,11 +13,12 @@ from tflite_ext.authoring.function_op import ElementwiseOp, FunctionOp
 from tflite_ext.authoring.resolver import OpSource, instantiate
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.comparing.comparer import verdict_on
 from tflite_ext.comparing.diagnosis.nodes import NodeJudge
 from tflite_ext.comparing.difference import Difference, difference
-from tflite_ext.comparing.references.stock import Judge
-from tflite_ext.comparing.running.sides import Sides
-from tflite_ext.comparing.running.stock import StockProcess
+from tflite_ext.comparing.references.stock import Stock
+from tflite_ext.comparing.running.sessions import ChildSessions, Sample
+from tflite_ext.comparing.running.subject import Subject
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances
 from tflite_ext.core.contract import Options
 from tflite_ext.core.errors import Error, OpError, RunError, UsageError
@@ -139,11 +140,10 @@ class _Trial:
                 raise OpError(f"{differs.sum()} of {a.size} values of output {n} are left {what}")
 
     def _check_kernel(self) -> str | None:
-        with StockProcess() as stock:
-            sides = Sides(self.entry, self.setup, stock)
-            run = sides.run_ours(self.inputs)
+        with ChildSessions() as child:
+            run = Subject(self.entry, self.setup, child).run(Sample(self.inputs))
             for record in run.nodes:
-                judge = NodeJudge(sides, record, Tolerances())
+                judge = NodeJudge(run, record, Tolerances())
                 if judge.has_kernel_and_eval and (calls := run.recording.calls.get(record.key)):
                     _require(judge.against_eval(calls[0]), "its kernel differs from its eval")
                     return None
@@ -201,15 +201,13 @@ class _Trial:
         return None
 
     def _check_twin(self) -> str | None:
-        with StockProcess() as stock:
-            builtin = self._as_builtin()
-            sides = Sides(builtin or self.entry, self.setup, stock)
-            judge = Judge(sides, Tolerances(), by_node=False)
-            report = judge.verdict(self.inputs)
+        builtin = self._as_builtin()
+        stock = Stock(builtin or self.entry, by_node=False)
+        report = verdict_on(builtin or self.entry, self.setup, self.inputs, stock)
         if builtin and report.status == "mismatch":
             raise OpError(f"it differs from the builtin: {report}")
-        if judge.stock_failure and not builtin:
-            raise OpError(f"its twin does not run: {judge.stock_failure}")
+        if stock.twin.failure and not report.references and not builtin:
+            raise OpError(f"its twin does not run: {stock.twin.failure}")
         if report.status == "mismatch" and report.references:
             raise OpError(f"it differs from its twin: {report}")
         return None if report else f"skipped: {report.reason}"

@@ -3,36 +3,32 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from tflite_ext.bridge.fallback.policy import require_tensorflow
 from tflite_ext.bridge.interpreters.session import Session
 from tflite_ext.bridge.keywords import Keywords, taking
-from tflite_ext.bridge.placement.record import RanNode, ran_nodes
-from tflite_ext.comparing.findings import BEST_TO_WORST
-from tflite_ext.comparing.references.stock import Judge
+from tflite_ext.comparing.comparer import Comparer, combined, report_of
+from tflite_ext.comparing.criteria import real_values
 from tflite_ext.comparing.report import Report
-from tflite_ext.comparing.running.sides import Sides
-from tflite_ext.comparing.running.stock import StockProcess
-from tflite_ext.comparing.tolerance import Bound, Tolerances
-from tflite_ext.core.errors import UsageError, printable
-from tflite_ext.core.tensor import Array
-from tflite_ext.io.expected import Expectations, Expected
+from tflite_ext.comparing.running.sessions import ChildSessions, Sample
+from tflite_ext.comparing.running.subject import Subject
+from tflite_ext.comparing.tolerance import Bound, Bounds, Tolerances
+from tflite_ext.core.errors import Error, UsageError, note, printable
+from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.io.array_files import save_arrays
+from tflite_ext.io.expected import Expected
 from tflite_ext.io.input_files import Inputs
-from tflite_ext.io.random_data import suspecting_random_data
-from tflite_ext.model.entry import Entry
+from tflite_ext.io.random_data import random_inputs, suspecting_random_data
+from tflite_ext.model.entry import Entry, by_name
+from tflite_ext.model.extract import exposing, inner_tensors
 from tflite_ext.model.load import ModelSource
 from tflite_ext.system.files import StrPath
-from tflite_ext.tools.job import Job, Sample
-from tflite_ext.tools.runner import named_outputs
+from tflite_ext.tools.checks import SHIPPED, Plan
+from tflite_ext.tools.job import Job
 
 Progress = Callable[[int, int | None], object]
-Verdict = Callable[[str | None, Sequence[Array]], Report]
 
 
 @taking(Keywords)
@@ -50,6 +46,7 @@ def compare(
     samples: int | Iterable[Inputs] = 1,
     seed: int = 0,
     by_node: bool = True,
+    every_signature: bool = False,
     run_only: bool = False,
     dequantize: bool = False,
     dump: StrPath | None = None,
@@ -64,143 +61,101 @@ def compare(
     after each. `atol` and `rtol` are numbers for the float outputs, or mappings by output name.
 
     `against` compares every layer with another model, a kernel set such as "reference", or a
-    runtime; `builtins` then defaults to "auto", and otherwise to "all". `against="tensorflow"`
-    checks our custom nodes against TensorFlow's kernels. `expect` has stored outputs or inner
-    tensors to use in place of stock's, or is a folder of them. `min_cosine`, `min_sqnr` and
-    `min_top1` are bounds for these.
+    runtime. `against="tensorflow"` checks our custom nodes against TensorFlow's kernels. `expect`
+    has stored outputs or inner tensors to use in place of stock's, or is a folder of them.
+    `min_cosine`, `min_sqnr` and `min_top1` are bounds for these.
+
+    The outputs are those that `Runner` gives. Unless `builtins` is given, a further run holds our
+    kernels against stock on the nodes that it leaves to stock. `every_signature` also checks the
+    model's other signatures, on random data.
 
     `run_only` reports on one run and compares nothing. `dump` is a .npz file to save every tensor
     in. `dequantize` gives those, and the report's outputs, as floats. The rest is as for `Runner`.
     """
-    is_by_layer = against is not None and against != "tensorflow"
-    if builtins is None:
-        builtins = "auto" if is_by_layer else "all"
-    job = Job(model, builtins, **keywords)
-    tolerances = Tolerances.of(atol, rtol)
+    job = Job(model, "none" if against == "tensorflow" else builtins or "auto", **keywords)
     given = {"min_cosine": min_cosine, "min_sqnr": min_sqnr, "min_top1": min_top1}
     minimums = {name: bound for name, bound in given.items() if bound not in (None, {})}
-    entry, setup = job.entry, job.setup
-    if run_only and (expect is not None or samples != 1):
-        raise UsageError("`run_only` takes neither `expect` nor `samples`")
+    bounds, entry = Bounds(Tolerances.of(atol, rtol), minimums), job.entry
+    if run_only and (expect is not None or samples != 1 or bounds != Bounds()):
+        raise UsageError("`run_only` takes no `expect`, `samples` or tolerance")
     if against is not None and (run_only or expect is not None):
         raise UsageError("`against` takes neither `expect` nor `run_only`")
-    if against == "tensorflow":
-        require_tensorflow("against", against)
-    if minimums and not is_by_layer and expect is None:
+    if minimums and against in (None, "tensorflow") and expect is None:
         raise UsageError(f"`{next(iter(minimums))}` needs `expect`, or `against` with layers")
     if dump is not None and Path(dump).suffix.lower() != ".npz":
         raise UsageError(f"`dump` is {printable(str(dump))}; it must be a .npz file")
+    plan = Plan(job.setup, bounds, against, expect, by_node, builtins is None, keywords)
     is_random = inputs is None and not isinstance(samples, Iterable)
-    with suspecting_random_data() if is_random else contextlib.nullcontext():
+    suspecting = suspecting_random_data() if is_random else contextlib.nullcontext()
+    with suspecting, ChildSessions() as child:
         if run_only:
-            report = _run_only(job, job.one_sample(inputs, seed))
+            subject = Subject(entry, job.setup, child, records=False)
+            report = report_of(subject.run(Sample(job.one_sample(inputs, seed))))
+            report.reason, report.unchecked = "no comparison was asked for", report.nodes
         else:
             stream = _counted(*job.samples(inputs, samples, seed), progress)
-            if against is None:
-                report = _against_stock_or_stored(
-                    job, stream, tolerances, minimums, expect, by_node
-                )
-            elif is_by_layer:
-                from tflite_ext.tools.layers import layers_against_another
-
-                report = layers_against_another(
-                    job, stream, against, tolerances, minimums, keywords
-                )
-            else:
-                from tflite_ext.comparing.references.tensorflow import TensorFlowJudge
-
-                judge = TensorFlowJudge(entry, setup, tolerances)
-                report = _worst_sample(job, lambda _, arrays: judge.verdict(arrays), stream)
+            report = Comparer(*plan.checks(entry, child)).report(stream)
+    report.signatures_not_run = list(_other_signatures(entry))
+    if every_signature and not run_only:
+        _check_other_signatures(report, entry, plan, seed)
     if dump is not None:
-        from tflite_ext.tools.layers import dump_tensors
-
-        dump_tensors(dump, job, report, dequantize=dequantize)
+        _dump(dump, job, report, dequantize=dequantize)
     if dequantize:
-        report.outputs = _dequantized(entry, report.outputs)
+        report.outputs = _dequantized(entry.outputs, report.outputs)
         if against is None:  # another side's values have scales of their own
-            report.references = _dequantized(entry, report.references)
+            report.references = _dequantized(entry.outputs, report.references)
     report.signature_names = {y.name: entry.signature_name(y, "outputs") for y in entry.outputs}
     data = {"inputs": "random", "seed": seed} if is_random else {"inputs": inputs}
-    bounds = {"against": against, "expect": expect, "atol": atol, "rtol": rtol, **minimums}
-    report.settings = job.described({**data, **bounds, **keywords})
+    asked = {"against": against, "expect": expect, "atol": atol, "rtol": rtol, **minimums}
+    report.settings = job.described({**data, **asked, **keywords})
     return report
 
 
-def _dequantized(entry: Entry, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """With the entry's quantised outputs as floats, and all else as it is."""
-    held = replace(entry, outputs=tuple(port for port in entry.outputs if port.name in arrays))
-    values = [arrays[port.name] for port in held.outputs]
-    return {**arrays, **named_outputs(held, values, dequantize=True)}
-
-
 def _counted(
-    samples: Iterable[Sample], total: int | None, progress: Progress | None
+    samples: Iterable[tuple[str | None, Sequence[Array]]],
+    total: int | None,
+    progress: Progress | None,
 ) -> Iterator[Sample]:
-    for done, sample in enumerate(samples, 1):
-        yield sample
+    for done, (name, inputs) in enumerate(samples, 1):
+        yield Sample(inputs, name)
         if progress:
             progress(done, total)
 
 
-def _run_only(job: Job, inputs: Sequence[Array]) -> Report:
-    session = Session(job.entry, job.setup)
-    outputs = named_outputs(job.entry, session.run(inputs))
-    nodes = ran_nodes(record for record in session.running if record.runs)
-    runtime, reason = session.runtime, "no comparison was asked for"
-    report = Report("skipped", reason, runtime.name, runtime.version, nodes, outputs)
-    report.unchecked, report.inputs = nodes, job.named(inputs)
-    return report
+def _other_signatures(entry: Entry) -> dict[str, str | None]:
+    """By name, the key of one for each subgraph that can be called. The main may have none."""
+    keys = {0: None} | {each.subgraph: each.key for each in entry.model.root.signatures}
+    return {"main" if key is None else key: key for n, key in keys.items() if n != entry.subgraph}
 
 
-def _against_stock_or_stored(
-    job: Job,
-    samples: Iterable[Sample],
-    tolerances: Tolerances,
-    minimums: Mapping[str, Bound],
-    expect: Expected | None,
-    by_node: bool,
-) -> Report:
-    """The report of the sample that is furthest from stock, or from the expected values."""
-    expected = None if expect is None else Expectations(job.entry, expect)
-    if expected and (expected.inner or minimums):
-        from tflite_ext.tools.layers import layers_against_stored
-
-        report = layers_against_stored(job, samples, expected, tolerances, minimums)
-    else:
-        with StockProcess() as stock:
-            judge = Judge(Sides(job.entry, job.setup, stock), tolerances, by_node=by_node)
-
-            def verdict(name: str | None, inputs: Sequence[Array]) -> Report:
-                stored = functools.partial(expected.values, name) if expected else None
-                return judge.verdict(inputs, stored)
-
-            report = _worst_sample(job, verdict, samples)
-    if expected:
-        expected.note_unused()
-    return report
+def _check_other_signatures(report: Report, entry: Entry, plan: Plan, seed: int) -> None:
+    """One that cannot run, as for want of an op, stays among those that were not run."""
+    reports = {SHIPPED: report}
+    for name, key in _other_signatures(entry).items():
+        try:
+            other = Entry.of(entry.model, key)
+            sample = Sample(random_inputs(other, seed, plan.setup), f"seed {seed}")
+            with suspecting_random_data(), ChildSessions() as child:
+                checks = plan.for_signature(key).checks(other, child)
+                reports[f"signature '{printable(name)}'"] = Comparer(*checks).report([sample])
+        except Error as error:
+            note(f"signature '{printable(name)}' could not be run: {str(error).splitlines()[0]}")
+        else:
+            report.signatures_not_run.remove(name)
+    combined(reports)
 
 
-def _worst_sample(job: Job, verdict: Verdict, samples: Iterable[Sample]) -> Report:
-    """Only the worst report is kept, so memory stays flat."""
-    worst: Report | None = None
-    count = mismatched = 0
-    unchecked: dict[RanNode, None] = {}
-    for name, inputs in samples:
-        report = verdict(name, inputs)
-        report.sample, report.inputs = name, job.named(inputs)
-        count += 1
-        unchecked |= dict.fromkeys(report.unchecked)
-        mismatched += report.status == "mismatch"
-        if worst is None or _severity(report) > _severity(worst):
-            worst = report
-    if worst is None:
-        raise UsageError("there are no samples to compare")
-    worst.samples, worst.mismatched_samples = count, mismatched
-    worst.unchecked = list(unchecked)
-    return worst
+def _dump(path: StrPath, job: Job, report: Report, *, dequantize: bool) -> None:
+    """Save the inputs, inner tensors and outputs of the report's sample, for `expect` to read."""
+    entry, inner = job.entry, inner_tensors(job.entry)
+    exposed = exposing(entry, [tensor.index for tensor in inner])
+    values = Session(exposed, job.setup).run(list(report.inputs.values()))
+    arrays = report.inputs | by_name(inner, values) | report.outputs
+    ports = (*entry.inputs, *inner, *entry.outputs)
+    save_arrays(path, _dequantized(ports, arrays) if dequantize else arrays)
 
 
-def _severity(report: Report) -> tuple[int, float, float]:
-    found = [*report.differences, *(c.isolated for c in report.node_checks if c.isolated)]
-    excess, error = max(((each.excess, each.max_error) for each in found), default=(-math.inf, 0))
-    return BEST_TO_WORST.index(report.status), excess, error
+def _dequantized(ports: Iterable[Tensor], arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """With the quantised ones among these tensors as floats, and all else as it is."""
+    held = (port for port in ports if port.name in arrays)
+    return {**arrays, **{port.name: real_values(port, arrays[port.name]) for port in held}}

@@ -10,11 +10,11 @@ from typing import Unpack
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.keywords import Keywords, taking
 from tflite_ext.bridge.stock.runtime import find_runtime
+from tflite_ext.comparing.comparer import verdict_on
 from tflite_ext.comparing.findings import BEST_TO_WORST, Status
-from tflite_ext.comparing.references.stock import Judge
-from tflite_ext.comparing.running.sides import Sides
-from tflite_ext.comparing.running.stock import StockProcess
-from tflite_ext.comparing.tolerance import Bound, Tolerances
+from tflite_ext.comparing.references.stock import NONE_RAN, Stock
+from tflite_ext.comparing.running.twin import StockTwin
+from tflite_ext.comparing.tolerance import Bound, Bounds, Tolerances
 from tflite_ext.core.errors import MissingOpsError, UsageError, printable
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import random_inputs, suspecting_random_data
@@ -124,24 +124,22 @@ def _verdict(
     keys = {signature.subgraph: signature.key for signature in custom.root.signatures}
     reports = []
     try:
-        with StockProcess() as stock:
-            for case in cases:
-                ours, other, place = case.entry.within(custom), twin, ""
-                if case is not cases[0]:
-                    key = keys.get(ours.subgraph)
-                    name = "the main subgraph" if key is None else f"signature '{printable(key)}'"
-                    place = f"in {name}, whose subgraphs are counted from 0: "
-                    ours, other = entry_alone(ours), twin.part(subgraphs_of(ours))
-                sides = Sides(ours, setup, stock, other, shares_ops=shares_ops)
-                judge = Judge(sides, tolerances, by_node=True)
-                report = judge.verdict(case.inputs)
-                if judge.stock_failure:
-                    return "mismatch", place + judge.stock_failure
-                if report.status != "match":
-                    report.reason = place + report.reason
-                reports.append(report)
+        for case in cases:
+            ours, other, place = case.entry.within(custom), twin, ""
+            if case is not cases[0]:
+                key = keys.get(ours.subgraph)
+                name = "the main subgraph" if key is None else f"signature '{printable(key)}'"
+                place = f"in {name}, whose subgraphs are counted from 0: "
+                ours, other = entry_alone(ours), twin.part(subgraphs_of(ours))
+            stock = Stock(ours, Bounds(tolerances), StockTwin(other, shares_ops=shares_ops))
+            report = verdict_on(ours, setup, case.inputs, stock)
+            if stock.twin.failure and not report.references:
+                return "mismatch", place + stock.twin.failure
+            if report.status != "match":
+                report.reason = place + report.reason
+            reports.append(report)
     except MissingOpsError as error:
         return "skipped", f"the model cannot run without {', '.join(map(repr, error.names))}"
-    reports = [r for r in reports if r.nodes or r.status == "mismatch"] or reports
+    reports = [r for r in reports if r.status == "mismatch" or NONE_RAN not in r.reason] or reports
     worst = max(reports, key=lambda report: BEST_TO_WORST.index(report.status))
     return worst.status, worst.reason + (f"; {worst.blame}" if worst.blame else "")

@@ -5,46 +5,45 @@ It shows where a difference starts and how it grows. No verdict rests on it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
 from dataclasses import replace
 
-from tflite_ext.comparing.difference import Difference, difference, worst_of
-from tflite_ext.comparing.findings import NodeCheck
-from tflite_ext.comparing.running.nondeterminism import Nondeterminism
-from tflite_ext.comparing.running.sides import OurRun, Sides
+from tflite_ext.comparing.difference import difference, worst_of
+from tflite_ext.comparing.findings import Findings, NodeCheck
+from tflite_ext.comparing.running.sessions import NoReference
+from tflite_ext.comparing.running.subject import Run
+from tflite_ext.comparing.running.twin import StockTwin
 from tflite_ext.comparing.tolerance import Tolerance, Tolerances
 from tflite_ext.model.extract import constant_results
 
 
-def node_table(
-    sides: Sides,
-    run: OurRun,
-    own_checks: Sequence[NodeCheck],
-    at_outputs: Sequence[Difference],
-    tolerances: Tolerances,
-    nondeterminism: Nondeterminism,
-) -> list[NodeCheck]:
-    """Every node of the entry's subgraph, and then ours in the subgraphs that it calls.
+def add_node_table(run: Run, report: Findings, twin: StockTwin, given: Tolerances) -> None:
+    """List every node of the entry's subgraph, and then ours in the subgraphs that it calls.
 
     A node that writes an output shows the difference that the verdict saw there.
     """
-    entry = sides.entry
-    found = {port.index: each for port, each in zip(entry.outputs, at_outputs, strict=False)}
-    ours, theirs = sides.intermediates(run)
-    for index in theirs.keys() - found.keys():
-        if not nondeterminism.cause(index):
-            tensor = entry.model.tensor(entry.subgraph, index)
-            tolerance = tolerances.given(None, tensor.dtype) or Tolerance()
-            found[index] = difference(
-                tensor.name, ours[index], theirs[index], tolerance, tensor.quantization
-            )
-    own = {(check.subgraph, check.index): check for check in own_checks}
-    weights = constant_results(entry.model, entry.subgraph)
-    table = []
+    subject, entry, exposed = run.subject, run.subject.entry, run.subject.exposed
+    found = {y.index: each for y, each in zip(entry.outputs, report.differences, strict=False)}
+    with contextlib.suppress(NoReference):
+        theirs = twin.intermediates(run)
+        ours = subject.sessions.run(exposed, subject.unfused, run.sample)
+        for y, a, b in zip(exposed.outputs, ours, theirs, strict=True):
+            if y.index not in found and not subject.nondeterminism.cause(y.index):
+                tolerance = given.given(None, y.dtype) or Tolerance()
+                found[y.index] = difference(y.name, a, b, tolerance, y.quantization)
+    if report.status == "match":
+        found = {index: each.accounted_for() for index, each in found.items()}
+    own = {(check.subgraph, check.index): check for check in report.node_checks}
+    weights, table = constant_results(entry.model, entry.subgraph), {}
     for node in entry.model.nodes(entry.subgraph):
         outputs = node.operator.outputs
         if node.key in own or not weights.issuperset(outputs):
             check = own.pop(node.key, NodeCheck(node.index, node.name, node.subgraph, "stock"))
             differences = [found[index] for index in outputs if index in found]
-            table.append(replace(check, accumulated=worst_of(differences) if differences else None))
-    return [*table, *own.values()]
+            table[node.key] = replace(
+                check, accumulated=worst_of(differences) if differences else None
+            )
+    table |= own
+    report.node_checks = list(table.values())
+    if first := report.first_divergence:
+        report.first_divergence = table[first.subgraph, first.index]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tflite_ext.bridge.placement.record import NodeRecord
+from tflite_ext.bridge.placement.record import NodeRecord, RanNode
 from tflite_ext.comparing.diagnosis.blame import (
     BUILTIN_KERNELS,
     blame,
@@ -18,18 +18,19 @@ from tflite_ext.comparing.diagnosis.blame import (
     unclamped,
 )
 from tflite_ext.comparing.difference import Difference, difference, is_identical, worst_of
-from tflite_ext.comparing.findings import NodeCheck, Repro
+from tflite_ext.comparing.findings import Findings, NodeCheck, Repro
 from tflite_ext.comparing.running.alone import NodeAlone
 from tflite_ext.comparing.running.perturbation import Spread
 from tflite_ext.comparing.running.recording import Call, handle_type
-from tflite_ext.comparing.running.sides import OurRun, Sides
-from tflite_ext.comparing.running.stock import StockFailure
+from tflite_ext.comparing.running.sessions import NoReference
+from tflite_ext.comparing.running.subject import Run
 from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
-from tflite_ext.core.errors import Error
+from tflite_ext.core.errors import Error, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.random_data import random_like
 from tflite_ext.model.entry import by_name
 from tflite_ext.model.flow import INDEX_BUILTINS, decided_tensors
+from tflite_ext.model.model import NodeKey
 from tflite_ext.ops.base import ShippedOp, is_quantized
 
 FEWEST_DRAWS, HOPELESS_EXCESS = 4, 100  # further draws do not make up for so large an error
@@ -44,39 +45,69 @@ class Ruling(NamedTuple):
 
 
 def judge_nodes(
-    sides: Sides, run: OurRun, records: Sequence[NodeRecord], tolerances: Tolerances
+    run: Run, records: Sequence[NodeRecord], twinless: Mapping[NodeKey, str], given: Tolerances
 ) -> list[Ruling]:
     """A ruling on each node. One that did not run, as in a branch not taken, gets random data."""
-    judges = [NodeJudge(sides, record, tolerances) for record in records]
+    judges = [NodeJudge(run, record, given) for record in records]
     # All are cut out first, so that one child process knows them all.
-    calls = [judge.calls(run) for judge in judges]
-    return [judge.ruling(each, run) for judge, each in zip(judges, calls, strict=True)]
+    calls = [judge.calls(twinless) for judge in judges]
+    return [judge.ruling(each) for judge, each in zip(judges, calls, strict=True)]
+
+
+def add_rulings(report: Findings, rulings: Sequence[Ruling]) -> None:
+    """A node that differs on its own makes a mismatch, whatever the outputs did."""
+    checks = report.node_checks = [ruling.check for ruling in rulings]
+    report.unchecked = [
+        RanNode(c.index, c.op, c.backend, c.subgraph) for c in checks if not c.isolated
+    ]
+    if failed := [ruling for ruling in rulings if ruling.blame]:
+        report.status = "mismatch"
+        report.first_divergence, report.blame, report.repro = failed[0]
+        report.reason += f"; nodes that differ on their own: {len(failed)} of {len(checks)}"
+    elif agreeing := len(checks) - len(report.unchecked):
+        report.reason += f"; nodes that agree on their own: {agreeing} of {len(checks)}"
+    if report.unchecked:
+        report.reason += f"; not compared: {len(report.unchecked)}"
+
+
+def judge_tables(run: Run, report: Findings) -> None:
+    """A fused table must change no bit of what its three nodes give."""
+    if not run.fused or report.blame:
+        return
+    if changed := run.subject.nondeterminism.differing(run.outputs, run.recorded_outputs):
+        report.status = "mismatch"
+        report.reason += f"; '{printable(changed[0].name)}' changes when nodes are fused"
+        tables = " or ".join(record.label for record in run.fused)
+        report.blame = f"the table of {tables} differs from its function: is it elementwise?"
 
 
 class NodeJudge:
     """Holds one node's results against a reference, with that node's own tolerance."""
 
-    def __init__(self, sides: Sides, record: NodeRecord, tolerances: Tolerances) -> None:
-        self._sides = sides
+    def __init__(self, run: Run, record: NodeRecord, tolerances: Tolerances) -> None:
+        self._run, self._subject = run, run.subject
         self._record = record
         self._tolerances = tolerances
-        ports = sides.entry.outputs if record.subgraph == sides.entry.subgraph else ()
+        entry = run.subject.entry
+        ports = entry.outputs if record.subgraph == entry.subgraph else ()
         names = {port.index: port.name for port in ports}
         self._names = [names.get(index) for index in record.outputs]
         has_eval = bool(record.op and record.op._has_eval())
         self.has_kernel_and_eval = has_eval and record.backend != "numpy"
         self._unchecked = NodeCheck(record.index, record.name, record.subgraph, str(record.backend))
 
-    def calls(self, run: OurRun) -> list[Call] | str:
+    def calls(self, twinless: Mapping[NodeKey, str]) -> list[Call] | str:
         """The calls to judge, or why there are none."""
-        record = self._record
-        if not self.has_kernel_and_eval and (why := self._sides.twin.missing.get(record.key)):
+        record, run = self._record, self._run
+        if not self.has_kernel_and_eval and (why := twinless.get(record.key)):
             return f"no twin: {why}"
         if gap := run.recording.gaps.get(record.key):
             return gap
+        if run.sample.frame and record.source.is_stateful and record.key in twinless:
+            return "it keeps state from frame to frame"
         if calls := run.recording.calls.get(record.key):
-            for call in calls:
-                self._sides.alone(record, call.inputs)
+            for alone in {self._subject.alone(record, call.inputs) for call in calls}:
+                alone.reset()
             return calls
         assert record.node
         if handle_type(record.node):
@@ -85,15 +116,15 @@ class NodeJudge:
         fed = [x for x in record.node.inputs if x and not x.is_constant]
         try:
             values = {x.index: random_like(x, generator) for x in fed}
-            return [Call(values, self._sides.alone(record, values).on_our_backend(values))]
+            return [Call(values, self._subject.alone(record, values).on_our_backend(values))]
         except Error as error:
             return f"it did not run, and random data does not serve: {error}"
 
-    def ruling(self, calls: list[Call] | str, run: OurRun) -> Ruling:
+    def ruling(self, calls: list[Call] | str) -> Ruling:
         """The first call that fails, or else the one with the weakest reference or worst error."""
         if isinstance(calls, str):
             return Ruling(replace(self._unchecked, note=f"not compared: {calls}"))
-        rulings = []
+        rulings, run = [], self._run
         for call in calls:
             rulings.append(self._judge(call))
             if rulings[-1].blame:
@@ -107,21 +138,21 @@ class NodeJudge:
         elif not worst.blame and self._record.key in run.recording.overwritten:
             remark = f"it writes to its input '{run.recording.overwritten[self._record.key]}'"
             fault = f"{worst.check} changes more than its results: {remark}"
-            alone = self._sides.alone(self._record, calls[0].inputs)
-            worst = Ruling(worst.check, fault, _repro(alone, calls[0]))
+            alone = self._subject.alone(self._record, calls[0].inputs)
+            worst = Ruling(worst.check, fault, repro_of(alone, calls[0]))
         note = "; ".join(filter(None, (worst.check.note, remark))) or None
         return worst._replace(check=replace(worst.check, note=note))
 
     def against_eval(self, call: Call) -> Difference:
         """Its kernel's results against those of the op's own NumPy eval."""
-        alone = self._sides.alone(self._record, call.inputs)
+        alone = self._subject.alone(self._record, call.inputs)
         return self._measure(alone, call, call.outputs, alone.on_numpy(call.inputs), "numpy")
 
     def _judge(self, call: Call) -> Ruling:
-        alone, kernels = self._sides.alone(self._record, call.inputs), self._sides.setup.kernels
+        alone, kernels = self._subject.alone(self._record, call.inputs), self._subject.setup.kernels
         try:
             theirs = alone.on_stock(call.inputs, kernels)
-        except StockFailure as obstacle:
+        except NoReference as obstacle:
             if not self.has_kernel_and_eval:
                 return Ruling(replace(self._unchecked, note=f"not compared: {obstacle}"))
             return self._judge_by_eval(alone, call, f"; {obstacle}")
@@ -140,16 +171,16 @@ class NodeJudge:
         note, found = f"checked against its own NumPy eval{remark}", self.against_eval(call)
         check = replace(self._unchecked, isolated=found, reference="numpy", note=note)
         fault = f"our {check.backend} kernel disagrees with the op's own NumPy eval"
-        return Ruling(check) if found.matches else Ruling(check, fault, _repro(alone, call))
+        return Ruling(check) if found.matches else Ruling(check, fault, repro_of(alone, call))
 
     def _ask_others(
         self, alone: NodeAlone, call: Call, theirs: list[Array], check: NodeCheck
     ) -> Ruling:
         """Stock's kernel sets need not agree, and a node that equals one is as right as that is."""
-        kernels = self._sides.setup.kernels
+        kernels = self._subject.setup.kernels
         answers = {kernels: theirs}
         for other in (name for name in (*BUILTIN_KERNELS, "default") if name != kernels):
-            with contextlib.suppress(StockFailure):
+            with contextlib.suppress(NoReference):
                 answers[other] = alone.on_stock(call.inputs, other)
                 found = self._measure(alone, call, call.outputs, answers[other], other)
                 results = zip(alone.entry.outputs, answers[other], theirs, strict=True)
@@ -164,7 +195,7 @@ class NodeJudge:
             return self._measure(alone, call, results, answers[reference], reference).matches
 
         fault = blame(self._record, call.outputs, answers, kernels, agree)
-        return Ruling(check, fault, _repro(alone, call))
+        return Ruling(check, fault, repro_of(alone, call))
 
     def _measure(
         self,
@@ -188,7 +219,7 @@ class NodeJudge:
                     port.name,
                     a,
                     b,
-                    self._tolerances.given(name, a.dtype) or EXACT,
+                    (self._tolerances.given(name, a.dtype) or EXACT).over(EXACT),
                     port.quantization,
                     1.0 if reference != "numpy" and _has_a_step(alone, port) else _own(port, b, s),
                 )
@@ -229,6 +260,6 @@ def _weakness(ruling: Ruling) -> tuple[int, float]:
     return rank, check.isolated.max_error if check.isolated else 0.0
 
 
-def _repro(alone: NodeAlone, call: Call) -> Repro:
+def repro_of(alone: NodeAlone, call: Call) -> Repro:
     inputs = by_name(alone.entry.inputs, alone.inputs(call.inputs))
     return Repro(alone.entry.model.content, inputs)

@@ -8,55 +8,123 @@ results differs. Both must hold exactly.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from tflite_ext.comparing.diagnosis.blame import BUILTIN_KERNELS
-from tflite_ext.comparing.difference import is_identical
-from tflite_ext.comparing.running.nondeterminism import Nondeterminism
-from tflite_ext.comparing.running.sides import OurRun, Sides
-from tflite_ext.core.errors import Error
+from tflite_ext.comparing.diagnosis.nodes import judge_nodes
+from tflite_ext.comparing.difference import Difference
+from tflite_ext.comparing.findings import Findings
+from tflite_ext.comparing.running.recording import Values, substituting
+from tflite_ext.comparing.running.sessions import NoReference
+from tflite_ext.comparing.running.subject import Run
+from tflite_ext.comparing.running.twin import StockTwin
+from tflite_ext.comparing.tolerance import Tolerances
+from tflite_ext.core.contract import Node
+from tflite_ext.core.errors import Error, printable
 from tflite_ext.core.tensor import Array
 
 ROUNDING = "our nodes' rounding"
 XNNPACK = "XNNPACK's, which changes where our nodes cut its graph"
 
 
-@dataclass(frozen=True)
-class Cause:
-    """What was shown to cause the difference, or else the evidence against."""
-
-    is_shown: bool
-    words: str
+class _Unexplained(Exception):
+    """The evidence that more than rounding differs, in words."""
 
 
-def find_cause(
-    sides: Sides, run: OurRun, theirs: Sequence[Array], varying: Nondeterminism
-) -> Cause:
-    """Why the outputs differ from stock's, leaving out those that stock leaves to chance."""
+def account_for_the_rest(run: Run, report: Findings, twin: StockTwin, given: Tolerances) -> None:
+    """The outputs differ from stock's, though no node of ours does: a match, or else the blame."""
+    ran, varying = {record.key for record in run.ran}, run.subject.nondeterminism
+    for check in report.node_checks:
+        if (check.subgraph, check.index) in ran and check.reference != "stock":
+            report.blame = f"nobody, since {check} could not be compared with stock alone"
+            return
+    theirs = list(report.references.values())
+    with contextlib.suppress(NoReference):
+        for port in varying.differing(theirs, twin.outputs(run, purpose="again")):
+            varying.seen_to_vary(port.index)
+    ports = zip(run.subject.entry.outputs, report.differences, strict=True)
+    moved = [(port, found, varying.cause(port.index)) for port, found in ports if not found.matches]
+    parts = sorted({f"stock differs from itself: {why}" for *_, why in moved if why})
+    if steady := [(port, found) for port, found, why in moved if not why]:
+        try:
+            if given != Tolerances():
+                _require_own_tolerances(run, report, twin)
+            cause = _cause(run, twin, theirs)
+        except _Unexplained as evidence:
+            report.blame = str(evidence)
+            return
+        if any(given.given(port.name, port.dtype) for port, _ in steady):
+            report.blame = f"nobody: the given tolerance is less than {cause}"
+            return
+        parts.insert(0, f"{_movement([found for _, found in steady])}, through {cause}")
+    report.status = "match"
+    report.differences = [found.accounted_for() for found in report.differences]
+    subject = "each of our nodes agrees with stock"
+    if ran & twin.of(run).approximate:
+        subject += ", to one step where its twin goes through float"
+    unchecked = [f"not compared: {len(report.unchecked)}"] if report.unchecked else []
+    report.reason = "; ".join([subject, *parts, *unchecked])
 
-    def same(first: Sequence[Array], second: Sequence[Array]) -> bool:
-        outputs = map(varying.written_only, (first, second))
-        return all(
-            varying.cause(port.index) or is_identical(a, b)
-            for port, a, b in zip(sides.entry.outputs, *outputs, strict=True)
-        )
 
-    try:
-        if not same(sides.replay(run), run.outputs):
-            return Cause(
-                False,
-                "one of our nodes changes more than its results, such as an input or other "
-                "memory: with the same results put in their place, the outputs are not ours",
+def _require_own_tolerances(run: Run, report: Findings, twin: StockTwin) -> None:
+    """A node may agree only by a given tolerance, which does not reach a mask."""
+    for check, blame, _ in judge_nodes(run, run.ran, twin.of(run).missing, Tolerances()):
+        if blame:
+            report.first_divergence = check
+            raise _Unexplained(
+                f"{check} is within the given tolerance but beyond its own, "
+                "so the outputs moved by more than rounding"
             )
-        if same(sides.control(run, sides.setup.kernels), theirs):
-            return Cause(True, ROUNDING)
-        if sides.setup.kernels not in BUILTIN_KERNELS and same(
-            sides.control(run, "optimized"), sides.run_stock(run, "optimized")
+
+
+def _cause(run: Run, twin: StockTwin, theirs: Sequence[Array]) -> str:
+    subject, differing = run.subject, run.subject.nondeterminism.differing
+    kernels, playback = subject.setup.kernels, run.recording.playback()
+    try:
+        replay = subject.sessions.run(
+            subject.entry, subject.unfused, run.sample, "replay", playback
+        )
+        if differing(replay, run.outputs):
+            raise _Unexplained(
+                "one of our nodes changes more than its results, such as an input or other "
+                "memory: with the same results put in their place, the outputs are not ours"
+            )
+        if not differing(_control(run, kernels), theirs):
+            return ROUNDING
+        if kernels not in BUILTIN_KERNELS and not differing(
+            _control(run, "optimized"), twin.outputs(run, "optimized")
         ):
-            return Cause(True, f"{ROUNDING} or {XNNPACK}")
+            return f"{ROUNDING} or {XNNPACK}"
     except Error as error:
-        return Cause(False, f"nobody, since the cause could not be tested: {error}")
-    return Cause(
-        False, "not our nodes' results: with stock's in their place, the outputs still differ"
+        raise _Unexplained(f"nobody, since the cause could not be tested: {error}") from None
+    raise _Unexplained(
+        "not our nodes' results: with stock's in their place, the outputs still differ"
     )
+
+
+def _control(run: Run, kernels: str) -> list[Array]:
+    """Our side's outputs where each of our nodes gives what stock makes of it alone."""
+    subject, records = run.subject, {record.key: record for record in run.nodes}
+
+    def from_stock(node: Node, values: Values) -> list[Array] | None:
+        if (key := (node.subgraph, node.index)) not in records:
+            return None
+        return subject.alone(replace(records[key], node=node), values).on_stock(values, kernels)
+
+    setup, around = replace(subject.unfused, kernels=kernels), substituting(from_stock)
+    return subject.sessions.run(subject.entry, setup, run.sample, "control", around, around)
+
+
+def _movement(differences: Sequence[Difference]) -> str:
+    """How far the outputs moved, in words."""
+    most = max(differences, key=lambda found: found.excess)
+    name = f"'{printable(most.name)}'"
+    others = f" (the most of {len(differences)} outputs)" if len(differences) > 1 else ""
+    if most.problem:
+        return f"{name} moved to another shape{others}"
+    distance = f" by up to {most.max_error:.3g}" if most.max_error else ""
+    if most.has_lone_special:
+        distance += f"{', or' if distance else ''} to or from NaN or infinity"
+    return f"{most.unequal:,} of {most.count:,} values of {name} moved{distance}{others}"

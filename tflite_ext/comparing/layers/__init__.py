@@ -1,5 +1,5 @@
-"""Comparing every layer of a model with another model, kernel set, runtime or stored tensors.
+"""The error of every layer against another model, kernel set, runtime or stored tensors.
 
-`pairing` and `ports` find which tensors correspond, `sides` runs both, `tally` sums the errors,
-`causes` ranks and explains them, and `bounds` gives the verdict. `comparison` drives them all.
+`pairing` and `ports` find which tensors correspond, `meter` sums their errors in a `tally` each,
+`causes` explains them, and `comparison` ranks them for the report. No verdict rests on this.
 """

@@ -19,6 +19,7 @@ BEYOND_ROUNDING = 3  # times the error of rounding alone
 RESIDUE = 1e-4  # of the values that cancelled
 CANCELLING = ("MEAN", "SUM", "SUB", "ADD")
 FIXED_RANGE = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")
+NOT_ALONE = "it was measured together with a source that has no counterpart"
 ONLY_RESIDUE = "it holds only rounding noise"
 
 
@@ -55,7 +56,8 @@ def outlier_channel(op: str, whole: Tally, own: Tally) -> int | None:
     return int(whole.peaks.argmax()) if first >= OUTLIER * second > 0 else None
 
 
-def cause(op: str, whole: Tally, own: Tally) -> str | None:
+def cause(op: str, whole: Tally, own: Tally, *, has_equal_inputs: bool) -> str | None:
+    """Stored values were made from inputs that nobody rounded, so they cannot accuse weights."""
     if own.special:
         return f"{own.special:,} of its values are NaN or infinite on one side only"
     if not whole.limits or score(op, own) >= HEALTHY_DB:
@@ -80,6 +82,6 @@ def cause(op: str, whole: Tally, own: Tally) -> str | None:
             f"stay within {second:.3g}, and one step is {whole.step:.3g}"
         )
     error = math.sqrt(own.noise.sum() / max(own.finite, 1))
-    if error > BEYOND_ROUNDING * whole.step / math.sqrt(12) > 0:
+    if has_equal_inputs and error > BEYOND_ROUNDING * whole.step / math.sqrt(12) > 0:
         return "rounding its result does not explain the error, so look at its weights and options"
     return None

@@ -1,184 +1,174 @@
-"""A layer-by-layer comparison from its first sample to its report."""
+"""Measuring every paired layer, sample after sample, and ranking them for the report."""
 
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from tflite_ext.bridge.interpreters.session import Setup
-from tflite_ext.bridge.placement.record import NodeRecord, ran_nodes
-from tflite_ext.bridge.stock.runtime import find_runtime
-from tflite_ext.comparing.findings import NodeCheck
+from tflite_ext.comparing.criteria import real_values
+from tflite_ext.comparing.difference import Difference, difference
+from tflite_ext.comparing.findings import Findings, Layer, NodeCheck, Unpaired
 from tflite_ext.comparing.layers import causes
-from tflite_ext.comparing.layers.bounds import Outputs
-from tflite_ext.comparing.layers.meter import Meter
-from tflite_ext.comparing.layers.others import Other, SecondRun
-from tflite_ext.comparing.layers.records import Layer, Unpaired
-from tflite_ext.comparing.layers.sides import InProcess, Side
-from tflite_ext.comparing.report import Report
-from tflite_ext.comparing.running.stock import StockFailure
-from tflite_ext.comparing.tolerance import Bound, Tolerances
-from tflite_ext.core.errors import RunError, UsageError
+from tflite_ext.comparing.layers.feeds import Feeds
+from tflite_ext.comparing.layers.forms import Forms
+from tflite_ext.comparing.layers.pairing import Pairing
+from tflite_ext.comparing.layers.tally import Tally, stored_values
+from tflite_ext.comparing.running.recording import Values
+from tflite_ext.comparing.running.sessions import Sample
+from tflite_ext.comparing.running.subject import Run
+from tflite_ext.comparing.tolerance import EXACT
+from tflite_ext.core.errors import Error, note
 from tflite_ext.core.tensor import Array
-from tflite_ext.model.entry import by_name
 
 ROUNDING_DB = 80  # float kernels that add in another order stay well above this
 
+Alone = Callable[[Sequence[Array]], Values]
+"""The other side's tensors, where each layer reads these real values."""
 
-class Comparison:
-    """Runs a model and its other side on every sample, and writes the report.
 
-    Layers' figures are over all the samples. Of outputs, only the worst sample's are kept.
+class Layers:
+    """Keeps a tally of each layer's accumulated error and of its own, by our tensor.
+
+    The other side runs with `their_setup`. With none it is stored values, and a layer has an error
+    of its own only if all that it reads is stored too.
     """
 
-    def __init__(
-        self, other: Other, setup: Setup, tolerances: Tolerances, minimums: Mapping[str, Bound]
-    ) -> None:
-        self._other, self._graph = other, other.pairing.ours
-        self._entry, self._run = self._graph.entry, InProcess(setup)
-        self._outputs = Outputs(self._entry, other, tolerances, minimums)
-        tensors = [index for index in self._graph.results if index in other.pairing.partner]
-        feeds = [index for index, _ in other.feeds.pairs]
-        self._side = Side(self._graph, self._run, tensors, feeds, other.feeds.our_rewiring)
-        self._meter = Meter(self._side, other)
+    def __init__(self, pairing: Pairing, their_setup: Setup | None = None) -> None:
+        self.graph = ours = pairing.ours
+        self._pairing, self._their_setup, self._feeds = pairing, their_setup, Feeds(pairing)
+        theirs, feeds = pairing.theirs, self._feeds
+        self._pairs = {
+            index: (ours.tensor(index), theirs.tensor(pairing.partner[index]))
+            for index in ours.results
+            if index in pairing.partner
+        }
+        self._accumulated = {index: Tally(*pair) for index, pair in self._pairs.items()}
+        self._own = {
+            index: Tally(*pair)
+            for index, pair in self._pairs.items()
+            if their_setup or ours.results[index].index not in feeds.not_alone
+        }
+        self._shapes: dict[int, tuple[int, ...]] = {}
+        self._differing: dict[int, Layer] = {}
+        self._first_differences: dict[int, Difference] = {}
+        self._ours = Forms(ours, list(self._pairs), [a for a, _ in feeds.pairs], feeds.our_rewiring)
+        if their_setup:
+            fed = [b for _, b in feeds.pairs]
+            self._theirs = Forms(theirs, list(theirs.results), fed, feeds.their_rewiring)
 
-    def report(self, samples: Iterable[tuple[str | None, Sequence[Array]]]) -> Report:
-        runtime = find_runtime(self._run.setup.runtime)
-        report = Report("skipped", "", runtime.name, runtime.version, [], {}, samples=0)
-        report.against = self._other.label
-        worst: tuple[bool, float] | None = None
-        for name, given in samples:
-            inputs = self._other.begin(name, given)
-            outputs = self._side.outputs(inputs)
-            report.samples += 1
+    def add_second_run(self, run: Run, sample: Sample) -> list[Array]:
+        """Run the other side on its form of the sample, measure it, and return its outputs."""
+        graph, child, setup = self._pairing.theirs, run.subject.child, self._their_setup
+        assert setup
+        for entry in self._theirs.entries:
+            child.share(entry, setup)
+        outputs = child.run(graph.entry, setup, sample)
+
+        def alone(feeds: Sequence[Array]) -> Values:
+            fed = (graph.tensor(index) for _, index in self._feeds.pairs)
+            return self._theirs.run(child, setup, sample, list(map(stored_values, fed, feeds)))
+
+        inputs = {
+            x.index: value for x, value in zip(graph.entry.inputs, sample.inputs, strict=True)
+        }
+        self.add(run, inputs | self._theirs.run(child, setup, sample), alone)
+        return outputs
+
+    def add(self, run: Run, values: Values, alone: Alone | None = None) -> Values:
+        """Measure one sample against the other side's `values`, and return our tensors."""
+        ours = self._ours.run(run.subject.sessions, run.subject.setup, run.sample)
+        theirs = {i: real_values(self._pairing.theirs.tensor(i), x) for i, x in values.items()}
+        for index, (port, other) in self._pairs.items():
+            self._shapes[index] = ours[index].shape
+            self._accumulated[index].add(real_values(port, ours[index]), theirs[other.index])
+        if self._own:
+            inputs = zip(self.graph.entry.inputs, run.sample.inputs, strict=True)
             try:
-                theirs = self._other.judged_values(outputs)
-                ours = self._meter.add(inputs)
-            except StockFailure as failure:
-                self._keep(report, name, inputs, outputs)
-                return self._without_other(report, failure)
-            ours |= {port.index: y for port, y in zip(self._entry.outputs, outputs, strict=True)}
-            pairs = list(zip(self._outputs.each, theirs, strict=True))
-            results = [output.add(ours[output.port.index], value) for output, value in pairs]
-            has_failed = any(failed for _, failed, _ in results)
-            report.mismatched_samples += has_failed
-            severity = has_failed, max((-sqnr for *_, sqnr in results), default=0)
-            if worst is None or severity > worst:
-                worst, report.differences = severity, [found for found, *_ in results]
-                report.references = {output.port.name: value for output, value in pairs}
-                self._keep(report, name, inputs, outputs)
-        if worst is None:
-            raise UsageError("there are no samples to compare")
-        return self._finished(report)
+                self._add_own(run, {port.index: x for port, x in inputs} | ours, theirs, alone)
+            except Error as error:
+                self._own, self._first_differences = {}, {}
+                note(f"the layers could not be run on their own: {error}")
+        return ours
 
-    def _keep(
-        self, report: Report, name: str | None, inputs: Sequence[Array], outputs: Sequence[Array]
-    ) -> None:
-        report.sample = name
-        report.inputs = by_name(self._entry.inputs, inputs)
-        report.outputs = by_name(self._entry.outputs, outputs)
-
-    @property
-    def _our_nodes(self) -> list[NodeRecord]:
-        return [record for record in self._run.sessions[self._entry].running if record.runs]
-
-    def _without_other(self, report: Report, failure: StockFailure) -> Report:
-        """The report when the other side fails. It must not hide an earlier sample's mismatch."""
-        reason = f"{self._other.label} gave no results: {failure}"
-        if not self._other.is_meant_equal or report.samples > 1:
-            raise RunError(f"{report.sample}: {reason}" if report.sample else reason)
-        report.reason = reason
-        report.nodes = report.unchecked = ran_nodes(self._our_nodes)
-        return report
-
-    def _finished(self, report: Report) -> Report:
-        other, meter, records = self._other, self._meter, self._our_nodes
-        report.nodes = ran_nodes(records)
-        report.status, report.reason = self._outputs.verdict()
-        report.agreements = [output.agreement for output in self._outputs.each]
-        backends = {r.index: str(r.backend) for r in records if r.subgraph == self._entry.subgraph}
-        residues = causes.residues(self._graph, meter.accumulated)
+    def conclude(self, report: Findings, label: str) -> None:
+        """Only an error that was measured on its own can make a layer the worst."""
+        report.against = label
+        subgraph = self.graph.entry.subgraph
+        backends = {node.index: node.backend for node in report.nodes if node.subgraph == subgraph}
+        residues = causes.residues(self.graph, self._accumulated)
         layers = {
             index: self._layer(index, backends, is_residue=index in residues)
-            for index, tally in meter.accumulated.items()
+            for index, tally in self._accumulated.items()
             if tally.count and not tally.problem
         }
-        report.layers, report.unpaired = list(layers.values()), self._unpaired(layers)
-        tallies = meter.own or meter.accumulated
-        differing = [i for i in layers if i not in residues and not tallies[i].is_identical]
-        if differing:
-            worst = min(differing, key=lambda index: causes.score(layers[index].op, tallies[index]))
+        report.layers = list(layers.values())
+        report.unpaired = self._unpaired(set(layers)) if self._shapes else []
+        self._differing = {
+            index: layer
+            for index, layer in layers.items()
+            if index in self._own and index not in residues and not self._own[index].is_identical
+        }
+        if self._differing:
+            worst = min(self._differing, key=lambda i: causes.score(layers[i].op, self._own[i]))
             report.worst_layer = layers[worst]
-        if isinstance(other, SecondRun):
-            report.first_divergence = self._first_own(layers, differing)
-            if other.is_meant_equal:
-                self._allow_for_shared_kernels(report, other, records)
-        else:
-            report.first_divergence = self._first_unexpected(report, layers)
-        if other.left_out:
-            compared = {(layer.subgraph, layer.index) for layer in report.layers}
-            report.unchecked = ran_nodes(r for r in records if r.key not in compared)
-        if report.status != "mismatch":
-            report.mismatched_samples = 0
-        return report
 
-    def _allow_for_shared_kernels(
-        self, report: Report, other: SecondRun, records: Sequence[NodeRecord]
-    ) -> None:
-        """Count as unchecked the custom nodes, since our ops run them on both sides."""
-        shared = {record.key for record in records if record.is_custom}
-        report.unchecked = ran_nodes(record for record in records if record.key in shared)
-        ours, theirs = _stock_kernels(self._run.setup), _stock_kernels(other.setup)
-        if report.status == "match" and ours == theirs and len(report.unchecked) == len(records):
-            report.status = "skipped"
-            report.reason = (
-                f"both sides ran {other.label}; choose others with `kernels` or `runtime`"
-            )
-        elif report.status == "match" and shared.issuperset(n.key for n in self._graph.nodes):
-            report.status, report.reason = "skipped", "our ops ran every node on both sides"
-        elif report.unchecked:
-            report.reason += (
-                f"; custom nodes that ran our ops on both sides: {len(report.unchecked)}"
-            )
-
-    def _first_own(self, layers: Mapping[int, Layer], differing: Sequence[int]) -> NodeCheck | None:
+    def first_own_difference(self) -> NodeCheck | None:
         """The first layer that differs on its own; by float rounding only if none does by more."""
-        meter = self._meter
-        shown = [index for index in differing if index in meter.evidence]
-        beyond = (i for i in shown if meter.own[i].step or meter.own[i].sqnr_db < ROUNDING_DB)
-        if (index := next(beyond, next(iter(shown), None))) is None:
+        own, differing = self._own, self._differing
+        beyond = (i for i in differing if own[i].step or own[i].sqnr_db < ROUNDING_DB)
+        if (index := next(beyond, next(iter(differing), None))) is None:
             return None
-        layer, found = layers[index], meter.evidence[index]
+        layer, found = differing[index], self._first_differences[index]
         return NodeCheck(layer.index, layer.op, layer.subgraph, layer.backend, None, found, "stock")
 
-    def _first_unexpected(self, report: Report, layers: Mapping[int, Layer]) -> NodeCheck | None:
-        pairs = zip(self._outputs.each, report.differences, strict=True)
-        failed = {output.port.index: found for output, found in pairs if not found.matches}
-        for index, node in self._graph.results.items():
-            if index in failed:
-                backend = layers[index].backend if index in layers else "stock"
-                return NodeCheck(node.index, node.name, node.subgraph, backend, failed[index])
-        return None
+    def _add_own(self, run: Run, ours: Values, theirs: Values, alone: Alone | None) -> None:
+        stored, real = [], []
+        for index, source in self._feeds.pairs:
+            port, value = self.graph.tensor(index), theirs[source]
+            fits = value.shape == ours[index].shape and value.dtype.kind in "biufc"
+            stored.append(stored_values(port, value) if fits else ours[index])
+            real.append(real_values(port, stored[-1]) if fits else value)
+        our_results = self._ours.run(run.subject.sessions, run.subject.setup, run.sample, stored)
+        their_results = alone(real) if alone else theirs
+        for index, tally in self._own.items():
+            port, other = self._pairs[index]
+            a, whole = real_values(port, our_results[index]), theirs[other.index]
+            b = their_result = their_results.get(other.index, whole)
+            if index in self._feeds.converted:
+                b = real[self._feeds.converted[index]]
+            b, both = real_values(other, b), (whole, ours[index])
+            if "f" == a.dtype.kind == b.dtype.kind and len({x.shape for x in (a, b, *both)}) == 1:
+                # An input that was rounded, as to 0, can make infinite what is so in neither model.
+                is_lost = np.isfinite(both).all(0) & ~(np.isfinite(a) & np.isfinite(b))
+                a, b = np.where(is_lost, whole, a), np.where(is_lost, whole, b)
+            tally.add(a, b)
+            if not tally.is_identical and index not in self._first_differences:
+                self._first_differences[index] = difference(
+                    port.name, our_results[index], their_result, EXACT, port.quantization
+                )
 
-    def _layer(self, index: int, backends: Mapping[int, str], *, is_residue: bool) -> Layer:
-        pairing, node, tensor = (
-            self._other.pairing,
-            self._graph.results[index],
-            self._graph.tensor(index),
-        )
-        whole, own = self._meter.accumulated[index], self._meter.own.get(index)
+    def _layer(self, index: int, backends: dict[int, str], *, is_residue: bool) -> Layer:
+        pairing, node, tensor = self._pairing, self.graph.results[index], self.graph.tensor(index)
+        whole, own = self._accumulated[index], self._own.get(index)
         own = own if own and own.count and not own.problem else None
         channels = (own or whole).channel_sqnrs()
         channel = causes.outlier_channel(node.name, whole, own or whole)
         if channel is None and channels and not (own or whole).is_identical:
             channel = min(channels, key=channels.__getitem__)
-        cause = causes.cause(node.name, whole, own) if own else None
+        cause = own and causes.cause(
+            node.name, whole, own, has_equal_inputs=bool(self._their_setup)
+        )
+        if cause and node.index in self._feeds.not_alone:
+            cause = causes.NOT_ALONE
         return Layer(
             index=node.index,
             subgraph=node.subgraph,
             op=node.name,
             name=tensor.name,
-            shape=self._meter.shapes[index],
+            shape=self._shapes[index],
             dtype=tensor.type_name,
             backend=backends.get(node.index, "stock"),
             other_name=pairing.theirs.tensor(pairing.partner[index]).name,
@@ -197,18 +187,18 @@ class Comparison:
             cause=causes.ONLY_RESIDUE if is_residue else cause,
         )
 
-    def _unpaired(self, layers: Mapping[int, Layer]) -> list[Unpaired]:
+    def _unpaired(self, compared: set[int]) -> list[Unpaired]:
         """The results that were not compared. Against stored tensors, only of those given."""
         found = [
-            (self._graph, index, tally.problem or "it is empty")
-            for index, tally in self._meter.accumulated.items()
-            if index not in layers
+            (self.graph, index, tally.problem or "it is empty")
+            for index, tally in self._accumulated.items()
+            if index not in compared
         ]
-        if isinstance(self._other, SecondRun):
-            found += [(*each, "it has no counterpart") for each in self._other.pairing.unpaired()]
+        if self._their_setup:
+            found += [(*each, "it has no counterpart") for each in self._pairing.unpaired()]
         return [
             Unpaired(
-                "model" if graph is self._graph else "other",
+                "model" if graph is self.graph else "other",
                 graph.results[index].index,
                 graph.results[index].name,
                 graph.tensor(index).name,
@@ -216,10 +206,3 @@ class Comparison:
             )
             for graph, index, reason in found
         ]
-
-
-def _stock_kernels(setup: Setup) -> tuple[str, str]:
-    """The runtime and its kernel set. On most, "fast" is another name for the default."""
-    runtime = find_runtime(setup.runtime)
-    is_default = setup.kernels == "fast" and not runtime.profile.default_omits_8_bit_xnnpack
-    return runtime.name, "default" if is_default else setup.kernels

@@ -46,6 +46,13 @@ class Feeds:
                         self.their_rewiring[twin.index, other] = feed
                     if not twin and ours.origin.get(result := _first(node)) == ours.origin[index]:
                         self.converted[result] = feed
+        self.not_alone = {
+            node.index
+            for node in ours.nodes
+            for index in ours.sources(node)
+            if index not in partner and ours.can_be_fed(index)
+        }
+        """The nodes that are measured together with a source."""
         self._feed_the_rest(pairing, {other: index for index, other in reversed(partner.items())})
 
     def _feed(self, index: int, other: int) -> int:

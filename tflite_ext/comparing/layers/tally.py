@@ -6,19 +6,11 @@ import math
 
 import numpy as np
 
-from tflite_ext.comparing.difference import BLOCK
-from tflite_ext.comparing.layers.records import IDENTICAL_DB
+from tflite_ext.comparing.difference import BLOCK, IDENTICAL_DB, decibels
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.ops.base import is_quantized
 
 VALUES_PER_CHANNEL = 16  # with fewer, a channel can be weak by chance
-
-
-def real_values(tensor: Tensor, values: Array) -> Array:
-    """What the values stand for. Those that are floats already stay as they are."""
-    if tensor.quantization and is_quantized(tensor) and values.dtype.kind in "iu":
-        return tensor.quantization.dequantize(values)
-    return values
 
 
 def stored_values(tensor: Tensor, real: Array) -> Array:
@@ -27,15 +19,6 @@ def stored_values(tensor: Tensor, real: Array) -> Array:
         if tensor.quantization and is_quantized(tensor):
             return tensor.quantization.quantize(np.nan_to_num(real), tensor.dtype)
         return real.astype(tensor.dtype, copy=False)
-
-
-def decibels(signal: float, noise: float) -> float:
-    if not noise:
-        return IDENTICAL_DB
-    ratio = signal / noise
-    if not 0 < ratio < math.inf:
-        return -IDENTICAL_DB
-    return min(max(10 * math.log10(ratio), -IDENTICAL_DB), IDENTICAL_DB - 1)
 
 
 class Tally:

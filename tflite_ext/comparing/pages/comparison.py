@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tflite_ext.comparing.difference import Difference
-from tflite_ext.comparing.findings import Findings, NodeCheck
+from tflite_ext.comparing.difference import IDENTICAL_DB, Difference
+from tflite_ext.comparing.findings import Findings, Layer, NodeCheck
 from tflite_ext.comparing.layers.causes import ONLY_RESIDUE
-from tflite_ext.comparing.layers.records import IDENTICAL_DB, Layer
 from tflite_ext.comparing.pages.chart import Point, error_chart
 from tflite_ext.comparing.pages.heat_map import heat_map
 from tflite_ext.comparing.pages.markup import (

@@ -13,103 +13,95 @@ from tflite_ext.authoring.resolver import resolver_over
 from tflite_ext.bridge.fallback.kernel import TensorFlowKernel
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.fallback.policy import is_allowed, refusal
-from tflite_ext.bridge.interpreters.session import Session, Setup
-from tflite_ext.bridge.placement.record import NodeRecord, ran_nodes
+from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.bridge.placement.record import NodeRecord
+from tflite_ext.comparing.criteria import Criteria
+from tflite_ext.comparing.diagnosis.nodes import Ruling, add_rulings, repro_of
 from tflite_ext.comparing.difference import Difference, difference, worst_of
-from tflite_ext.comparing.findings import NodeCheck, Repro
+from tflite_ext.comparing.findings import NodeCheck
+from tflite_ext.comparing.references.base import Reference
 from tflite_ext.comparing.report import Report
-from tflite_ext.comparing.running.recording import Call, Recording, handle_type
-from tflite_ext.comparing.tolerance import Tolerance, Tolerances
+from tflite_ext.comparing.running.recording import Call, handle_type
+from tflite_ext.comparing.running.sessions import NoReference
+from tflite_ext.comparing.running.subject import Run
+from tflite_ext.comparing.tolerance import Bounds, Tolerance
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, Tensor
-from tflite_ext.model.entry import Entry, by_name
-from tflite_ext.model.extract import one_node_model
+from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import RANDOM_BUILTINS
 
 LIST_OPS = ("TensorList", "EmptyTensorList")
 
 
-class TensorFlowJudge:
-    """Gives the verdict on one sample after another. Builtin nodes stay with stock."""
+class TensorFlow(Reference):
+    """Only custom nodes can be held against it, so builtins are to stay with stock."""
 
-    def __init__(self, entry: Entry, setup: Setup, tolerances: Tolerances) -> None:
-        assert setup.settings
-        self._entry = entry
-        self._settings = setup.settings._replace(builtins="none")
-        self._setup = replace(setup, settings=self._settings)
-        self._tolerances = tolerances.for_entry(entry)
+    label = "TensorFlow's kernels"
 
-    def verdict(self, inputs: Sequence[Array]) -> Report:
-        session, recording = Session(self._entry, self._setup), Recording()
-        outputs = session.run(inputs, around=recording.record)
-        ran = [record for record in session.running if recording.has_run(record.key)]
-        runtime = session.runtime
-        named = by_name(self._entry.outputs, outputs)
-        report = Report("skipped", "", runtime.name, runtime.version, ran_nodes(ran), named)
-        lists = [record for record in ran if record.node and handle_type(record.node)]
-        checks = self._through_outputs(report, lists, inputs, recording) if lists else {}
-        for record in ran:
-            if record.key not in checks:
-                checks[record.key] = self._alone(report, record, recording)
-        report.node_checks = [checks[record.key] for record in ran]
-        report.unchecked = ran_nodes(record for record in ran if not checks[record.key].isolated)
-        _conclude(report)
-        return report
+    def __init__(self, entry: Entry, bounds: Bounds) -> None:
+        self.criteria = Criteria(entry, Tolerance(), bounds)
+        self._setups: dict[frozenset[str], Setup] = {}
 
-    def _alone(self, report: Report, record: NodeRecord, recording: Recording) -> NodeCheck:
-        node, calls = record.node, recording.calls.get(record.key, [])
+    def values(self, run: Run) -> Sequence[Array]:
+        """Our other nodes give the results that they gave, so only the lists can differ."""
+        subject, names = run.subject, frozenset(r.name for r in run.ran if _has_a_list(r))
+        if not names:
+            raise NoReference("none of our custom nodes ran")
+        for name in names:
+            if not name.removeprefix("Flex").startswith(LIST_OPS) and not is_allowed(name):
+                raise NoReference(f"{name} is none of TensorFlow's list ops")
+        if set(RANDOM_BUILTINS).intersection(subject.entry.model.op_names):
+            raise NoReference("the model draws random numbers, so two runs differ")
+        settings = subject.setup.settings
+        assert settings
+        settings = settings._replace(
+            resolver=resolver_over(settings.resolver, map(_OnLists, names))
+        )
+        setup = self._setups.setdefault(names, replace(subject.setup, settings=settings))
+        try:
+            playback = run.recording.playback()
+            return subject.sessions.run(subject.entry, setup, run.sample, around=playback)
+        except OpError as error:
+            raise NoReference(str(error)) from None
+
+    def diagnose(self, run: Run, report: Report) -> None:
+        rulings = [
+            _by_outputs(record, report) if _has_a_list(record) else self._alone(run, record)
+            for record in run.ran
+        ]
+        if any(ruling.check.isolated for ruling in rulings):
+            report.status, report.reason = "match", f"our nodes were held against {self.label}"
+        else:
+            why = rulings[0].check.note if rulings else report.reason
+            report.status, report.reason = "skipped", f"TensorFlow checked no node; {why}"
+        add_rulings(report, rulings)
+
+    def _alone(self, run: Run, record: NodeRecord) -> Ruling:
+        node, calls = record.node, run.recording.calls.get(record.key, [])
         assert node
-        if obstacle := recording.gaps.get(record.key) or _obstacle(record, node):
-            return _unchecked(record, obstacle)
+        if obstacle := run.recording.gaps.get(record.key) or _obstacle(record, node):
+            return _ruling(record, None, obstacle)
         try:
             kernel = TensorFlowKernel(node)
             if kernel.is_unseeded:
                 raise OpError("it draws random numbers with no seed")
             answers = [kernel.run(_inputs(node, call)) for call in calls]
         except OpError as error:
-            return _unchecked(record, str(error))
-        found = [
-            worst_of(map(self._measured, node.outputs, call.outputs, theirs))
-            for call, theirs in zip(calls, answers, strict=True)
-        ]
-        failed = [call for call, each in zip(calls, found, strict=True) if not each.matches]
-        if failed and not report.repro:
-            report.repro = self._repro(record, node, failed[0])
-        return _checked(record, worst_of(found))
-
-    def _through_outputs(
-        self, report: Report, lists: list[NodeRecord], inputs: Sequence[Array], recording: Recording
-    ) -> dict[object, NodeCheck]:
-        """Our other nodes give the results that they gave, so only the lists can differ."""
-        names = {record.name for record in lists}
-        try:
-            for name in names:
-                if not name.removeprefix("Flex").startswith(LIST_OPS) and not is_allowed(name):
-                    raise OpError(f"{name} is none of TensorFlow's list ops")
-            if set(RANDOM_BUILTINS).intersection(self._entry.model.op_names):
-                raise OpError("the model draws random numbers, so two runs differ")
-            resolver = resolver_over(self._settings.resolver, map(_OnLists, names))
-            setup = replace(self._setup, settings=self._settings._replace(resolver=resolver))
-            theirs = Session(self._entry, setup).run(inputs, around=recording.playback())
-        except OpError as error:
-            return {record.key: _unchecked(record, str(error)) for record in lists}
-        report.references = by_name(self._entry.outputs, theirs)
-        ports, ours = self._entry.outputs, report.outputs.values()
-        report.differences = list(map(self._measured, ports, ours, theirs))
-        found, note = worst_of(report.differences), "the list ops are judged by the model's outputs"
-        return {record.key: _checked(record, found, note) for record in lists}
+            return _ruling(record, None, str(error))
+        found, call = max(
+            (
+                (worst_of(map(self._measured, node.outputs, call.outputs, theirs)), call)
+                for call, theirs in zip(calls, answers, strict=True)
+            ),
+            key=lambda each: each[0].excess,
+        )
+        repro = None if found.matches else repro_of(run.subject.alone(record, call.inputs), call)
+        return _ruling(record, found)._replace(repro=repro)
 
     def _measured(self, port: Tensor, ours: Array, theirs: Array) -> Difference:
-        tolerance = self._tolerances.given(port.name, ours.dtype) or Tolerance()
+        tolerance = self.criteria.tolerances.given(port.name, ours.dtype) or Tolerance()
         return difference(port.name, ours, theirs, tolerance)
-
-    def _repro(self, record: NodeRecord, node: Node, call: Call) -> Repro:
-        constants = {x.index: x.data for x in node.inputs if x.is_constant}
-        shapes = {index: x.shape for index, x in call.inputs.items()}
-        entry, fed = one_node_model(self._entry.model.node(record.key), node, shapes, constants)
-        inputs = {port.name: call.inputs[i] for port, i in zip(entry.inputs, fed, strict=True)}
-        return Repro(entry.model.content, inputs)
 
 
 class _OnLists(Op):
@@ -149,26 +141,21 @@ def _inputs(node: Node, call: Call) -> list[Array]:
     return [x.data if x.is_constant else call.inputs[x.index] for x in node.inputs]
 
 
-def _unchecked(record: NodeRecord, why: str) -> NodeCheck:
+def _has_a_list(record: NodeRecord) -> bool:
+    return bool(record.node and handle_type(record.node))
+
+
+def _by_outputs(record: NodeRecord, report: Report) -> Ruling:
+    if report.status == "skipped":
+        return _ruling(record, None, report.reason)
+    note = "the list ops are judged by the model's outputs"
+    return _ruling(record, worst_of(report.differences), note)
+
+
+def _ruling(record: NodeRecord, found: Difference | None, note: str | None = None) -> Ruling:
     place = record.index, record.name, record.subgraph, str(record.backend)
-    return NodeCheck(*place, note=f"not compared: {why}")
-
-
-def _checked(record: NodeRecord, found: Difference, note: str | None = None) -> NodeCheck:
-    return replace(_unchecked(record, ""), isolated=found, reference="tensorflow", note=note)
-
-
-def _conclude(report: Report) -> None:
-    checks = report.node_checks
-    compared = [check for check in checks if check.isolated]
-    failed = [check for check in compared if check.isolated and not check.isolated.matches]
-    if failed:
-        report.status, report.first_divergence = "mismatch", failed[0]
-        report.reason = f"{len(failed)} of {len(checks)} node(s) differ from TensorFlow's kernels"
-        report.blame = f"{'the list ops' if failed[0].note else failed[0]}, against TensorFlow"
-    elif compared:
-        report.status = "match"
-        report.reason = f"{len(compared)} of {len(checks)} node(s) agree with TensorFlow's kernels"
-    else:
-        why = checks[0].note if checks else "none of our custom nodes ran"
-        report.reason = f"TensorFlow checked no node; {why}"
+    if found is None:
+        return Ruling(NodeCheck(*place, note=f"not compared: {note}"))
+    check = NodeCheck(*place, None, found, "tensorflow", note)
+    blame = f"{'the list ops' if note else check}, against TensorFlow"
+    return Ruling(check, None if found.matches else blame)

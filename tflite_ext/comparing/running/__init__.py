@@ -1,1 +1,1 @@
-"""Running both sides of a comparison. `sides.Sides` is the way in; nothing here decides."""
+"""Running the model under test and its references. Nothing here decides."""

@@ -11,7 +11,7 @@ from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.running.perturbation import Perturbed, Spread
 from tflite_ext.comparing.running.recording import Values
-from tflite_ext.comparing.running.stock import NoTwin, StockProcess
+from tflite_ext.comparing.running.sessions import ChildSessions, NoReference, Sample
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.extract import one_node_model
 from tflite_ext.model.model import StoredNode
@@ -32,7 +32,7 @@ class NodeAlone:
         values: Values,
         weights: Collection[int],
         setup: Setup,
-        stock: StockProcess,
+        stock: ChildSessions,
     ) -> None:
         node = record.node
         assert node and setup.settings
@@ -52,16 +52,22 @@ class NodeAlone:
         if is_real and not record.is_custom:  # stock's kernel works in fixed point
             self.twin.approximate.add((0, 0))
         self._twin_entry = self.entry.within(self.twin.model)
-        stock.announce(self._twin_entry, self._stock_setup)
+        stock.share(self._twin_entry, self._stock_setup)
 
     def inputs(self, values: Values) -> list[Array]:
         """The inputs of this model, from the tensors of the one that it was cut from."""
         return [values[index] for index in self._fed]
 
+    def reset(self) -> None:
+        """An op's NumPy eval keeps its state from call to call, but not from sample to sample."""
+        if "_numpy" in vars(self):
+            self._numpy.reset()
+
     def on_stock(self, values: Values, kernels: str) -> list[Array]:
         if self.twin.missing:
-            raise NoTwin(f"no twin: {next(iter(self.twin.missing.values()))}")
-        return self._stock.run(self._twin_entry, self._stock_setup, self.inputs(values), kernels)
+            raise NoReference(f"no twin: {next(iter(self.twin.missing.values()))}")
+        setup = self._stock_setup.stock(kernels)
+        return self._stock.run(self._twin_entry, setup, Sample(self.inputs(values)))
 
     def on_numpy(self, values: Values) -> list[Array]:
         return self._numpy.run(self.inputs(values))

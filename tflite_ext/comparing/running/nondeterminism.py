@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tflite_ext.comparing.difference import is_identical
 from tflite_ext.core.contract import Options
-from tflite_ext.core.tensor import Array
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import is_random, reached_from
 
@@ -18,6 +19,7 @@ class Nondeterminism:
     """The values of one entry that stock leaves to chance: random numbers, and unwritten rows."""
 
     def __init__(self, entry: Entry) -> None:
+        self._ports = entry.outputs
         self._positions = {port.index: n for n, port in enumerate(entry.outputs)}
         nodes = list(entry.model.nodes())
         randoms = [node for node in nodes if is_random(node.name)]
@@ -44,6 +46,11 @@ class Nondeterminism:
     def cause(self, tensor: int) -> str | None:
         """Why stock can give other values for this tensor in each run, if it can."""
         return self._causes.get(tensor)
+
+    def differing(self, first: Sequence[Array], second: Sequence[Array]) -> list[Tensor]:
+        """The outputs that are not the same in two runs, and that chance does not excuse."""
+        pairs = zip(self._ports, self.written_only(first), self.written_only(second), strict=True)
+        return [y for y, a, b in pairs if not self.cause(y.index) and not is_identical(a, b)]
 
     def seen_to_vary(self, tensor: int) -> None:
         """Two runs of stock gave different values for this tensor."""

@@ -49,7 +49,8 @@ INEXACT_NEAR_ZERO = ("LOGISTIC", "GELU", "ELU", "SIN", "COS", "LOG", "LOG_SOFTMA
 """Stock's approximations of these have an absolute error, however small the result is."""
 
 # In units of the type's epsilon.
-PER_STEP, PER_HALF_STEP, PER_TERM, PER_QUANTIZE, NEAR_ZERO = 64, 3, 1 / 4, 2, 8
+PER_STEP, PER_HALF_STEP, PER_TERM, PER_QUANTIZE, NEAR_ZERO = 64, 1.5, 1 / 4, 2, 8
+MOST_FOR_A_SUM = 1e-3  # of its result, so that no length hides a percent
 DRAWS = 12  # in a few, the moves of some value of a large tensor would cancel by chance
 
 Spread = Sequence[Array | float]
@@ -125,14 +126,20 @@ class _Noise:
                 found = found & self.unrounded.get(index, False)
         return found
 
-    def size(self, step: _Step, dtype: DType) -> float:
-        """How far a value of this step is moved, as a share of itself."""
+    def size(self, step: _Step, dtype: DType, *, is_result: bool) -> float:
+        """How far a value of this step is moved, as a share of itself.
+
+        The errors of a sum's terms mostly cancel, but in a sum of like values they can all add up.
+        """
         epsilon = float(np.finfo(dtype if dtype != np.float16 else np.float32).eps)
         if step.stored.name == "QUANTIZE":
             return PER_QUANTIZE * epsilon
         is_half = self.is_half or dtype == np.float16
         half = PER_HALF_STEP * float(np.finfo(np.float16).eps) if is_half else 0
-        return (PER_STEP + PER_TERM * step.terms) * epsilon + half
+        terms = (
+            PER_TERM * step.terms if is_result else min(PER_TERM * step.terms, 2 * step.terms**0.5)
+        )
+        return PER_STEP * epsilon + min(terms * epsilon, MOST_FOR_A_SUM) + half
 
 
 class _Perturb(Op):
@@ -155,7 +162,7 @@ class _Perturb(Op):
         draws = noise.generator.uniform(-1, 1, x.shape)
         draws = noise.sign * (draws + np.sign(draws))  # at least 1, and no two alike
         with np.errstate(all="ignore"):
-            moved = x.data * (1 + noise.size(step, x.dtype) * draws)
+            moved = x.data * (1 + noise.size(step, x.dtype, is_result=len(node.inputs) > 1) * draws)
             if len(node.inputs) > 1 and step.stored.name in INEXACT_NEAR_ZERO:
                 moved = moved + NEAR_ZERO * np.finfo(np.float32).eps * draws
             node.outputs[0].data[...] = moved

@@ -1,0 +1,153 @@
+"""Running samples on interpreters that are kept for the next one, here or in a child process."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self, TypeVar
+
+from tflite_ext.bridge.execution.driver import Around
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.core.errors import Error, ModelError, OpError, RunError
+from tflite_ext.core.tensor import Array
+from tflite_ext.model.entry import Entry
+from tflite_ext.system.worker import Worker, WorkerDied
+
+T = TypeVar("T")
+Stream = Iterable[Sequence[Array]]
+"""The inputs of each frame, made on demand. Each iteration starts again at the first."""
+Place = tuple[int, int]
+"""A stream's serial number, and a frame of it."""
+_SERIAL_NUMBERS = itertools.count(1)
+
+
+class NoReference(Error):
+    """There is nothing to compare with, as when stock refuses a model. The message says why."""
+
+
+class StockDied(NoReference):
+    """Stock gave no results, because it ended its process."""
+
+
+class Sample(NamedTuple):
+    """The inputs of one run. It starts from the model's own state, unless it is a later `frame`."""
+
+    inputs: Sequence[Array]
+    name: str | None = None
+    stream: Stream = ()
+    frame: int = 0
+    serial: int = 0
+
+    @classmethod
+    def frames(cls, name: str | None, stream: Stream) -> Iterator[Sample]:
+        """The runs of one sample, which keep their state from each to the next."""
+        serial = next(_SERIAL_NUMBERS)
+        return (cls(inputs, name, stream, frame, serial) for frame, inputs in enumerate(stream))
+
+
+class Sessions:
+    """Keeps a session for each entry, setup and purpose, in the state that a sample must find."""
+
+    def __init__(self) -> None:
+        self._open: dict[tuple[Entry, Setup, str], tuple[Session, Place | None]] = {}
+        self._readers: dict[object, tuple[Place, Iterator[Sequence[Array]]]] = {}
+
+    def session(self, entry: Entry, setup: Setup, purpose: str = "") -> Session:
+        if (key := (entry, setup, purpose)) not in self._open:
+            self._open[key] = Session(entry, setup), None
+        return self._open[key][0]
+
+    def run(
+        self,
+        entry: Entry,
+        setup: Setup,
+        sample: Sample,
+        purpose: str = "",
+        around: Around | None = None,
+        earlier: Around | None = None,
+    ) -> list[Array]:
+        """The outputs. A session that missed frames of a stream first runs those, in `earlier`."""
+        key, place = (entry, setup, purpose), (sample.serial, sample.frame)
+        first = self._call(Sessions._next_frame, *key, place) if sample.frame else 0
+        for frame in range(first, sample.frame):
+            missed = sample.serial, frame
+            self._call(Sessions._step, *key, missed, self._frame(key, sample, frame), earlier)
+        return self._call(Sessions._step, *key, place, list(sample.inputs), around)
+
+    def _frame(self, key: object, sample: Sample, frame: int) -> list[Array]:
+        """The stream is read on from the last frame that was missed, so that time stays linear."""
+        (serial, start), rest = self._readers.get(key, ((0, 0), iter(())))
+        if serial != sample.serial or start > frame:
+            start, rest = 0, iter(sample.stream)
+        self._readers[key] = (sample.serial, frame + 1), rest
+        return list(next(itertools.islice(rest, frame - start, None)))
+
+    def _call(self, method: Callable[..., T], entry: Entry, setup: Setup, *rest: Any) -> T:
+        return method(self, entry, setup, *rest)
+
+    def _next_frame(self, entry: Entry, setup: Setup, purpose: str, wanted: Place) -> int:
+        _, last = self._open.get((entry, setup, purpose), (None, None))
+        return last[1] + 1 if last and last[0] == wanted[0] and last < wanted else 0
+
+    def _step(
+        self,
+        entry: Entry,
+        setup: Setup,
+        purpose: str,
+        place: Place,
+        inputs: Sequence[Array],
+        around: Around | None,
+    ) -> list[Array]:
+        session, key = self.session(entry, setup, purpose), (entry, setup, purpose)
+        if self._open[key][1] and not place[1]:
+            session.reset()
+        self._open[key] = session, place
+        return session.run(inputs, around=around)
+
+
+class ChildSessions(Sessions):
+    """The same in a child process, since stock's kernels can abort. A failure is a NoReference."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._worker = Worker()
+        self._theirs = Sessions()
+        self._setups: dict[Setup, Setup] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._worker.stop()
+
+    def share(self, entry: Entry, setup: Setup) -> tuple[Sessions, Entry, Setup]:
+        """Make a model known to the child. That can restart it, so share many before a run."""
+        setup = replace(setup, kernels="default")
+        share = self._worker.share
+        return share(self._theirs), share(entry), share(self._setups.setdefault(setup, setup))
+
+    def forget(self) -> None:
+        self._worker.stop()
+        self._worker.forget()
+
+    def _call(self, method: Callable[..., T], entry: Entry, setup: Setup, *rest: Any) -> T:
+        try:
+            return self._worker.call(
+                _serve, method, setup.kernels, *self.share(entry, setup), *rest
+            )
+        except WorkerDied as death:
+            raise StockDied(f"stock {death}") from None
+        except (ModelError, OpError, RunError) as error:
+            raise NoReference(f"stock refused it ({error})") from error
+
+
+def _serve(
+    method: Callable[..., T],
+    kernels: str,
+    sessions: Sessions,
+    entry: Entry,
+    setup: Setup,
+    *rest: Any,
+) -> T:
+    return method(sessions, entry, replace(setup, kernels=kernels), *rest)
