@@ -79,6 +79,7 @@ class Node:
         self.plan: Any = None
         self._stock_kernel: StockRun | None = None
         self._identity = object()  # shared by the descriptions of one node at different shapes
+        self._resources: dict[Hashable, Any] = {}  # shared by all nodes of one interpreter
         self._options = options
 
     @functools.cached_property

@@ -14,8 +14,8 @@ import numpy as np
 
 from tflite_ext.core.contract import Options
 from tflite_ext.core.errors import UsageError
+from tflite_ext.core.flatbuffer import Table
 from tflite_ext.model.builtins import OPTIONS_TABLES, Option
-from tflite_ext.model.flatbuffer import Table
 from tflite_ext.model.schema import OperatorDef
 
 POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_ext.core.errors import UsageError
+from tflite_ext.core.flatbuffer import Slot, Table, table_class
 from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.builtin_schema import ENUMS, NAMES, OPTION_TABLES
-from tflite_ext.model.flatbuffer import Slot, Table, table_class
 
 BUILTIN_NAMES = tuple(NAMES.split())
 BUILTIN_CODES = {name: code for code, name in enumerate(BUILTIN_NAMES)}

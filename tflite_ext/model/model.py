@@ -14,13 +14,13 @@ import numpy as np
 
 from tflite_ext.core.contract import Node, Options, node_label
 from tflite_ext.core.errors import ModelError, printable
+from tflite_ext.core.flatbuffer import EditReader, Reader
 from tflite_ext.core.tensor import Array, Quantization, Tensor
 from tflite_ext.core.text import unpack_text
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builtin_options import builtin_options, called_subgraphs, op_options
 from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.file import ModelFile
-from tflite_ext.model.flatbuffer import EditReader, Reader
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import (
     CUSTOM,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from tflite_ext.core.contract import Options
 from tflite_ext.core.errors import OpError
+from tflite_ext.core.protobuf import message_class
 from tflite_ext.core.text import text_or_bytes
 from tflite_ext.model.schema import TYPE_NAMES
 
@@ -34,7 +34,7 @@ TENSORFLOW_TYPES = {
     23: "uint64",
 }
 
-# The few fields that are read, by their numbers in TensorFlow's .proto files. * repeats.
+# The few fields that are read, by their numbers in TensorFlow's .proto files.
 _VALUE_FIELDS = [
     *[("s", 2, "bytes"), ("i", 3, "int64"), ("f", 4, "float"), ("b", 5, "bool")],
     *[("type", 6, "int32"), ("shape", 7, "Shape"), ("tensor", 8, "bytes")],
@@ -82,18 +82,4 @@ def _item(kind: str, value: Any) -> Any:
 
 @functools.cache
 def _node_def_class() -> Any:
-    Field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="node_def.proto")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for field_name, number, kind in fields:
-            label = Field.LABEL_REPEATED if kind.startswith("*") else Field.LABEL_OPTIONAL
-            field = message.field.add(name=field_name, number=number, label=label)
-            kind = kind.removeprefix("*")
-            if kind in _MESSAGES:
-                field.type, field.type_name = Field.TYPE_MESSAGE, kind
-            else:
-                field.type = getattr(Field, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("NodeDef"))
+    return message_class("NodeDef", _MESSAGES)

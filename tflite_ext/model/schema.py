@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
+from tflite_ext.core import flatbuffer as fb
 from tflite_ext.core.limits import MAX_NODES, MAX_TENSORS
 from tflite_ext.core.tensor import Array, DType
-from tflite_ext.model import flatbuffer as fb
 from tflite_ext.model.builtin_schema import ENUMS
 from tflite_ext.model.builtins import options_class
 

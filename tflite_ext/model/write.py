@@ -15,7 +15,7 @@ import flatbuffers
 import numpy as np
 
 from tflite_ext.core.errors import ModelError
-from tflite_ext.model.flatbuffer import Slot, Table, slots
+from tflite_ext.core.flatbuffer import Slot, Table, slots
 from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef, OperatorDef
 
 ALIGNMENT = 64

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 from pathlib import Path
 
-from tflite_ext.model.flatbuffer import Reader
+from tflite_ext.core.flatbuffer import Reader
 from tflite_ext.model.model import Model
 from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef
 

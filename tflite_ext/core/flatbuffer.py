@@ -61,6 +61,11 @@ def string() -> Any:
     return _field(Slot("string", default=""))
 
 
+def strings() -> Any:
+    """A vector of strings, as a tuple of bytes."""
+    return _field(Slot("strings", default=()))
+
+
 def table(cls: type[Table]) -> Any:
     return _field(Slot("table", cls))
 
@@ -148,6 +153,8 @@ class Reader:
             elif kind == "string":
                 content[at + length]  # its final NUL must be in the file too
                 values[name] = str(content[at : at + length], "utf-8", "backslashreplace")
+            elif kind == "strings":
+                values[name] = self._strings(at, length)
             else:
                 values[name] = self._tables(of, at, length, name, limit)
             self._budget -= length
@@ -170,6 +177,17 @@ class Reader:
                 raise ModelError(f"has {self._counts[name]:,} {name}; the limit is {limit:,}")
         self._budget -= 16 * length
         return tuple([self._table(cls, start + 4 * n + to) for n, to in enumerate(offsets)])
+
+    def _strings(self, start: int, length: int) -> tuple[bytes, ...]:
+        strings = []
+        for n, to in enumerate(struct.unpack_from(f"<{length}I", self._content, start)):
+            at = start + 4 * n + to
+            (size,) = _unpack_uint(self._content, at)
+            self._budget -= size
+            if self._budget < 0:
+                raise _endless()
+            strings += struct.unpack_from(f"{size}s", self._content, at + 4)
+        return tuple(strings)
 
     def _layout(self, cls: type, vtable: int) -> _Layout:
         if vtable < 0:
