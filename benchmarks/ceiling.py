@@ -56,7 +56,7 @@ def with_copies(
     interpreter = ours(
         runtime, model, inputs, threads, builtins="none", experimental_op_resolver_type=kind
     )
-    nodes = Guard.of(interpreter).extension.offers.nodes[0]
+    nodes = Guard.of(interpreter).extension.live.nodes[0]
     left = set(nodes[0].graph.plan())
     # RESHAPE is a copy or nothing at all already.
     slow = [n for n in nodes if n.index in left and n.name not in (*KEPT, "RESHAPE")]

@@ -13,7 +13,7 @@ from tflite_ext.bridge.interpreters.guard import Guard
 
 def left_to_stock(interpreter):
     extension = Guard.of(interpreter).extension
-    nodes, plan = extension.offers.nodes[0], extension.offers.graphs[0].plan()
+    nodes, plan = extension.live.nodes[0], extension.live.graphs[0].plan()
     return {nodes[index].name for index in plan if index < len(nodes)}
 
 

@@ -4,6 +4,7 @@ import ast
 import compileall
 import graphlib
 import importlib
+import re
 import shutil
 
 import pytest
@@ -16,8 +17,8 @@ from tflite_ext.ops.remedies import REMEDIES
 
 PACKAGE = ROOT / "tflite_ext"
 LAYERS = (
-    *("hosts", "core", "system", "ops", "authoring", "backends", "model", "bridge"),
-    *("io", "rewriting", "comparing", "exporting", "tools"),
+    *("hosts", "core", "system", "ops", "authoring", "backends", "model", "rewriting"),
+    *("bridge", "io", "comparing", "exporting", "tools"),
 )
 
 
@@ -65,6 +66,30 @@ def test_imports_point_down(imports):
         if None not in (layer(module), layer(imported)) and layer(imported) > layer(module)
     ]
     assert upward == []
+
+
+def test_only_the_bridge_reads_live_structs(imports):
+    inner = ("tflite_ext.bridge.abi", "tflite_ext.bridge.interpreters.guard")
+    for module, path in MODULES.items():
+        if not module.startswith("tflite_ext.bridge"):
+            assert [name for name in imports[module] if name.startswith(inner)] == [], module
+            tree = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+            used = {node.attr for node in tree if isinstance(node, ast.Attribute)}
+            assert used.isdisjoint(("extension", "structs_of", "tensor_struct")), module
+
+
+def test_one_file_reads_the_text_of_stocks_messages():
+    known = r"Node number|Failed to apply|unresolved custom op|builtin opcode|Invalid subgraph"
+    matching = r"(?: in |re\.\w+\(.*)str\(\w*(?:error|failure)"
+    readers = [
+        module
+        for module, path in MODULES.items()
+        for pattern in [
+            f"{known}|{matching}" if re.search(r"bridge\.(?!fallback)", module) else known
+        ]
+        if re.search(pattern, path.read_text(encoding="utf-8"))
+    ]
+    assert readers == ["tflite_ext.bridge.stock.failures"]
 
 
 def test_every_op_in_the_package_is_found_by_its_names():

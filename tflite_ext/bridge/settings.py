@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, NamedTuple
 
 from tflite_ext.authoring.op_files import Ops, installed_ops, loaded_ops
@@ -19,6 +20,10 @@ class Settings(NamedTuple):
     backend: str
     device: str | None
     fallback: str | None = None
+    faults: str = "runtime"
+    """Whose faults are remedied: those of this "runtime", or of "every" one. "off" is for tests."""
+    kept_from_xnnpack: frozenset[tuple[int, int]] = frozenset()
+    """Builtin nodes, by subgraph and index, that XNNPACK must not get."""
 
     @classmethod
     def of(cls, ops: Ops = (), **keywords: Any) -> Settings:
@@ -32,4 +37,5 @@ class Settings(NamedTuple):
         added = [*(installed_ops() if resolver is None else ()), *loaded_ops(ops)]
         device = None if device is None else str(device)
         resolver = resolver_over(resolver, added)
-        return cls(resolver, given["builtins"], given["backend"], device, fallback)
+        faults = os.environ.get("TFLITE_EXT_STOCK_FAULTS", "runtime")
+        return cls(resolver, given["builtins"], given["backend"], device, fallback, faults)

@@ -15,6 +15,10 @@ class ModelError(Error, ValueError):
     """A model is damaged, beyond a limit, or refused by the runtime."""
 
 
+class TooNewError(ModelError):
+    """A model needs an op, or a version of one, that the runtime lacks."""
+
+
 class InputError(Error, ValueError):
     """An input cannot be read, or does not fit the model."""
 

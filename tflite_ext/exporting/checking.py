@@ -16,8 +16,8 @@ from tflite_ext.core.errors import RunError
 from tflite_ext.core.tensor import Array
 from tflite_ext.core.text import for_stock
 from tflite_ext.exporting import stock_host
+from tflite_ext.exporting.portable import Case
 from tflite_ext.exporting.project import LIBRARY, MODEL
-from tflite_ext.rewriting.portable import Case
 from tflite_ext.system.worker import Worker, WorkerDied
 
 Outputs = Sequence[Sequence[Array]]

@@ -9,10 +9,10 @@ import numpy as np
 
 from tflite_ext.core.tensor import Array, Shape
 from tflite_ext.exporting.nodes import PlannedNode
+from tflite_ext.exporting.portable import Case
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.model import Model
 from tflite_ext.model.schema import BufferDef
-from tflite_ext.rewriting.portable import Case
 
 LITERT_ALIGNMENT = 64
 """LiteRT refuses to show a custom op a constant that is aligned to less."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tflite_ext.bridge.abi.structs import TYPE_NAMES
 from tflite_ext.core.tensor import Tensor
 from tflite_ext.exporting.c_source import source_file, string, wrapped
 from tflite_ext.exporting.checksums import content_crc, quantization_crc, shapes_crc, wiring_crc
 from tflite_ext.exporting.nodes import PlannedNode
+from tflite_ext.hosts.type_codes import TYPE_NAMES
 from tflite_ext.model.model import Model
 
 TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}

@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import re
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from tflite_ext.backends.base import kernel_maker
 from tflite_ext.backends.cpu.instruction_sets import AVX2, AVX512, NEON, SSE2
 from tflite_ext.backends.cpu.recipe import Recipe, Target
-from tflite_ext.bridge.abi import structs
-from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.interpreters.session import Session
-from tflite_ext.bridge.placement.fusion import FusedTable
 from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.core.c_kernel import CKernel
 from tflite_ext.core.contract import Node, node_label
 from tflite_ext.core.tensor import Tensor
 from tflite_ext.exporting.checksums import content_crc, quantization_crc
-from tflite_ext.exporting.two_tables import two_tables
-from tflite_ext.model.builtins import OPTIONS_TABLES
-from tflite_ext.model.model import NodeKey, StoredNode
-from tflite_ext.model.schema import CUSTOM
-from tflite_ext.ops.registry import shipped_builtin
+from tflite_ext.model.model import Model, NodeKey, StoredNode
+from tflite_ext.rewriting.tables import Fusion, with_fusions
 
 MOST_THREADS = 32
 """Plans are made for this many, and a host that has fewer lowers their `threads`."""
@@ -52,7 +45,7 @@ class PlannedNode:
     kernel: NativeKernel
     role: Role
     options: bytes | None
-    absorbed: tuple[int, ...]
+    fusion: Fusion | None
 
     @property
     def label(self) -> str:
@@ -92,17 +85,14 @@ class Selection:
 def select_nodes(session: Session, entry_points: set[int]) -> Selection:
     """For a session that has run each of the subgraphs in `entry_points`."""
     selection, model = Selection(), session.entry.model
-    first_sized_in_run = functools.cache(lambda number: _first_sized_in_run(session, number))
     for record in session.claimed:
-        live = session.extension.offers.nodes[record.subgraph][record.index]
-        node, registration = live.graph.structs_of(live.index)
-        may_vary = record.index >= first_sized_in_run(record.subgraph)
+        may_vary, placement = record.has_late_shapes, record.placement
         role: Role = "REPLACES"
-        if registration.builtin_code != CUSTOM:
+        if placement.how == "stand in" and not placement.avoids_xnnpack:
             is_fixed = record.subgraph in entry_points and not may_vary
             role = "STANDS_IN" if is_fixed else "STANDS_IN_IF_IT_FITS"
         stored, kernel = model.node(record.key), _native_kernel(record)
-        options = _options(stored, node.builtin_data)
+        options = record.options_struct
         if role != "REPLACES" and (isinstance(kernel, str) or options is None):
             continue
         if isinstance(kernel, str):
@@ -118,7 +108,7 @@ def select_nodes(session: Session, entry_points: set[int]) -> Selection:
             )
         assert record.node
         selection.planned.append(
-            PlannedNode(stored, record.node, kernel, role, options, record.absorbed)
+            PlannedNode(stored, record.node, kernel, role, options, placement.fusion)
         )
     return selection
 
@@ -133,8 +123,6 @@ def _native_kernel(record: NodeRecord) -> NativeKernel | str:
             return f"C kernels cannot take its {tensor.type_name} tensor"
     if isinstance(node.plan, CKernel):
         return node.plan
-    if isinstance(op, FusedTable) and node.plan is None:
-        return two_tables(op, node)
     if record.backend == "cpu" and not op._accepts_kernels():
         return "its kernel is machine code in this process, with no C source"
     write_recipe = kernel_maker(node.plan, "cpu") if op._accepts_kernels() else None
@@ -146,24 +134,7 @@ def _native_kernel(record: NodeRecord) -> NativeKernel | str:
     return recipes
 
 
-def _options(stored: StoredNode, builtin_data: int | None) -> bytes | None:
-    if stored.is_custom:
-        return stored.raw_options
-    if not builtin_data:
-        return b""
-    if not shipped_builtin(stored.name):
-        return None
-    # The C struct of each of these starts with the schema's fields, and has no padding among them.
-    options = OPTIONS_TABLES[stored.name].options.values()
-    return ctypes.string_at(builtin_data, sum(1 if o.type == "bool" else 4 for o in options))
-
-
-def _first_sized_in_run(session: Session, subgraph: int) -> int:
-    """The index of the first node that reads a tensor whose size a run can change."""
-
-    def reads_one(live: LiveNode) -> bool:
-        tensors = (live.graph.tensor_struct(index) for index in live.inputs if index >= 0)
-        return any(tensor.allocation_type == structs.DYNAMIC for tensor in tensors)
-
-    nodes = session.extension.offers.nodes[subgraph]
-    return next((live.index for live in nodes if reads_one(live)), len(nodes))
+def fused(model: Model, nodes: list[PlannedNode]) -> tuple[Model, list[PlannedNode]]:
+    """The model with the tables that the interpreter made, and the nodes at their new places."""
+    rewritten, moved = with_fusions(model, [node.fusion for node in nodes if node.fusion])
+    return rewritten, [replace(n, stored=rewritten.node(moved(n.stored.key))) for n in nodes]

@@ -48,6 +48,12 @@ class TablePlan:
     count: int
     operand: int = 0
     """Which of the node's inputs is looked up."""
+    tail: Table | None = None
+    tail_count: int = 0
+    """So many values at the end are looked up in `tail`. The output then is not the input."""
 
     def apply(self, x: Array) -> Array:
-        return self.table.apply(x)
+        y = self.table.apply(x)
+        if self.tail and self.tail_count:
+            y.flat[-self.tail_count :] = self.tail.apply(x.flat[-self.tail_count :])
+        return y

@@ -1,1 +1,1 @@
-"""Twins: models that have builtins in place of our custom nodes."""
+"""Model in, model out: twins and their reverse, and tables."""

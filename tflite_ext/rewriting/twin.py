@@ -4,20 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.authoring.resolver import instantiate, resolver_over
-from tflite_ext.bridge.placement.record import NodeRecord
+from tflite_ext.authoring.resolver import OpSource, instantiate, resolver_over
 from tflite_ext.core.contract import Node, Op, Options
 from tflite_ext.core.errors import Error, NoTwinError, OpError
 from tflite_ext.core.tensor import Quantization, Tensor
+from tflite_ext.hosts import Profile
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import part_of
 from tflite_ext.ops import twins
 from tflite_ext.rewriting.tidying import renumbered
+
+
+@dataclass(frozen=True)
+class OurNode(Protocol):
+    """What a twin needs of a node's record."""
+
+    key: NodeKey
+    name: str
+    is_custom: bool
+    version: int | None
+    host: Profile
+    source: OpSource
+    op: Op | None
+    node: Node | None
+    absorbed: tuple[int, ...]
 
 
 @dataclass
@@ -49,7 +65,7 @@ class Twin:
         )
 
 
-def twin_of(model: Model, records: Iterable[NodeRecord]) -> Twin:
+def twin_of(model: Model, records: Iterable[OurNode]) -> Twin:
     """Nodes are lowered at the shapes that they last ran with, or else at the declared ones."""
     custom = {record.key: record for record in records if record.is_custom}
     twin = Twin(model)
@@ -78,7 +94,7 @@ def twin_of(model: Model, records: Iterable[NodeRecord]) -> Twin:
     return twin
 
 
-def _prepared(record: NodeRecord, model: Model) -> tuple[Op, Node]:
+def _prepared(record: OurNode, model: Model) -> tuple[Op, Node]:
     op, node = record.op, record.node
     namesake = None
     if record.source.overrides_stock and not instantiate(record.source)._has_lowering():

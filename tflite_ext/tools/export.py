@@ -15,9 +15,8 @@ from tflite_ext.comparing.findings import Status
 from tflite_ext.core.c_kernel import CKernel
 from tflite_ext.core.errors import OpError, UsageError, note
 from tflite_ext.exporting.checking import check_library, fault_of_the_ops, run_cases
-from tflite_ext.exporting.fused import without_absorbed
 from tflite_ext.exporting.model_file import with_fixed_shapes
-from tflite_ext.exporting.nodes import select_nodes
+from tflite_ext.exporting.nodes import fused, select_nodes
 from tflite_ext.exporting.project import MODEL, PLUGIN, build_library, project_files
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
@@ -105,7 +104,7 @@ def export(
     _require_kernels(session, selection.without_kernel)
     for text in selection.notes:
         note(text)
-    exported, planned = without_absorbed(fixed, selection.planned)
+    exported, planned = fused(fixed, selection.planned)
     result = Export(
         library=None,
         model=None,

@@ -7,7 +7,8 @@ from collections import Counter
 from typing import Any, Unpack
 
 from tflite_ext.bridge.keywords import OpKeywords, taking
-from tflite_ext.bridge.placement.survey import Answer, survey
+from tflite_ext.bridge.placement.rules import Placement
+from tflite_ext.bridge.placement.survey import survey
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.core.errors import OpError
@@ -44,8 +45,9 @@ def inspect(
     root = loaded.root
     answers = survey(loaded, settings, installed)
     kinds = Counter(
-        (node.name, node.code.version, node.is_custom, *answers[node.key][:2])
+        (node.name, node.code.version, node.is_custom, answer.runs_on, answer.reason)
         for node in loaded.nodes()
+        for answer in [answers[node.key]]
     )
     facts = {
         "runtime": installed.name,
@@ -97,7 +99,7 @@ def _tensor(tensor: Tensor) -> dict[str, Any]:
     }
 
 
-def _node(node: StoredNode, answer: Answer) -> dict[str, Any]:
+def _node(node: StoredNode, answer: Placement) -> dict[str, Any]:
     def tensor(index: int) -> dict[str, Any] | None:
         if index < 0:
             return None
@@ -113,7 +115,9 @@ def _node(node: StoredNode, answer: Answer) -> dict[str, Any]:
         "name": node.graph.tensors[outputs[0]].name if outputs else "",
         "inputs": [*map(tensor, node.operator.inputs)],
         "outputs": [*map(tensor, outputs)],
-        **answer._asdict(),
+        "runs_on": answer.runs_on,
+        "reason": answer.reason,
+        "delegate": answer.delegate,
     }
 
 

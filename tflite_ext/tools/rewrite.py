@@ -16,6 +16,7 @@ from tflite_ext.comparing.references.stock import NONE_RAN, Stock
 from tflite_ext.comparing.running.twin import StockTwin
 from tflite_ext.comparing.tolerance import Bound, Bounds, Tolerances
 from tflite_ext.core.errors import MissingOpsError, UsageError, printable
+from tflite_ext.exporting.portable import Case, portable_twin
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import random_inputs, suspecting_random_data
 from tflite_ext.model.entry import Entry
@@ -23,7 +24,6 @@ from tflite_ext.model.load import ModelSource
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import entry_alone, subgraphs_of
 from tflite_ext.rewriting.custom_form import custom_form
-from tflite_ext.rewriting.portable import Case, portable_twin
 from tflite_ext.rewriting.tidying import tidied
 from tflite_ext.rewriting.twin import Twin
 from tflite_ext.system.files import StrPath, write_atomically

@@ -19,6 +19,8 @@ class Lookup(Params):
     is_signed: int
     lowest: int
     operand: int
+    tail_results: Array
+    tail_count: int
 
 
 def table_recipe(plan: TablePlan, target: Target) -> Recipe:
@@ -27,6 +29,7 @@ def table_recipe(plan: TablePlan, target: Target) -> Recipe:
     if dtype.itemsize == results.itemsize == 1:
         cost = REGISTER_COST if target.isa.has_byte_lookup else SHUFFLE_COST
     smallest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
+    tail = plan.tail.results if plan.tail and plan.tail_count else results[:1]
     flat = Broadcast.flat(plan.count)
     params = Lookup(
         loops=Elementwise.of(target, flat, dtype, cost, output_dtype=results.dtype),
@@ -34,6 +37,8 @@ def table_recipe(plan: TablePlan, target: Target) -> Recipe:
         is_signed=dtype.kind == "i",
         lowest=smallest if lowest is None else lowest,
         operand=plan.operand,
+        tail_results=table(tail, tail.dtype).view(f"u{tail.itemsize}"),
+        tail_count=plan.tail_count,
     )
     kernel = f"lookup_{8 * dtype.itemsize}_to_{8 * results.itemsize}"
     return target.recipe("vector/table.h", kernel, params, params.loops.threads)

@@ -19,6 +19,7 @@ from tflite_ext.core.errors import RunError
 from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
 from tflite_ext.core.text import unpack_text
 from tflite_ext.hosts import Profile
+from tflite_ext.hosts.site import Unreadable
 from tflite_ext.model.schema import ModelDef
 
 TENSOR_SIZE = ctypes.sizeof(TfLiteTensor)
@@ -78,11 +79,15 @@ class LiveGraph:
         """Valid until some op's Prepare adds a tensor."""
         return TfLiteTensor.from_address(self.context.tensors + index * TENSOR_SIZE)
 
-    def tensors_of_type(self, code: int) -> set[int]:
-        count = self.context.tensor_count
+    def tensors_with(self, field: str, value: int) -> set[int]:
+        """The tensors in which an int field of the struct has this value."""
+        count, first = self.context.tensor_count, getattr(TfLiteTensor, field).offset // 4
         words = (ctypes.c_int * (count * TENSOR_SIZE // 4)).from_address(self.context.tensors or 0)
-        types = np.frombuffer(words, np.intc)[:: TENSOR_SIZE // 4] if count else np.empty(0)
-        return set(np.flatnonzero(types == code).tolist())
+        values = np.frombuffer(words, np.intc)[first :: TENSOR_SIZE // 4] if count else np.empty(0)
+        return set(np.flatnonzero(values == value).tolist())
+
+    def dynamic_tensors(self) -> set[int]:
+        return self.tensors_with("allocation_type", structs.DYNAMIC)
 
     def resize(self, index: int, shape: Shape) -> None:
         tensor = self.context.tensors + index * TENSOR_SIZE
@@ -122,6 +127,28 @@ class LiveGraph:
         stored = self.file and self.file.subgraphs[self.number].tensors[index].quantization
         is_in_blocks = struct.quantization_type > structs.AFFINE or (stored and stored.block_scales)
         return "quantised in blocks" if is_in_blocks else None
+
+
+class LiveOperand:
+    """A tensor for the patterns of stock's faults. Most need only its type, so the rest waits."""
+
+    def __init__(self, graph: LiveGraph, index: int) -> None:
+        self._graph, self._index = graph, index
+        struct = graph.tensor_struct(index)
+        self.type_name = structs.TYPE_NAMES.get(struct.type, "unknown")
+        self.shape = read_ints(struct.dims)
+        self.is_constant = struct.allocation_type == structs.READ_ONLY
+
+    @property
+    def quantization(self) -> Quantization | None:
+        return _quantization(self._graph.tensor_struct(self._index))
+
+    @property
+    def data(self) -> Array:
+        tensor = self._graph.describe(self._index)
+        if not tensor.is_constant:
+            raise Unreadable
+        return tensor.data
 
 
 def _constant(struct: TfLiteTensor, shape: Shape, owner: object) -> Array | None:

@@ -68,7 +68,7 @@ def retype_variants(graphs: Collection[LiveGraph]) -> None:
     if any(map(_moves_a_variant, graphs)):
         return
     for graph in graphs:
-        for index in graph.tensors_of_type(structs.VARIANT):
+        for index in graph.tensors_with("type", structs.VARIANT):
             struct = graph.tensor_struct(index)
             if not struct.data:
                 graph.variants.add(index)
@@ -84,7 +84,7 @@ def _moves_a_variant(graph: LiveGraph) -> bool:
     if graph.file is None:
         return True
     stored = graph.file.subgraphs[graph.number]
-    variants = graph.tensors_of_type(structs.VARIANT).intersection(stored.inputs)
+    variants = graph.tensors_with("type", structs.VARIANT).intersection(stored.inputs)
     return len(stored.inputs) == len(stored.outputs) and any(
         result in variants and result != given
         for given, result in zip(stored.inputs, stored.outputs, strict=True)

@@ -15,6 +15,7 @@ from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.structs import read_ints, read_pointer
+from tflite_ext.bridge.stock.failures import Failure
 from tflite_ext.core.errors import UsageError
 from tflite_ext.model.builtins import builtin_name
 from tflite_ext.model.schema import CUSTOM
@@ -129,7 +130,7 @@ def _has_subgraph(wrapper: Any, number: int) -> bool:
     try:
         wrapper.GetTensor(-1, number)
     except ValueError as error:
-        return "Invalid subgraph" not in str(error)
+        return Failure(error).kind != "no such subgraph"
     return True
 
 

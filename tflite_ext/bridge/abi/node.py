@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.stock_kernel import StockKernel
 from tflite_ext.bridge.abi.structs import read_ints
-from tflite_ext.core.contract import Node, Options
+from tflite_ext.core.contract import Node, Options, node_label
 from tflite_ext.core.errors import OpError, printable
-from tflite_ext.core.tensor import Tensor
+from tflite_ext.core.tensor import Shape, Tensor
 from tflite_ext.model.builtin_options import POOLS, builtin_options, op_options, with_options
 from tflite_ext.model.builtins import OPTIONS_TABLES, builtin_name
 from tflite_ext.model.model import NodeKey
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import CUSTOM, OperatorCode, OperatorDef
-from tflite_ext.ops.registry import op_name_of
+from tflite_ext.ops.registry import op_name_of, shipped_builtin
 
 FLEX_PLACEHOLDER = "Flex"
 """The one kernel, which only fails, that the reference set gives to every Select-TF node."""
@@ -47,6 +49,7 @@ class LiveNode:
         name = (own.custom_name or b"").decode(errors="backslashreplace") if self.is_custom else ""
         self.name = name or builtin_name(own.builtin_code)
         self.is_resolved = not self.is_custom or bool(own.prepare or own.external)
+        self.is_hidden = False
         if name == FLEX_PLACEHOLDER and self._stored_code:
             self.name, self.is_resolved = self._stored_code.custom_code, False
 
@@ -78,11 +81,81 @@ class LiveNode:
             return None
         return StockKernel(self.graph, self.index, self._registration)
 
+    @property
+    def label(self) -> str:
+        return node_label(self.name, self.index, self.graph.number)
+
+    @functools.cached_property
+    def builtin_options(self) -> Options:
+        """In the schema's terms, or none at all where they cannot be read."""
+        try:
+            return builtin_options(self.name, self._stored())
+        except OpError:
+            return {}
+
+    @functools.cached_property
+    def options_struct(self) -> bytes | None:
+        """The options as the runtime holds them, or None for a builtin whose struct is unknown."""
+        if self.is_custom:
+            return self._raw_options
+        if not (address := self.graph.structs_of(self.index)[0].builtin_data):
+            return b""
+        if not shipped_builtin(self.name):
+            return None
+        # The struct of each of these starts with the schema's fields, with no padding among them.
+        options = OPTIONS_TABLES[self.name].options.values()
+        return ctypes.string_at(address, sum(1 if o.type == "bool" else 4 for o in options))
+
     def hide(self) -> None:
         """Let a builtin pass for a custom node, so that no delegate takes it. Its kernel stays."""
         self._shown_name = self.name.encode()  # the registration holds only its address
         registration = self.graph.structs_of(self.index)[1]
         registration.builtin_code, registration.custom_name = CUSTOM, self._shown_name
+        self.is_hidden = True
+
+    @contextlib.contextmanager
+    def hidden(self) -> Iterator[None]:
+        """The same for a while, and for any node."""
+        registration = self.graph.structs_of(self.index)[1]
+        code, name = registration.builtin_code, structs.read_pointer(registration, "custom_name")
+        registration.builtin_code, registration.custom_name = CUSTOM, b"hidden"
+        try:
+            yield
+        finally:
+            registration = self.graph.structs_of(self.index)[1]
+            registration.builtin_code, registration.custom_name = code, ctypes.c_char_p(name)
+
+    def rewire(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        """Give it other tensors, and no more than it had. Memory must then be planned anew."""
+        node = self.graph.structs_of(self.index)[0]
+        for index in self.outputs:
+            self.graph.tensor_struct(index).data = None
+        structs.write_ints(node.inputs, inputs)
+        structs.write_ints(node.outputs, outputs)
+        vars(self).update(inputs=tuple(inputs), outputs=tuple(outputs))
+
+    def skip(self) -> None:
+        """Let it keep its index, but have no tensors and do nothing."""
+        self.rewire((), ())
+        self.hide()
+        registration, kernels = self.graph.structs_of(self.index)[1], library.load()
+        assert kernels
+        registration.prepare, registration.in_place_flags = None, 0
+        registration.invoke = structs.address_of(kernels.tfx_nothing)
+
+    def signature(self) -> Shape:
+        """The first input's declared shape, with -1 for each size that may vary. May be empty."""
+        fed = [index for index in self.inputs[:1] if index >= 0]
+        return read_ints(self.graph.tensor_struct(fed[0]).dims_signature) if fed else ()
+
+    def has_variants(self) -> bool:
+        indices = (index for index in (*self.inputs, *self.outputs) if index >= 0)
+        return any(self.graph.tensor_struct(index).type == structs.VARIANT for index in indices)
+
+    def has_plain_outputs(self) -> bool:
+        """Stock computes some outputs in its Prepare, and sizes others in its Eval."""
+        kinds = {self.graph.tensor_struct(index).allocation_type for index in self.outputs}
+        return self.stock_kernel is not None and kinds <= {structs.ARENA, structs.CALLERS_MEMORY}
 
     def name_for(self, op_name: str | None) -> str:
         """What the op of that name, and reports on it, call this node: Abs or ABS for ABS."""

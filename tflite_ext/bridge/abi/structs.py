@@ -9,25 +9,15 @@ from ctypes import CFUNCTYPE, c_char_p, c_float, c_int, c_int64, c_size_t, c_uin
 import numpy as np
 
 from tflite_ext.core.tensor import OBJECT_TYPES, DType
+from tflite_ext.hosts.type_codes import TYPE_NAMES as TYPE_NAMES
 from tflite_ext.system import host_os
 
 OK, FAILED = 0, 1
 SIZE_CHANGED = -(2**31)
 READ_ONLY, ARENA, DYNAMIC, COMPUTED_IN_PREPARE, CALLERS_MEMORY = 1, 2, 4, 5, 6
 AFFINE = 1
-ALLOW_DYNAMIC_TENSORS = 1
+ALLOW_DYNAMIC_TENSORS, REQUIRE_PROPAGATED_SHAPES = 1, 2
 INT32, STRING, FLOAT16, VARIANT = 2, 5, 10, 15
-# The C enum numbers its types differently from the file's schema.
-TYPE_NAMES = dict(
-    enumerate(
-        (
-            *("float32", "int32", "uint8", "int64", "string", "bool", "int16", "complex64", "int8"),
-            *("float16", "float64", "complex128", "uint64", "resource", "variant", "uint32"),
-            *("uint16", "int4", "bfloat16", "int2", "uint4", "float8_e4m3fn", "float8_e5m2"),
-        ),
-        start=1,
-    )
-)
 DTYPES: dict[int, DType] = {
     code: np.dtype(name) for code, name in TYPE_NAMES.items() if name not in OBJECT_TYPES
 }

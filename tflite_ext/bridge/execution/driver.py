@@ -22,7 +22,6 @@ from tflite_ext.bridge.abi.object_tensors import live_tensor
 from tflite_ext.bridge.abi.structs import address_of
 from tflite_ext.bridge.execution.prepared import Prepared
 from tflite_ext.bridge.execution.shared import Shared, clear_locals
-from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.bridge.placement.rules import Placement
 from tflite_ext.core.contract import Node, Op, node_label
 from tflite_ext.core.errors import InputTooSmallError, OpError
@@ -50,14 +49,12 @@ class Driver:
         assert placement.source is not None
         self.live = live
         self.source = placement.source
-        self.reason = placement.reason
         self.name = live.name_for(self.source.name)
         self.op = placement.op
         self.prepared: Prepared | None = None
         """None until a Prepare has succeeded, and after one has failed."""
         self.too_small: str | None = None
         """Why the node cannot run at its present shapes, which a resize may yet mend."""
-        self.absorbed: tuple[int, ...] = ()
         self._binding = structs.Binding()
         self._shared = shared
         self._is_private = is_private
@@ -80,25 +77,9 @@ class Driver:
     def label(self) -> str:
         return node_label(self.name, self.live.index, self.live.graph.number)
 
-    def record(self) -> NodeRecord:
-        live, prepared = self.live, self.prepared
-        return NodeRecord(
-            subgraph=live.graph.number,
-            index=live.index,
-            name=self.name,
-            is_custom=live.is_custom,
-            version=live.version,
-            inputs=live.inputs,
-            outputs=live.outputs,
-            host=live.graph.profile,
-            source=self.source,
-            reason=self.reason,
-            op=self.op,
-            node=prepared.node if prepared else None,
-            backend=prepared.backend if prepared else None,
-            runs=self._binding.runs,
-            absorbed=self.absorbed,
-        )
+    @property
+    def runs(self) -> int:
+        return int(self._binding.runs)
 
     @property
     def may_size_in_eval(self) -> bool:

@@ -70,15 +70,15 @@ class TimedSession:
         watches["nanoseconds"] = watches["calls"] = 0
         self._kernels.tfx_use_stopwatches(ctypes.c_void_p(watches.ctypes.data), len(watches))
         self._session.invoke()
-        for step, (_, _, nanoseconds, calls) in zip(self._watched, watches.tolist(), strict=True):
+        for step, (_, _, nanoseconds, calls) in zip(self._timed, watches.tolist(), strict=True):
             step.nanoseconds.append(nanoseconds)
             step.calls = calls
 
     def _attach(self, timed_invoke: int) -> None:
-        extension = self._session.extension
-        watched = []
-        for number, graph in extension.offers.graphs.items():
-            parts = iter(extension.xnnpack.parts(graph))
+        live = self._session.extension.live
+        timed = []
+        for number, graph in live.graphs.items():
+            parts = iter(live.parts(graph))
             for index in graph.plan():
                 node, registration = graph.structs_of(index)
                 part = next(parts) if node.delegate else None
@@ -87,11 +87,11 @@ class TimedSession:
                 )
                 if registration.invoke:
                     self._steps.append(step)
-                    watched.append(((node.outputs, registration.invoke, 0, 0), step))
+                    timed.append(((node.outputs, registration.invoke, 0, 0), step))
                     registration.invoke = timed_invoke
-        watched.sort(key=lambda pair: pair[0])
-        self._watches = np.array([watch for watch, _ in watched], STOPWATCH)
-        self._watched = [step for _, step in watched]
+        timed.sort(key=lambda pair: pair[0])
+        self._watches = np.array([watch for watch, _ in timed], STOPWATCH)
+        self._timed = [step for _, step in timed]
 
     def _invoke_timing_ours(self) -> None:
         steps = {(step.subgraph, *step.nodes): step for step in self._steps}

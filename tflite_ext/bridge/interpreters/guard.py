@@ -22,7 +22,6 @@ GUARDED = (
     *("AllocateTensors", "Invoke", "ModifyGraphWithDelegate"),
     *("ResetVariableTensors", "ResizeInputTensor"),
 )
-UNRESOLVED = ("unresolved custom op", "Select TensorFlow op")
 
 
 class GuardedWrapper:
@@ -37,7 +36,9 @@ class GuardedWrapper:
         self._wrapper = wrapper
 
     def __getattr__(self, name: str) -> Any:
-        is_guarded = name in GUARDED or (name == "SetTensor" and self.guard.extension.fallback)
+        is_guarded = name in GUARDED or (
+            name == "SetTensor" and self.guard.extension.placer.fallback
+        )
         value = vars(self)[name] = getattr(self.guard if is_guarded else self._wrapper, name)
         return value
 
@@ -52,6 +53,7 @@ class Guard:
         self._errors = extension.shared.errors
         self._handles = extension.shared.handles
         self._kept_views = extension.shared.kept_views
+        self._refused = extension.placer.refused
         self._allocated: set[tuple[int, ...]] = set()
         self._may_have_run = False
 
@@ -64,7 +66,7 @@ class Guard:
         if not hasattr(wrapper, "ModifyGraphWithDelegate"):
             raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
         declarations = Declarations(getattr(interpreter, "_model_content", None), model)
-        guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter).profile, declarations))
+        guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter), declarations))
         interpreter._interpreter = GuardedWrapper(wrapper, guard)
         return guard
 
@@ -86,8 +88,8 @@ class Guard:
 
     def SetTensor(self, index: int, value: Any, *subgraph: int) -> Any:
         """Guarded only with a fallback, which uses no path but one that came this way."""
-        assert self.extension.fallback
-        self.extension.fallback.note_input((index, *subgraph), value)
+        assert self.extension.placer.fallback
+        self.extension.placer.fallback.note_input((index, *subgraph), value)
         return self._wrapper.SetTensor(index, value, *subgraph)
 
     def AllocateTensors(self, *subgraph: int) -> Any:
@@ -101,6 +103,8 @@ class Guard:
     def Invoke(self, *subgraph: int) -> Any:
         if self._kept_views:
             self.extension.shared.require_no_kept_views()
+        if self._refused and (refusal := self.extension.refusal(*subgraph, is_run=True)):
+            raise refusal
         try:
             return self._invoke(*subgraph)
         except (RuntimeError, ValueError) as error:
@@ -114,7 +118,7 @@ class Guard:
         """Stock resets only variable tensors. This adds our ops and the resource variables."""
         self._call(self._wrapper.ResetVariableTensors)
         self.reset_ops()
-        nodes = self.extension.offers.nodes.values() if self._may_have_run else ()
+        nodes = self.extension.live.nodes.values() if self._may_have_run else ()
         calls = [n for each in nodes for n in each if n.name == "CALL_ONCE" and not n.is_custom]
         for subgraph in dict.fromkeys(n.described().options["init_subgraph_index"] for n in calls):
             self._call(self._wrapper.AllocateTensors, subgraph)
@@ -142,19 +146,18 @@ class Guard:
         return result
 
     def _explained(self, failure: BaseException | None) -> BaseException:
-        if isinstance(failure, Exception):
-            self.extension.offers.calls.trimmed(failure)
-        for driver in self.extension.taken.drivers.values():
+        kind = failure and self.extension.live.calls.failure(failure).kind
+        for driver in self.extension.placer.drivers.values():
             driver.explain_failure()
         if self._errors:
             interrupts = [error for error in self._errors if not isinstance(error, Exception)]
             failure = (interrupts or self._errors)[0]
             self._errors.clear()
-        elif any(text in str(failure) for text in UNRESOLVED) and self.extension.unresolved():
+        elif kind == "unresolved op" and self.extension.unresolved():
             from tflite_ext.bridge.missing.message import missing_ops_error
 
             failure = missing_ops_error(self.extension)
-        elif not str(failure) and (dynamic := self._dynamic_nodes()):
+        elif kind == "silent" and (dynamic := self._dynamic_nodes()):
             failure = OpError(
                 f"{dynamic[0]} is sized only in Eval, and a delegate takes only fixed shapes; "
                 "give the op a shape rule (shape=), or resize its outputs in Prepare"

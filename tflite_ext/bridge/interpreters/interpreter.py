@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
 import sys
 from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
-from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.bridge.keywords import OpKeywords, taking
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.stock.fast_kernels import fast_delegates, has_fast_kernels
-from tflite_ext.bridge.stock.runtime import Runtime, runtime_of
-from tflite_ext.core.errors import Error, ModelError, UsageError, printable
-from tflite_ext.model.builtins import builtin_name
+from tflite_ext.bridge.stock.failures import Failure
+from tflite_ext.bridge.stock.fast_kernels import has_fast_kernels
+from tflite_ext.bridge.stock.runtime import Runtime
+from tflite_ext.core.errors import Error, ModelError, TooNewError, UsageError
 from tflite_ext.model.load import load_file, load_model
 from tflite_ext.model.model import Model
 from tflite_ext.model.sites import UPGRADE, refusal
@@ -56,7 +54,7 @@ class Delegate:
             raise UsageError("pass this in experimental_delegates, or call tflite_ext.extend()")
         guard = Guard.of(frame.f_locals["self"], self._model)
         guard.take_nodes(self._settings, custom_only=self._custom_only)
-        return guard.extension.offers.address
+        return guard.extension.live.address
 
 
 def delegates_around(
@@ -118,6 +116,20 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
     return Interpreter
 
 
+def open_interpreter(
+    runtime: Runtime,
+    model: Model,
+    settings: Settings,
+    kernels: str = "default",
+    threads: int | None = None,
+) -> Any:
+    """A stock interpreter with our ops, for settings that are checked already."""
+    interpreter = object.__new__(runtime.module.Interpreter)
+    arguments = {"model_content": model, "num_threads": threads}
+    _construct(interpreter, interpreter.__init__, runtime, settings, kernels, arguments)
+    return interpreter
+
+
 def _construct(
     interpreter: Any,
     stock_init: Any,
@@ -129,11 +141,7 @@ def _construct(
     model = _given_model(arguments.pop("model_path", None), arguments.pop("model_content", None))
     if problem := refusal(model, runtime.profile):
         raise ModelError(f"{model.label} {problem}")
-    adds_xnnpack = (
-        kernels == "fast"
-        and runtime.profile.default_omits_8_bit_xnnpack
-        and has_fast_kernels(runtime.module)
-    )
+    adds_xnnpack = kernels == "fast" and has_fast_kernels(runtime)
     if kernels is not None:
         if KERNEL_SET_KEYWORD in arguments:
             raise UsageError(f"give either kernels or {KERNEL_SET_KEYWORD}")
@@ -143,19 +151,20 @@ def _construct(
     try:
         stock_init(**model.for_stock(), **arguments)
     except ValueError as error:
-        if isinstance(error, Error) or "num_threads" in str(error) or "resolver" in str(error):
+        failure = Failure(error)
+        if isinstance(error, Error) or failure.kind == "bad argument":
             raise
-        raise ModelError(f"{model.label} {_refusal(error, interpreter)}") from error
+        if failure.kind == "too new":
+            problem = f"is newer than {runtime.name}, which lacks {failure.lacking}; {UPGRADE}"
+            raise TooNewError(f"{model.label} {problem}") from error
+        raise ModelError(
+            f"{model.label} is refused by {runtime.name}: {failure.message}"
+        ) from error
     extension = Guard.of(interpreter).extension
     if not arguments.get("experimental_preserve_all_tensors"):
-        extension.taken.graph_outputs = [subgraph.outputs for subgraph in model.root.subgraphs]
-        extension.fuser.model = model
-        extension.fuser.open_on_xnnpack = lambda content: interpreter_class(runtime)(
-            model_content=content, resolver=OpResolver(), kernels="fast"
-        )
+        extension.placer.model = model
     if adds_xnnpack:
-        native, threads = interpreter._interpreter._wrapper, arguments.get("num_threads")
-        extension.xnnpack.use(fast_delegates(runtime.module, native, threads))
+        extension.xnnpack.use_fast(arguments.get("num_threads"))
     return model
 
 
@@ -166,19 +175,3 @@ def _given_model(path: Any, content: Any) -> Model:
     if (path is None) == (content is None):
         raise UsageError("give either model_path or model_content")
     return load_file(path, maps=False) if content is None else load_model(content)
-
-
-def _refusal(error: Exception, interpreter: object) -> str:
-    runtime = runtime_of(interpreter).name
-    if found := re.search(r"builtin opcode '(\w*)' version '(-?\d+)'", str(error)):
-        return f"is newer than {runtime}, which lacks {found[1]} version {found[2]}; {UPGRADE}"
-    if found := re.search(r"builtin_code out of range: (\d+)", str(error)):
-        name = builtin_name(int(found[1]))
-        return f"is newer than {runtime}, which lacks the op {name}; {UPGRADE}"
-    return f"is refused by {runtime}: {stock_message(error)}"
-
-
-def stock_message(error: Exception) -> str:
-    """The runtime's messages on one line. It writes them with nothing in between."""
-    text = re.sub(r"(?<=\S)(?=Node number |Failed to apply )", " ", str(error))
-    return printable(" ".join(text.split()))

@@ -13,9 +13,11 @@ from tflite_ext.authoring.resolver import OpResolver
 from tflite_ext.bridge.execution.driver import Around
 from tflite_ext.bridge.interpreters.extension import Extension
 from tflite_ext.bridge.interpreters.guard import Guard
-from tflite_ext.bridge.interpreters.interpreter import interpreter_class, stock_message
+from tflite_ext.bridge.interpreters.interpreter import open_interpreter
 from tflite_ext.bridge.placement.record import NodeRecord
+from tflite_ext.bridge.placement.rules import Placement
 from tflite_ext.bridge.settings import Settings
+from tflite_ext.bridge.stock.failures import Failure
 from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS
 from tflite_ext.core.errors import Error, ModelError, RunError, UsageError, printable
@@ -23,6 +25,7 @@ from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.core.text import fixed_width, for_stock
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import is_repeatable, reached_subgraphs
+from tflite_ext.model.model import NodeKey
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Session:
         self._interpreter = self._open()
         self._native = self._interpreter._interpreter
         if self.setup.settings and not self.setup.fuses:
-            self.extension.fuser.model = None
+            self.extension.fuses = False
         self._shapes: list[tuple[int, ...]] | None = None
 
     @property
@@ -70,7 +73,12 @@ class Session:
     @property
     def claimed(self) -> list[NodeRecord]:
         """Also those that are not prepared, as in a subgraph that has not run."""
-        return [driver.record() for driver in self.extension.drivers()]
+        return self.extension.claimed()
+
+    @property
+    def placements(self) -> dict[NodeKey, Placement]:
+        """Who runs each node, at the shapes of the last allocation."""
+        return self.extension.placements()
 
     def require_ops(self) -> None:
         """Raise the missing-ops error at once, if a run of this entry point would end in it."""
@@ -148,7 +156,7 @@ class Session:
 
     @property
     def extension(self) -> Extension:
-        """For the bridge alone. Tools use `running` and `claimed`."""
+        """For the bridge alone. Tools use `running`, `claimed` and `placements`."""
         return Guard.of(self._interpreter).extension
 
     def _output(self, port: Tensor) -> Array:
@@ -170,10 +178,8 @@ class Session:
     def _open(self) -> Any:
         model, setup = self.entry.model, self.setup
         if setup.settings is not None or setup.kernels == "fast":
-            keywords = setup.settings._asdict() if setup.settings else {"resolver": OpResolver()}
-            return interpreter_class(self.runtime)(
-                model_content=model, num_threads=setup.threads, kernels=setup.kernels, **keywords
-            )
+            settings = setup.settings or Settings.of(resolver=OpResolver(), builtins="none")
+            return open_interpreter(self.runtime, model, settings, setup.kernels, setup.threads)
         kernel_set = self.runtime.kernel_set(setup.kernels)
         try:
             return self.runtime.module.Interpreter(
@@ -187,5 +193,5 @@ class Session:
     def _ours(self, error: Exception, kind: type[Error], verb: str) -> Error:
         if isinstance(error, Error):
             return error
-        cause = stock_message(error) or type(error).__name__
+        cause = Failure(error).message or type(error).__name__
         return kind(f"{self.runtime.name} {verb} {self.entry.model.label}: {cause}")

@@ -112,7 +112,7 @@ def _is_tensorflows(name: str) -> bool:
 
 def _are_resources_stocks(extension: Extension) -> bool:
     """Whether builtins make the model's resources, and no custom node makes any."""
-    nodes = [live for nodes in extension.offers.nodes.values() for live in nodes]
+    nodes = [live for nodes in extension.live.nodes.values() for live in nodes]
     written = (live.graph.describe(y) for live in nodes if live.is_custom for y in live.outputs)
     return any(live.name in STOCK_RESOURCE_MAKERS for live in nodes) and not any(
         y.type_name == "resource" for y in written

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tflite_ext.authoring.resolver import OpSource
+from tflite_ext.bridge.execution.driver import Driver
+from tflite_ext.bridge.placement.rules import Placement
 from tflite_ext.core.contract import Node, Op, node_label
 from tflite_ext.hosts import Profile
 from tflite_ext.model.model import NodeKey
@@ -13,8 +15,9 @@ from tflite_ext.model.model import NodeKey
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NodeRecord:
-    """One of our nodes, as it was when the record was asked for."""
+    """One of our nodes: its placement, and its state when the record was asked for."""
 
+    placement: Placement
     subgraph: int
     index: int
     name: str
@@ -26,15 +29,37 @@ class NodeRecord:
     outputs: tuple[int, ...]
     host: Profile
     source: OpSource
-    reason: str
-    """Why the node is ours."""
     op: Op | None
     node: Node | None
     """As Prepare last saw it, with its plan. This and `backend` are None until it is prepared."""
     backend: str | None
     runs: int
-    absorbed: tuple[int, ...] = ()
-    """The DEQUANTIZE and QUANTIZE that are in this node's table. It then has their tensors."""
+    has_late_shapes: bool
+    """Whether it comes after a node that is sized in Eval."""
+    options_struct: bytes | None
+    """The options as the runtime holds them, or None for a builtin whose struct is unknown."""
+
+    @classmethod
+    def of(cls, driver: Driver, placement: Placement, last_known: int) -> NodeRecord:
+        live, prepared = driver.live, driver.prepared
+        return cls(
+            placement=placement,
+            subgraph=live.graph.number,
+            index=live.index,
+            name=driver.name,
+            is_custom=live.is_custom,
+            version=live.version,
+            inputs=live.inputs,
+            outputs=live.outputs,
+            host=live.graph.profile,
+            source=driver.source,
+            op=driver.op,
+            node=prepared.node if prepared else None,
+            backend=prepared.backend if prepared else None,
+            runs=driver.runs,
+            has_late_shapes=live.index > last_known,
+            options_struct=live.options_struct,
+        )
 
     @property
     def key(self) -> NodeKey:
@@ -43,6 +68,15 @@ class NodeRecord:
     @property
     def label(self) -> str:
         return node_label(self.name, self.index, self.subgraph)
+
+    @property
+    def reason(self) -> str:
+        return self.placement.reason
+
+    @property
+    def absorbed(self) -> tuple[int, ...]:
+        """The DEQUANTIZE and QUANTIZE that are in this node's table. It then has their tensors."""
+        return self.placement.fusion.absorbed if self.placement.fusion else ()
 
 
 @dataclass(frozen=True)

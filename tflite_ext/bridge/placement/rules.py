@@ -1,12 +1,12 @@
 """Who runs a node, and why. It depends on the model and the settings alone, never on a timing.
 
-Every rule is here. The interpreter acts on the answers, and `inspect` reports them.
+Every rule is here. The `Placer` acts on the answers, and the tools report them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tflite_ext.authoring.resolver import OpSource, instantiate, is_added
 from tflite_ext.backends.cpu import library
@@ -15,43 +15,80 @@ from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
+from tflite_ext.hosts import EVERY_FAULT, Fault, Faults, Profile, Site
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.registry import takes_only_leftovers
-from tflite_ext.ops.twins import stock_faults
 
-Outlook: TypeAlias = Literal[
-    "final", "depends on shapes", "waits for XNNPACK", "hidden from XNNPACK", "missing"
-]
+if TYPE_CHECKING:
+    from tflite_ext.rewriting.tables import Fusion
+
 ALL = 'builtins is "all"'
+TOO_LATE = "its shapes are known only during a run, too late to check stock"
+ON_REQUEST = Fault("on request", (), "it was asked for", "keep from XNNPACK")
 
 
 class Placement(NamedTuple):
-    """The answer for one node. `source` is None unless the node is ours."""
+    """The answer for one node.
 
-    source: OpSource | None
+    We "replace" both Prepare and Eval, or "stand in" for the Eval of a builtin that stock still
+    prepares. A node is "fused" if the table of a neighbour does its work.
+    """
+
     reason: str
+    how: Literal["stock", "replace", "stand in", "fused", "nobody"] = "stock"
+    source: OpSource | None = None
     op: Op | None = None
-    """The instance that is to run the node, where one has been made already."""
+    """The instance for this node, where one has been made already."""
     node: Node | None = None
     """The node with the plan that came of it, which need not be made again."""
-    outlook: Outlook = "final"
-
-    @property
-    def is_for_a_stand_in(self) -> bool:
-        """Whether `place_leftover` has the last word, after each allocation."""
-        return self.outlook in ("waits for XNNPACK", "hidden from XNNPACK")
+    review: Literal["never", "if left", "always"] = "never"
+    """When new shapes may change the answer. "if left" means that XNNPACK does not hold it."""
+    avoids_xnnpack: bool = False
+    fault: str | None = None
+    """The name of the fault of stock's that this answer remedies."""
+    refusal: str | None = None
+    """Why it must not run at its present shapes."""
+    risks: Sequence[Fault] = ()
+    """The faults that it has, or can have at other shapes."""
+    fusion: Fusion | None = None
+    delegate: str | None = None
+    """Is "XNNPACK" in a report, for a node that XNNPACK holds."""
 
     @property
     def runs_on(self) -> str:
-        if self.outlook == "missing":
-            return "nobody"
-        return "stock" if self.source is None else "tflite_ext"
+        return self.how if self.how in ("stock", "nobody") else "tflite_ext"
+
+    def reported(self) -> Placement:
+        """Without the objects that belong to its process."""
+        return self._replace(source=None, op=None, node=None, risks=())
+
+    def in_xnnpack(self) -> Placement:
+        is_news = self.review == "if left" or self.how != "stock"
+        return Placement("XNNPACK runs it" if is_news else self.reason, delegate="XNNPACK")
 
 
-A_BUILTIN = Placement(None, "a builtin")
-WAITS_FOR_XNNPACK = Placement(None, "a builtin", outlook="waits for XNNPACK")
-RIGHT_FOR_NOW = Placement(None, "right, and fast enough", outlook="depends on shapes")
-IN_XNNPACK = Placement(None, "XNNPACK runs it")
+A_BUILTIN = Placement("a builtin")
+WAITS_FOR_XNNPACK = Placement("a builtin", review="if left")
+RIGHT_FOR_NOW = "right, and fast enough"
+
+
+class Builtin(NamedTuple):
+    """What the rules may know of a builtin node. `faults` are the table's rows for its name."""
+
+    site: Site
+    describe: Callable[[str], Node]
+    """Gives the node as the op of that name sees it, or raises an OpError."""
+    faults: Sequence[Fault]
+    is_left: bool = False
+    """Whether XNNPACK has had its pick, and does not hold the node."""
+    has_plain_outputs: bool = True
+    has_late_shapes: bool = False
+
+
+def fault_table(settings: Settings, profile: Profile) -> Faults:
+    if settings.builtins == "none" or settings.faults == "off":
+        return {}
+    return EVERY_FAULT if settings.faults == "every" else profile.faults
 
 
 def place_custom(
@@ -59,96 +96,140 @@ def place_custom(
 ) -> Placement:
     source = settings.resolver.find(name, version)
     if source is not None and source.overrides_stock:
-        return Placement(source, "your op")
+        return Placement("your op", "replace", source)
     if stock_has_it:
-        return Placement(None, "stock has this custom op")
+        return Placement("stock has this custom op")
     if source is not None:
-        return Placement(source, "a shipped op")
+        return Placement("a shipped op", "replace", source)
     if (other := settings.resolver.find(name, None)) is not None:
         versions = ", ".join(map(str, sorted(other.versions or ())))
-        return Placement(None, f"the op implements only version {versions}", outlook="missing")
+        return Placement(f"the op implements only version {versions}", "nobody")
     if settings.fallback:
         if policy.is_allowed(name):
-            return Placement(Fallback, "TensorFlow's kernel, through the fallback")
+            return Placement("TensorFlow's kernel, through the fallback", "replace", Fallback)
         if name.startswith("Flex"):
-            return Placement(None, policy.NOT_ALLOWED, outlook="missing")
-    return Placement(None, "nothing implements it", outlook="missing")
+            return Placement(policy.NOT_ALLOWED, "nobody")
+    return Placement("nothing implements it", "nobody")
 
 
-def place_builtin(builtin: str, describe: Callable[[str], Node], settings: Settings) -> Placement:
-    """Before XNNPACK has its pick. `describe` gives the node for an op's name, or an OpError."""
-    is_leftover = takes_only_leftovers(builtin)
-    if is_leftover and settings.builtins != "all" and not is_added(settings.resolver, builtin):
-        # Most such nodes go to XNNPACK, so their op is not even imported yet.
-        return WAITS_FOR_XNNPACK if _takes_for_speed(settings) else A_BUILTIN
-    if (source := settings.resolver.find_builtin(builtin)) is None:
+def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None = None) -> Placement:
+    """`earlier` is the answer at other shapes, or before XNNPACK had its pick."""
+    site = node.site
+    if earlier:
+        risks = list(earlier.risks)
+    else:
+        risks = [fault._replace(where=None) for fault in node.faults if fault.concerns(site)]
+    placement = _by_settings(node, settings, earlier.op if earlier else None)
+    if not risks or (placement.source and placement.source.overrides_stock):
+        return placement
+    is_left = node.is_left or settings.faults == "every"  # another runtime may leave it
+    found = {}
+    for fault in reversed(risks):
+        if fault.occurs(site):
+            found[fault.remedy] = fault
+        elif node.has_late_shapes and fault.remedy != "refuse":
+            found.setdefault(fault.remedy, fault._replace(effect=TOO_LATE))
+    mended = found.get("our kernel") or (found.get("our kernel if left") if is_left else None)
+    if mended and (replaced := _mended(node, settings, placement, mended)):
+        return replaced
+    if placement.how == "replace":
+        return placement
+    if kept := found.get("keep from XNNPACK"):
+        risks.insert(0, kept._replace(at_shapes=None))  # it is never given back
+        reason = f"kept from XNNPACK: {kept.effect}"
+        reason += "; our kernel runs it" if placement.how == "stand in" else ""
+        placement = placement._replace(reason=reason, avoids_xnnpack=True, fault=kept.name)
+    if refused := found.get("refuse"):
+        why = refused.message(site)
+        reason = f"a run at the declared shapes is refused, since it {why}"
+        placement = placement._replace(reason=reason, refusal=why, fault=refused.name)
+    if any(fault.at_shapes for fault in risks):
+        placement = placement._replace(review="always")
+    elif placement.review == "never" and "our kernel if left" in found:
+        placement = placement._replace(review="if left")
+    return placement._replace(risks=tuple(dict.fromkeys(risks)))
+
+
+def _mended(
+    node: Builtin, settings: Settings, placement: Placement, fault: Fault
+) -> Placement | None:
+    """None where no op of ours can take the node."""
+    if placement.reason == ALL and placement.how == "replace":
+        return placement._replace(fault=fault.name)
+    if (source := settings.resolver.find_builtin(node.site.name)) is None:
+        return None
+    try:
+        _readable(node, source)
+    except OpError:
+        return None
+    prepared = placement.node if placement.how == "replace" else None
+    return Placement(fault.effect, "replace", source, placement.op, prepared, fault=fault.name)
+
+
+def _by_settings(node: Builtin, settings: Settings, op: Op | None) -> Placement:
+    """The answer if stock had no faults."""
+    name, is_auto = node.site.name, settings.builtins == "auto"
+    is_leftover = takes_only_leftovers(name)
+    may_be_faster = is_auto and has_native_kernels(settings)
+    if is_leftover and settings.builtins != "all" and not is_added(settings.resolver, name):
+        if not may_be_faster:
+            return A_BUILTIN
+        if not node.is_left:  # most such nodes go to XNNPACK, so their op is not even imported
+            return WAITS_FOR_XNNPACK
+    if (source := settings.resolver.find_builtin(name)) is None:
         return A_BUILTIN
     if settings.builtins == "none":
-        return Placement(None, 'builtins is "none"')
+        return Placement('builtins is "none"')
     try:
-        node = _readable(describe(source.name))
+        described = _readable(node, source)
     except OpError as error:
-        return Placement(None, str(error))
+        return Placement(str(error))
     if source.overrides_stock:
-        return Placement(source, "your op replaces the builtin")
-    if is_leftover and settings.builtins == "auto":
-        return WAITS_FOR_XNNPACK if _takes_for_speed(settings) else A_BUILTIN
-    if settings.builtins == "all" and not is_leftover:
-        return Placement(source, ALL)
-    op = instantiate(source)
+        return Placement("your op replaces the builtin", "replace", source)
+    if not (is_auto or is_leftover):
+        return Placement(ALL, "replace", source)
+    op = op or instantiate(source)
     assert isinstance(op, ShippedOp)
-    try:
-        node.plan = op.prepare(node)
-    except OpError as error:
-        if is_leftover:
-            return _declined(error, "final")
-        return Placement(source, f"stock would not name the fault: {error}", op)
     if is_leftover:
-        # Standing in, where we can, keeps stock's kernel for the shapes that the op refuses.
-        outlook: Outlook = "hidden from XNNPACK" if has_native_kernels(settings) else "final"
-        return Placement(source, ALL, op, node, outlook)
-    if reason := _reason_to_take(op, node, settings):
-        return Placement(source, reason, op, node)
-    return RIGHT_FOR_NOW
-
-
-def place_leftover(source: OpSource, op: Op, node: Node, settings: Settings) -> Placement:
-    """For a node that XNNPACK left, or that was hidden from it. This prepares the node."""
-    assert isinstance(op, ShippedOp)
-    if settings.builtins == "auto" and not op.is_faster(node):
-        return RIGHT_FOR_NOW
-    shapes = [y.shape for y in node.outputs]
+        return _standing_in(node, described, source, op, settings)
     try:
-        node.plan = op.prepare(_readable(node))
+        described.plan = op.prepare(described)
     except OpError as error:
-        return _declined(error, "depends on shapes" if op._is_created() else "final")
-    if shapes != [y.shape for y in node.outputs]:
-        return A_BUILTIN
-    reason = ALL if settings.builtins == "all" else "XNNPACK leaves it, and our kernel is faster"
-    return Placement(source, reason, op, node)
+        return Placement(f"stock would not name the fault: {error}", "replace", source, op)
+    if may_be_faster and op.is_faster(described):
+        return Placement("our kernel is faster", "replace", source, op, described)
+    return Placement(RIGHT_FOR_NOW, op=op, review="always")
 
 
-def _declined(error: OpError, outlook: Outlook) -> Placement:
-    return Placement(None, f"our kernel declines it: {error}", outlook=outlook)
+def _standing_in(
+    node: Builtin, described: Node, source: OpSource, op: ShippedOp, settings: Settings
+) -> Placement:
+    """For the ops that give a builtin's very bits, and leave to stock whatever they refuse."""
+    stock, is_auto = Placement("a builtin", op=op, review="if left"), settings.builtins == "auto"
+    if not node.has_plain_outputs or (is_auto and not node.is_left):
+        return stock
+    if is_auto and not op.is_faster(described):
+        return stock._replace(reason=RIGHT_FOR_NOW)
+    shapes = [y.shape for y in described.outputs]
+    try:
+        described.plan = op.prepare(described)
+    except OpError as error:
+        reason = f"our kernel declines it: {error}"
+        return stock._replace(reason=reason) if op._is_created() else Placement(reason)
+    if node.is_left and shapes != [y.shape for y in described.outputs]:
+        return stock
+    if not has_native_kernels(settings):
+        return stock if is_auto else Placement(ALL, "replace", source, op, described)
+    reason = "XNNPACK leaves it, and our kernel is faster" if is_auto else ALL
+    return Placement(reason, "stand in", source, op, described, "if left", not is_auto)
 
 
-def _reason_to_take(op: ShippedOp, node: Node, settings: Settings) -> str | None:
-    if not all(x.size for x in node.inputs):
-        return "stock's XNNPACK refuses empty tensors"
-    if faults := stock_faults(op.builtin or op.name, node):
-        return faults[0].effect
-    return "our kernel is faster" if _takes_for_speed(settings) and op.is_faster(node) else None
-
-
-def _readable(node: Node) -> Node:
-    for tensor in (*node.inputs, *node.outputs):
+def _readable(node: Builtin, source: OpSource) -> Node:
+    described = node.describe(source.name)
+    for tensor in (*described.inputs, *described.outputs):
         if tensor is not None and tensor.dtype.hasobject and tensor.type_name != "string":
             raise OpError("NumPy lacks its type")
-    return node
-
-
-def _takes_for_speed(settings: Settings) -> bool:
-    return settings.builtins == "auto" and has_native_kernels(settings)
+    return described
 
 
 def has_native_kernels(settings: Settings) -> bool:

@@ -16,16 +16,16 @@ class DryXnnpack:
     """A copy of XNNPACK's delegate that makes no kernel for a part with too many weights to pack.
 
     The other parts get theirs, since that is when XNNPACK finds that it cannot run one after all.
-    `lender` is the interpreter that owns the delegate at `address`.
+    The real delegate is at `address`.
     """
 
-    def __init__(self, address: int, lender: object) -> None:
+    def __init__(self, address: int) -> None:
         original = structs.TfLiteDelegate.from_address(address)
         self._pick = structs.NodeFunction(structs.read_pointer(original, "prepare"))
         self._delegate = structs.TfLiteDelegate.from_buffer_copy(original)
         callback = structs.NodeFunction(self._prepare)
         self._delegate.prepare = ctypes.cast(callback, structs.Callback)
-        self._kept: list[object] = [lender, callback]
+        self._kept: list[object] = [callback]
         self._packed = 0
         self.address = ctypes.addressof(self._delegate)
 

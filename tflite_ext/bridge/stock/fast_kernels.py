@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
-from types import ModuleType
+
+from tflite_ext.bridge.stock.runtime import Runtime
 
 SIGNED_8_BIT, UNSIGNED_8_BIT = 1, 2
 
@@ -20,17 +21,19 @@ class _Options(ctypes.Structure):
     )
 
 
-def has_fast_kernels(stock: ModuleType) -> bool:
-    """The wheel for 32-bit Arm is built without XNNPACK's interface."""
-    return hasattr(ctypes.CDLL(stock._interpreter_wrapper.__file__), "TfLiteXNNPackDelegateCreate")
+def has_fast_kernels(runtime: Runtime) -> bool:
+    """Whether they differ from the default. The wheel for 32-bit Arm lacks XNNPACK's interface."""
+    path = runtime.module._interpreter_wrapper.__file__
+    is_omitted = runtime.profile.default_omits_8_bit_xnnpack
+    return is_omitted and hasattr(ctypes.CDLL(path), "TfLiteXNNPackDelegateCreate")
 
 
-def fast_delegates(stock: ModuleType, wrapper: object, threads: int | None) -> list[int]:
+def fast_delegates(runtime: Runtime, wrapper: object, threads: int | None) -> list[int]:
     """Two XNNPACK delegates: one with every 8-bit kernel, and the default for where that fails.
 
     They are deleted after `wrapper`, the interpreter's native half.
     """
-    native = _library(stock._interpreter_wrapper.__file__)
+    native = _library(runtime.module._interpreter_wrapper.__file__)
     delegates = []
     for flags in (SIGNED_8_BIT | UNSIGNED_8_BIT, 0):
         options = native.TfLiteXNNPackDelegateOptionsDefault()

@@ -11,39 +11,38 @@ from collections.abc import Iterator
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
+from tflite_ext.bridge.abi.live_model import LiveModel
 from tflite_ext.bridge.placement.rules import place_custom
 from tflite_ext.bridge.settings import Settings
-from tflite_ext.bridge.stock.delegate import Offers
 from tflite_ext.bridge.stock.xnnpack import Xnnpack
 
 PART_NAME = b"TfLiteFlexDelegate"
 
 
-def take_back_from_flex(offers: Offers, xnnpack: Xnnpack, settings: Settings) -> None:
+def take_back_from_flex(live: LiveModel, xnnpack: Xnnpack, settings: Settings) -> None:
     """Remove that delegate, unless the model needs it and the user has asked for nothing else.
 
     It is all or nothing, because our lists and TensorFlow's cannot pass from one to the other.
     """
     sources, holders = [], []
-    for number, graph in offers.graphs.items():
-        for part in xnnpack.parts(graph):
+    for number, graph in live.graphs.items():
+        for part in live.parts(graph):
             if part.name == PART_NAME:
                 holders.append(graph)
-                nodes = (offers.nodes[number][index] for index in part.nodes)
+                nodes = (live.nodes[number][index] for index in part.nodes)
                 sources += [place_custom(n.name, n.version, False, settings).source for n in nodes]
             elif not part.is_xnnpack:
                 return  # the user's own delegate would go too
     is_asked = settings.fallback or any(source and source.overrides_stock for source in sources)
     if not holders or not (is_asked or all(sources)):
         return
-    xnnpack.notice()
-    if xnnpack.has_been_applied:
+    if xnnpack.holds_nodes:
         xnnpack.lift()
         return
     for graph in dict.fromkeys(reversed(holders)):
         with _unpreparable(graph):
-            offers.remove_delegates(graph)
-    offers.apply()
+            live.remove_delegates(graph)
+    live.apply()
 
 
 @contextlib.contextmanager

@@ -11,6 +11,8 @@ typedef struct {
   int64_t is_signed;
   int64_t lowest; /* an input below this is an error */
   int64_t operand;
+  const void *tail_results; /* for the last `tail_count` values, which are never in place */
+  int64_t tail_count;
 } Lookup;
 
 INLINE void look_up_items(Run run, const Lookup *params, int from_size, int to_size) {
@@ -45,14 +47,23 @@ INLINE bool has_refused_input(const void *x, const Lookup *params, int size) {
   return (size == 1 ? least_byte : least_word) < params->lowest + offset;
 }
 
-#define LOOKUP(from, to)                                                        \
-  static void run_lookup_##from##_to_##to(const Run *run, const void *params) { \
-    look_up_items(*run, params, from / 8, to / 8);                              \
-  }                                                                             \
-  VECTOR_KERNEL(lookup_##from##_to_##to) {                                      \
-    inputs += ((const Lookup *)params)->operand;                                \
-    if (has_refused_input(inputs[0], params, from / 8)) return 1;               \
-    return map_elements(run_lookup_##from##_to_##to, inputs, outputs, params);  \
+INLINE void look_up_tail(const void *x, char *y, const Lookup *params, int from_size, int to_size) {
+  for (int64_t i = params->loops.count - params->tail_count; i < params->loops.count; i++) {
+    size_t index = from_size == 1 ? ((const uint8_t *)x)[i] : ((const uint16_t *)x)[i];
+    memcpy(y + i * to_size, (const char *)params->tail_results + index * to_size, to_size);
+  }
+}
+
+#define LOOKUP(from, to)                                                            \
+  static void run_lookup_##from##_to_##to(const Run *run, const void *params) {     \
+    look_up_items(*run, params, from / 8, to / 8);                                  \
+  }                                                                                 \
+  VECTOR_KERNEL(lookup_##from##_to_##to) {                                          \
+    inputs += ((const Lookup *)params)->operand;                                    \
+    if (has_refused_input(inputs[0], params, from / 8)) return 1;                   \
+    int status = map_elements(run_lookup_##from##_to_##to, inputs, outputs, params);\
+    look_up_tail(inputs[0], outputs[0], params, from / 8, to / 8);                  \
+    return status;                                                                  \
   }
 
 LOOKUP(8, 8)
