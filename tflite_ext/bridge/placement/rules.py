@@ -17,7 +17,7 @@ from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
 from tflite_ext.hosts import EVERY_FAULT, Fault, Faults, Profile, Site
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.ops.registry import takes_only_leftovers
+from tflite_ext.ops.registry import remedy_op, takes_only_leftovers
 
 if TYPE_CHECKING:
     from tflite_ext.rewriting.tables import Fusion
@@ -154,16 +154,19 @@ def _mended(
     node: Builtin, settings: Settings, placement: Placement, fault: Fault
 ) -> Placement | None:
     """None where no op of ours can take the node."""
-    if placement.reason == ALL and placement.how == "replace":
-        return placement._replace(fault=fault.name)
-    if (source := settings.resolver.find_builtin(node.site.name)) is None:
+    name, resolver = node.site.name, settings.resolver
+    if (
+        source := remedy_op(name) if resolver._has_shipped else resolver.find_builtin(name)
+    ) is None:
         return None
     try:
         _readable(node, source)
     except OpError:
         return None
-    prepared = placement.node if placement.how == "replace" else None
-    return Placement(fault.effect, "replace", source, placement.op, prepared, fault=fault.name)
+    if placement.how == "replace" and placement.source is source:
+        reason = ALL if placement.reason == ALL else fault.effect
+        return placement._replace(reason=reason, fault=fault.name)
+    return Placement(fault.effect, "replace", source, fault=fault.name)
 
 
 def _by_settings(node: Builtin, settings: Settings, op: Op | None) -> Placement:
