@@ -51,6 +51,12 @@ def test_an_inner_tensor_may_stand_alone_and_a_misspelt_one_is_refused():
         compare(MODEL, X, expect={"tensr_1": X})
 
 
+def test_a_layer_whose_inputs_are_not_stored_is_not_blamed():
+    report = compare(rounded(0.5), X, expect=X, min_sqnr=40)
+    assert report.status == "mismatch" and not report.worst_layer and not report.first_divergence
+    assert [(layer.own_sqnr_db, layer.cause) for layer in report.layers] == [(None, None)]
+
+
 def test_bounds_apply_to_expected_values():
     assert not compare(chain(1.1), X, expect=X)
     assert compare(chain(1.1), X, expect=X, min_sqnr=19)

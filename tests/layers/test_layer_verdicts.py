@@ -52,6 +52,7 @@ def test_no_bound_excuses_nan_a_shape_or_a_missing_output(bound):
     inputs = [builder.input("x", [4, 8]), builder.constant([32])]
     builder.output(builder.builtin("RESHAPE", inputs, builder.tensor([32])), "y")
     assert compare(builder.build(), X, against=chain(1.0), **bound).status == "mismatch"
+    assert compare(builder.build(), X, against=chain(1.0)).status == "mismatch"
 
 
 @pytest.mark.parametrize("bound", [{}, *LOOSE], ids=str)
@@ -72,6 +73,26 @@ def test_an_error_counts_against_its_own_layer_only():
     assert [round(layer.own_sqnr_db) for layer in report.layers] == [300, 20, 300, 300]
     assert [layer.sqnr_db < 40 for layer in report.layers] == [False, True, True, True]
     assert report.worst_layer is report.layers[1]
+
+
+def test_the_verdict_quotes_the_sample_that_it_shows():
+    samples = [X + 0.9, X - 0.5, X + 0.5]
+    report = compare(chain("ABS"), against=chain(1.0), samples=samples, min_cosine=0.9999999)
+    assert report.sample == "sample 1" and f"{report.differences[0].cosine:.6f}" in report.reason
+
+
+def test_an_input_that_is_rounded_to_zero_makes_no_layer_infinite():
+    def model(coarse, fine):
+        builder, dtype = ModelBuilder(), np.int8 if coarse else np.float32
+        x = builder.input("x", [4, 8])
+        if coarse:
+            x = builder.builtin("QUANTIZE", [x], builder.tensor(x.shape, dtype, coarse))
+        builder.output(builder.builtin("RSQRT", [x], builder.tensor(x.shape, dtype, fine)), "y")
+        return builder.build()
+
+    quantized = model(Quantization(0.5, -128), Quantization(4 / 255, -128))
+    report = compare(quantized, np.abs(X) + 0.07, against=model(None, None))
+    assert report.worst_layer.op == "QUANTIZE" and report.layers[1].own_sqnr_db > 0
 
 
 def test_the_share_of_clipped_values():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tflite_ext.bridge.interpreters.session import Setup
@@ -108,16 +108,18 @@ def report_of(run: Run) -> Report:
     return report
 
 
-def combined(reports: Mapping[str, Report]) -> Report:
+def combined(reports: Mapping[str, Report], required: Container[str] = ()) -> Report:
     """The first report, with the verdict and the evidence of the worst.
 
-    A check that was skipped counts only if it left one of our nodes with no reference at all.
+    A check that was skipped counts only if it is `required`, or left one of our nodes unchecked.
     """
     first, *others = reports.values()
     if not others:
         return first
     results = [CheckResult(name, r.status, r.reason, r.nodes) for name, r in reports.items()]
-    counted = [each for each in reports.items() if each[1].status != "skipped" or each[1].unchecked]
+    counted = [
+        (n, r) for n, r in reports.items() if r.status != "skipped" or r.unchecked or n in required
+    ]
     name, worst = max(
         counted, key=lambda each: BEST_TO_WORST.index(each[1].status), default=("", first)
     )

@@ -34,6 +34,8 @@ class _Output:
     cosine: float | None = None
     rows: int = 0
     agreeing_rows: int = 0
+    missed: float = 0.0
+    """The share of the last sample's rows that have another top class."""
 
     @property
     def has_minimum(self) -> bool:
@@ -47,7 +49,7 @@ class _Output:
         a, b = real_values(self.port, ours), real_values(self.other, theirs)
         if a.ndim and a.shape[-1] > 1 and "c" not in (a.dtype.kind, b.dtype.kind):
             agreeing = (a.argmax(-1) == b.argmax(-1)) & ~(np.isnan(a) | np.isnan(b)).any(-1)
-            self.rows += agreeing.size
+            self.rows, self.missed = self.rows + agreeing.size, 1 - float(agreeing.mean())
             self.agreeing_rows += int(np.count_nonzero(agreeing))
 
 
@@ -236,7 +238,7 @@ def _shortfall(y: _Output, found: Difference) -> float:
         return math.inf
     if "min_cosine" in y.least and "min_sqnr" not in y.least:
         return 2.0 if found.cosine is None else 1 - found.cosine
-    return found.relative_error or 0.0
+    return y.missed if y.least.keys() == {"min_top1"} else found.relative_error or 0.0
 
 
 def _names(ports: Sequence[Tensor]) -> str:

@@ -21,7 +21,7 @@ FLOAT16_TOLERANCE = 3e-3
 SHORT_SLICE = 8  # fewer values than this can all be near zero by chance
 MOST_IN_A_FAINT_ROW = 3e-3  # of its own magnitude, whatever the rest of an image holds
 UNSEEN = 1e-7  # beside a value of 1, as where a sigmoid is cut off
-GAP = 100  # between one magnitude and the next, which chance seldom leaves
+GAP = 30  # between one magnitude and the next, which chance seldom leaves
 
 
 @dataclass(frozen=True)
@@ -128,8 +128,10 @@ def _local_atol(values: Array, share: float) -> Array:
     atol = np.array(share * whole)
     for axis, length in enumerate(values.shape):
         if length > 1:
-            found, counts = _percentiles(np.moveaxis(sizes, axis, 0).reshape(length, -1), 90)
-            lent = np.where(found <= below_a_gap, min(floor, 1), floor)
+            slices = np.moveaxis(sizes, axis, 0).reshape(length, -1)
+            found, counts = _percentiles(slices, 90)
+            is_apart = slices.max(axis=1) <= np.where(counts > 1, floor / GAP, below_a_gap)
+            lent = np.where(is_apart, min(floor, 1), floor)
             along = -1, *[1] * (values.ndim - axis - 1)
             own = share * found.astype(float).reshape(along)
             if axis in _image_axes(values.shape):

@@ -29,7 +29,7 @@ from tflite_ext.model.entry import Entry
 SIZES = (32, 64, 128, 224, 256, 16, 8, 4, 2, 1, 512, 1024, 16000)
 MOST_VALUES_TRIED = 2**22
 WORDS = ("the", "A", "quick", "Brown", "FOX", "jumps,", "over", "dog.", "42", "naïve", "日本")
-SUSPICION = "the data was random, which may not suit this model; give `inputs`"
+SUSPICION = "it ran on random data; to use your own, give `inputs`"
 
 _SHAPES: weakref.WeakKeyDictionary[Entry, list[Shape]] = weakref.WeakKeyDictionary()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from tflite_ext.core.errors import ModelError, printable
 from tflite_ext.model.model import Model
 from tflite_ext.model.schema import TYPE_NAMES
 
@@ -39,6 +40,19 @@ def reached_subgraphs(model: Model, start: int) -> set[int]:
         waiting += called - reached
         reached |= called
     return reached
+
+
+def require_weights(model: Model, subgraph: int) -> None:
+    """Refuse a run that needs weights from another file. No runtime's Interpreter loads those."""
+    for number in sorted(reached_subgraphs(model, subgraph)) if model.root.external_buffers else ():
+        graph = model.root.subgraphs[number]
+        for tensor in (graph.tensors[n] for node in graph.nodes for n in node.inputs if n >= 0):
+            if tensor.external_buffer and not model.buffer_sizes[tensor.buffer]:
+                raise ModelError(
+                    f"{model.label} keeps weights, such as '{printable(tensor.name)}', in an "
+                    "external file, which only LiteRT's CompiledModel loads; "
+                    "convert it with its weights inside"
+                )
 
 
 def reached_from(model: Model, subgraph: int, sources: Iterable[TensorKey]) -> set[int]:

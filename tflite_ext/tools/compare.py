@@ -142,7 +142,8 @@ def _check_other_signatures(report: Report, entry: Entry, plan: Plan, seed: int)
             note(f"signature '{printable(name)}' could not be run: {str(error).splitlines()[0]}")
         else:
             report.signatures_not_run.remove(name)
-    combined(reports)
+    asked_for = reports if plan.against is not None else [SHIPPED] * (plan.expect is not None)
+    combined(reports, asked_for)
 
 
 def _dump(path: StrPath, job: Job, report: Report, *, dequantize: bool) -> None:

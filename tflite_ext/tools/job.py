@@ -19,6 +19,7 @@ from tflite_ext.io.images import ImageOptions
 from tflite_ext.io.input_files import Inputs, folder_samples, read_inputs
 from tflite_ext.io.random_data import random_inputs
 from tflite_ext.model.entry import Entry, by_name
+from tflite_ext.model.flow import require_weights
 from tflite_ext.model.load import ModelSource, load_model
 
 Sample: TypeAlias = tuple[str | None, Sequence[Array]]
@@ -31,6 +32,7 @@ class Job:
     def __init__(self, model: ModelSource, builtins: str, **keywords: Unpack[Keywords]) -> None:
         given = completed(keywords, Keywords)
         self.entry = Entry.of(load_model(model, given["member"]), given["signature"])
+        require_weights(self.entry.model, self.entry.subgraph)
         for_ops = {name: given[name] for name in OpKeywords.__annotations__ if name in given}
         settings = Settings.of(builtins=builtins, **for_ops)
         self.setup = Setup(settings, given["runtime"], given["kernels"], given["num_threads"])

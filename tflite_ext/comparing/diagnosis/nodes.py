@@ -190,6 +190,10 @@ class NodeJudge:
                         f"and stock's {kernel_name(kernels)} rounds differently"
                     )
                     return Ruling(replace(check, isolated=found, note=note))
+        exact = alone.perturbed(kernels).without_drift(alone.inputs(call.inputs))
+        if exact and (found := self._measure(alone, call, call.outputs, exact, kernels)).matches:
+            note = "it agrees with stock once a long sum, on which stock drifts, is made in float64"
+            return Ruling(replace(check, isolated=found, note=note))
 
         def agree(results: Sequence[Array], reference: str) -> bool:
             return self._measure(alone, call, results, answers[reference], reference).matches
@@ -212,7 +216,7 @@ class NodeJudge:
             theirs = list(map(unclamped, theirs, ours))
         is_exact = reference == "numpy" and isinstance(op, ShippedOp) and op.is_exact
         if not is_exact and not all(map(is_identical, ours, theirs)):
-            spreads = alone.spreads(call.inputs, reference)
+            spreads = alone.perturbed(reference).spreads(alone.inputs(call.inputs))
         for draws, spread in enumerate(spreads, 1):
             found = worst_of(
                 difference(

@@ -9,7 +9,7 @@ import numpy as np
 
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.comparing.criteria import real_values
-from tflite_ext.comparing.difference import Difference, difference
+from tflite_ext.comparing.difference import Difference, difference, is_identical
 from tflite_ext.comparing.findings import Findings, Layer, NodeCheck, Unpaired
 from tflite_ext.comparing.layers import causes
 from tflite_ext.comparing.layers.feeds import Feeds
@@ -52,8 +52,8 @@ class Layers:
             if their_setup or ours.results[index].index not in feeds.not_alone
         }
         self._shapes: dict[int, tuple[int, ...]] = {}
-        self._differing: dict[int, Layer] = {}
-        self._first_differences: dict[int, Difference] = {}
+        self.first_own_difference: NodeCheck | None = None
+        """The first layer that differed on its own in the last sample."""
         self._ours = Forms(ours, list(self._pairs), [a for a, _ in feeds.pairs], feeds.our_rewiring)
         if their_setup:
             fed = [b for _, b in feeds.pairs]
@@ -84,12 +84,13 @@ class Layers:
         for index, (port, other) in self._pairs.items():
             self._shapes[index] = ours[index].shape
             self._accumulated[index].add(real_values(port, ours[index]), theirs[other.index])
+        self.first_own_difference = None
         if self._own:
             inputs = zip(self.graph.entry.inputs, run.sample.inputs, strict=True)
             try:
                 self._add_own(run, {port.index: x for port, x in inputs} | ours, theirs, alone)
             except Error as error:
-                self._own, self._first_differences = {}, {}
+                self._own = {}
                 note(f"the layers could not be run on their own: {error}")
         return ours
 
@@ -106,23 +107,10 @@ class Layers:
         }
         report.layers = list(layers.values())
         report.unpaired = self._unpaired(set(layers)) if self._shapes else []
-        self._differing = {
-            index: layer
-            for index, layer in layers.items()
-            if index in self._own and index not in residues and not self._own[index].is_identical
-        }
-        if self._differing:
-            worst = min(self._differing, key=lambda i: causes.score(layers[i].op, self._own[i]))
+        own = {i: self._own[i] for i in layers if i in self._own and i not in residues}
+        if differing := [index for index, tally in own.items() if not tally.is_identical]:
+            worst = min(differing, key=lambda index: causes.score(layers[index].op, own[index]))
             report.worst_layer = layers[worst]
-
-    def first_own_difference(self) -> NodeCheck | None:
-        """The first layer that differs on its own; by float rounding only if none does by more."""
-        own, differing = self._own, self._differing
-        beyond = (i for i in differing if own[i].step or own[i].sqnr_db < ROUNDING_DB)
-        if (index := next(beyond, next(iter(differing), None))) is None:
-            return None
-        layer, found = differing[index], self._first_differences[index]
-        return NodeCheck(layer.index, layer.op, layer.subgraph, layer.backend, None, found, "stock")
 
     def _add_own(self, run: Run, ours: Values, theirs: Values, alone: Alone | None) -> None:
         stored, real = [], []
@@ -133,6 +121,7 @@ class Layers:
             real.append(real_values(port, stored[-1]) if fits else value)
         our_results = self._ours.run(run.subject.sessions, run.subject.setup, run.sample, stored)
         their_results = alone(real) if alone else theirs
+        residues = causes.residues(self.graph, self._accumulated)
         for index, tally in self._own.items():
             port, other = self._pairs[index]
             a, whole = real_values(port, our_results[index]), theirs[other.index]
@@ -145,10 +134,20 @@ class Layers:
                 is_lost = np.isfinite(both).all(0) & ~(np.isfinite(a) & np.isfinite(b))
                 a, b = np.where(is_lost, whole, a), np.where(is_lost, whole, b)
             tally.add(a, b)
-            if not tally.is_identical and index not in self._first_differences:
-                self._first_differences[index] = difference(
-                    port.name, our_results[index], their_result, EXACT, port.quantization
-                )
+            if alone and index not in residues:
+                self._note_if_first(run, index, our_results[index], their_result)
+
+    def _note_if_first(self, run: Run, index: int, ours: Array, theirs: Array) -> None:
+        """A layer that differs by float rounding alone yields to a later one that does by more."""
+        first = self.first_own_difference
+        if (first and first.isolated and _is_coarse(first.isolated)) or is_identical(ours, theirs):
+            return
+        node, port = self.graph.results[index], self.graph.tensor(index)
+        found = difference(port.name, ours, theirs, EXACT, port.quantization)
+        if not first or _is_coarse(found):
+            place = node.index, node.name, node.subgraph
+            backend = next((str(r.backend) for r in run.ran if r.key == node.key), "stock")
+            self.first_own_difference = NodeCheck(*place, backend, None, found, "stock")
 
     def _layer(self, index: int, backends: dict[int, str], *, is_residue: bool) -> Layer:
         pairing, node, tensor = self._pairing, self.graph.results[index], self.graph.tensor(index)
@@ -206,3 +205,7 @@ class Layers:
             )
             for graph, index, reason in found
         ]
+
+
+def _is_coarse(found: Difference) -> bool:
+    return found.max_steps is not None or found.sqnr_db < ROUNDING_DB

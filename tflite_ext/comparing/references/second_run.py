@@ -23,6 +23,7 @@ from tflite_ext.core.errors import InputError, RunError, UsageError, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.inputs import FittedInputs, fitted
 from tflite_ext.model.entry import Entry, listing
+from tflite_ext.model.flow import require_weights
 from tflite_ext.model.load import ModelSource, load_model
 
 
@@ -62,6 +63,7 @@ class OtherKernels(_SecondRun):
 
     def diagnose(self, run: Run, report: Report) -> None:
         """Count as unchecked the custom nodes, since our ops run them on both sides."""
+        report.first_divergence = self._layers.first_own_difference
         shared = [record for record in run.ran if record.is_custom]
         report.unchecked = ran_nodes(shared if report.references else run.ran)
         is_same = _stock_kernels(run.subject.setup) == _stock_kernels(self._setup)
@@ -75,10 +77,6 @@ class OtherKernels(_SecondRun):
             report.status, report.reason = "skipped", "our ops ran every node on both sides"
         elif shared and report.references:
             report.reason += f"; custom nodes that ran our ops on both sides: {len(shared)}"
-
-    def conclude(self, report: Report) -> None:
-        super().conclude(report)
-        report.first_divergence = self._layers.first_own_difference()
 
 
 class OtherModel(_SecondRun):
@@ -154,7 +152,8 @@ def other_entry(source: ModelSource, signature: str | None, member: str | None) 
         raise UsageError(f"`against` is '{printable(source)}'; give a model, or one of {names}")
     is_bundle = isinstance(source, str | os.PathLike) and not str(source).endswith(".tflite")
     model = load_model(source, member if is_bundle else None, "the other model")
-    return Entry.of(model, signature)
+    require_weights(model, (entry := Entry.of(model, signature)).subgraph)
+    return entry
 
 
 def _stock_kernels(setup: Setup) -> tuple[str, str]:

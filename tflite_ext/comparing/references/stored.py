@@ -118,7 +118,8 @@ class StoredLayers(StoredOutputs):
         failed = {port.index: found for port, found in pairs if not found.matches}
         backends = {record.key: str(record.backend) for record in run.ran}
         results = self._layers.graph.results
-        if (index := next(filter(failed.__contains__, results), None)) is not None:
+        index = next(filter(failed.__contains__, results), None)
+        if index is not None and self._expected.inner:  # the outputs alone cannot tell where
             node = results[index]
             place = node.index, node.name, node.subgraph, backends.get(node.key, "stock")
             report.first_divergence = NodeCheck(*place, failed[index])

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.placement.record import NodeRecord
-from tflite_ext.comparing.running.perturbation import Perturbed, Spread
+from tflite_ext.comparing.running.perturbation import Perturbed
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.sessions import ChildSessions, NoReference, Sample
 from tflite_ext.core.tensor import Array
@@ -75,8 +75,8 @@ class NodeAlone:
     def on_our_backend(self, values: Values) -> list[Array]:
         return Session(self.entry, self._our_setup).run(self.inputs(values))
 
-    def spreads(self, values: Values, reference: str) -> Iterator[Spread]:
-        """How far rounding can move each result of "numpy", or of one of stock's kernel sets."""
+    def perturbed(self, reference: str) -> Perturbed:
+        """What shows how far rounding moves the results of "numpy", or of a kernel set."""
         if reference not in self._perturbed:
             setup = self._numpy.setup
             if reference != "numpy":
@@ -84,7 +84,7 @@ class NodeAlone:
                 setup = replace(setup, settings=settings, kernels=reference, threads=None)
             entry = self.entry if reference == "numpy" else self._twin_entry
             self._perturbed[reference] = Perturbed(entry, setup)
-        return self._perturbed[reference].spreads(self.inputs(values))
+        return self._perturbed[reference]
 
     @functools.cached_property
     def _numpy(self) -> Session:

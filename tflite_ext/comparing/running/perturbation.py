@@ -45,11 +45,14 @@ DECISIONS = frozenset(
 )
 WEIGHTED_SUMS = ("CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 SUMS_ALONG_AN_AXIS = ("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "CUMSUM", "RFFT2D")
+STEEP = ("SOFTMAX", "LOG_SOFTMAX", "EXP", "LOGISTIC", "POW", "SIN", "COS")
+"""They multiply an error in an operand by its size, so large operands are moved less."""
 INEXACT_NEAR_ZERO = ("LOGISTIC", "GELU", "ELU", "SIN", "COS", "LOG", "LOG_SOFTMAX")
 """Stock's approximations of these have an absolute error, however small the result is."""
 
 # In units of the type's epsilon.
 PER_STEP, PER_HALF_STEP, PER_TERM, PER_QUANTIZE, NEAR_ZERO = 64, 1.5, 1 / 4, 2, 8
+PER_STEEP_OPERAND = 4
 MOST_FOR_A_SUM = 1e-3  # of its result, so that no length hides a percent
 DRAWS = 12  # in a few, the moves of some value of a large tensor would cancel by chance
 
@@ -72,6 +75,10 @@ class Perturbed:
         self._session = perturbed and Session(perturbed, replace(setup, settings=settings))
         self._outputs = len(entry.outputs)
         self._noise.given = {port.index for port in entry.inputs}
+
+    def without_drift(self, inputs: Sequence[Array]) -> list[Array]:
+        """The results where long sums are made in float64, or none if nothing rounds."""
+        return self._run(inputs, 0, 0)
 
     def spreads(self, inputs: Sequence[Array]) -> Iterator[Spread]:
         """How far each value has moved so far, after each draw. There is at least one."""
@@ -136,6 +143,8 @@ class _Noise:
             return PER_QUANTIZE * epsilon
         is_half = self.is_half or dtype == np.float16
         half = PER_HALF_STEP * float(np.finfo(np.float16).eps) if is_half else 0
+        if step.stored.name in STEEP and not is_result:
+            return PER_STEEP_OPERAND * epsilon + half
         terms = (
             PER_TERM * step.terms if is_result else min(PER_TERM * step.terms, 2 * step.terms**0.5)
         )
@@ -162,7 +171,8 @@ class _Perturb(Op):
         draws = noise.generator.uniform(-1, 1, x.shape)
         draws = noise.sign * (draws + np.sign(draws))  # at least 1, and no two alike
         with np.errstate(all="ignore"):
-            moved = x.data * (1 + noise.size(step, x.dtype, is_result=len(node.inputs) > 1) * draws)
+            values = _without_drift(step, node.inputs[1:], x.data)
+            moved = values * (1 + noise.size(step, x.dtype, is_result=len(node.inputs) > 1) * draws)
             if len(node.inputs) > 1 and step.stored.name in INEXACT_NEAR_ZERO:
                 moved = moved + NEAR_ZERO * np.finfo(np.float32).eps * draws
             node.outputs[0].data[...] = moved
@@ -204,6 +214,24 @@ def _terms(stored: StoredNode, operands: Sequence[Tensor], result: Tensor) -> in
     if stored.name in SUMS_ALONG_AN_AXIS:
         return max(operands[0].shape, default=1)
     return operands[0].size // max(result.size, 1)
+
+
+def _without_drift(step: _Step, operands: Sequence[Tensor], result: Array) -> Array:
+    """Stock adds in float32 and in order, so its sum of a million like values is 1% off."""
+    name, share = step.stored.name, step.terms * np.finfo(np.float32).eps
+    if not operands or step.stored.is_custom or PER_TERM * share < MOST_FOR_A_SUM:
+        return result
+    if name in ("MEAN", "SUM"):
+        axes = tuple({int(axis) % operands[0].ndim for axis in operands[1].data.flat})
+    elif name == "AVERAGE_POOL_2D" and step.terms * result.size == operands[0].size:
+        axes = (1, 2)
+    else:
+        return result
+    exact = (np.sum if name == "SUM" else np.mean)(operands[0].data, axes, np.float64)
+    if exact.size != result.size:
+        return result
+    exact = exact.reshape(result.shape)
+    return np.where(np.abs(exact - result) <= share * np.abs(exact), exact, result)
 
 
 def _rounds(stored: StoredNode) -> bool:
