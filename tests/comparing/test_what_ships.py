@@ -1,5 +1,7 @@
 """The verdict is about the placement that Runner uses, and all that was asked for is checked."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -164,7 +166,7 @@ def test_weights_in_another_file_are_named_as_the_cause():
     builder.output(builder.builtin("MUL", [builder.input("x", [4]), weights]))
     builder._graph.tensors[weights.index].external_buffer = 1
     editor = ModelEditor(load_model(builder.build()))
-    editor.root.external_buffers = [fb.Table()]
+    editor._root = replace(editor._root, external_buffers=[fb.Table()])
     for job in (compare, Runner):
         with pytest.raises(ModelError, match="in an external file"):
             job(editor.write())

@@ -70,7 +70,7 @@ class Criteria:
         *,
         real_units: bool = False,
     ) -> None:
-        self.ports = entry.outputs
+        self.ports, self.noun = entry.outputs, "output"
         self.tolerances = bounds.tolerances.for_entry(entry)
         self._default, self._real_units = default, real_units
         self._has_bounds = bounds != Bounds()
@@ -128,10 +128,10 @@ class Criteria:
         free: Sequence[Tensor],
         label: str,
     ) -> tuple[Status, str]:
-        total = len(found)
+        total, noun = len(found), self.noun
         if failures:
             who = (
-                f"{len(failures)} of {total} outputs differ" if total > 1 else "the output differs"
+                f"{len(failures)} of {total} {noun}s differ" if total > 1 else f"the {noun} differs"
             )
             port, why = failures[0]
             how = "" if why == BEYOND_TOLERANCE else f": {_names([port])} {why}"
@@ -148,7 +148,7 @@ class Criteria:
             )
             why = f"no bound that was given applies to {_names(free)}; " * self._has_bounds
             return "skipped", f"the model need not equal {label}; {why}{advice}"
-        who = f"all {total} outputs agree" if total > 1 else "the output agrees"
+        who = f"all {total} {noun}s agree" if total > 1 else f"the {noun} agrees"
         return "match", f"{who} with {label}"
 
     def _failure(self, y: _Output, found: Difference, *, is_elementwise: bool) -> str | None:

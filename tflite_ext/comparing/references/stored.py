@@ -98,7 +98,7 @@ class StoredLayers(StoredOutputs):
 
     def __init__(self, entry: Entry, expected: Expectations, bounds: Bounds) -> None:
         super().__init__(entry, expected, bounds)
-        self.label = "the expected values"
+        self.label, self.criteria.noun = "the expected values", "tensor"
         graph, held = Graph(entry), [port.index for port in expected.ports]
         self._left_out = [port.name for port in entry.outputs if port.index not in held]
         known = [*(port.index for port in entry.inputs), *filter(graph.origin.__contains__, held)]
