@@ -32,6 +32,19 @@ def test_every_kind_of_path(tmp_path, kind, name):
     assert_identical(invoke(tflite_ext.Interpreter(kind(str(tmp_path / name))), X), -X)
 
 
+def test_a_stock_interpreter_from_a_path_keeps_its_builtins_options(tmp_path):
+    builder = ModelBuilder()
+    window = {"filter_height": 1, "filter_width": 2, "stride_h": 1, "stride_w": 2}
+    x = builder.input("x", [1, 1, 4, 1])
+    builder.output(
+        builder.builtin("MAX_POOL_2D", [x], builder.tensor([1, 1, 2, 1]), options=window)
+    )
+    builder.save(tmp_path / "model.tflite")
+    interpreter = tflite_ext.extend(Stock(str(tmp_path / "model.tflite")), builtins="all")
+    assert invoke(interpreter, X.reshape(x.shape)).ravel().tolist() == [1, 3]
+    assert len(ran(interpreter)) == 1
+
+
 def test_interpreters_of_one_file_share_its_weights(tmp_path):
     (tmp_path / "model.tflite").write_bytes(chain("Neg"))
     interpreters = [tflite_ext.Interpreter(tmp_path / "model.tflite") for _ in range(4)]

@@ -92,6 +92,35 @@ def test_one_file_reads_the_text_of_stocks_messages():
     assert readers == ["tflite_ext.bridge.stock.failures"]
 
 
+SYSTEM_MODULES = "_winapi fcntl msvcrt multiprocessing psutil pwd resource signal subprocess winreg"
+SYSTEM_USES = re.compile(
+    rf"^\s*(import|from) ({SYSTEM_MODULES.replace(' ', '|')})\b"
+    r"|\b(sys\.platform|os\.name|platform\.system|CDLL\(None|WinDLL|windll)\b|[\"']/(proc|dev|sys)/"
+    r"|\bos\.(fork|kill|wait|exec|spawn|posix_|system|popen|sched_|get\w?[ug]id|memfd|register_at)",
+    re.MULTILINE,
+)
+
+
+def test_only_system_knows_the_operating_system():
+    """The command has handlers for the two signals that every system has, and nothing more."""
+    found = {
+        (path.relative_to(ROOT).as_posix(), use[0].strip())
+        for path in (*MODULES.values(), *(ROOT / "cli").glob("*.py"))
+        for use in SYSTEM_USES.finditer(path.read_text("utf-8"))
+    }
+    assert ("tflite_ext/system/posix.py", "os.fork") in found
+    elsewhere = {pair for pair in found if not pair[0].startswith("tflite_ext/system/")}
+    assert elsewhere == {("cli/interrupts.py", "import signal")}
+
+
+def test_each_system_has_the_same_functions():
+    def functions(name):
+        body = ast.parse(MODULES[f"tflite_ext.system.{name}"].read_text("utf-8")).body
+        return {n.name for n in body if isinstance(n, ast.FunctionDef) and n.name[0] != "_"}
+
+    assert functions("posix") == functions("windows")
+
+
 def test_every_op_in_the_package_is_found_by_its_names():
     defined = {
         value

@@ -145,6 +145,11 @@ def adopt_orphans() -> None:
     libc.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
 
 
+def skip_native_exit_handlers() -> None:
+    if IS_LINUX:
+        libc.on_exit(libc._exit, None)  # the last to be added runs first, after Python has ended
+
+
 def peak_memory() -> int:
     """The most bytes that this process has held."""
     import resource

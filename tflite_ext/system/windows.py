@@ -141,6 +141,10 @@ def adopt_orphans() -> None:
     raise NotImplementedError("on Windows an orphan gets no new parent")
 
 
+def skip_native_exit_handlers() -> None:
+    raise NotImplementedError("only a forked process needs this")
+
+
 def peak_memory() -> int:
     import psutil
 

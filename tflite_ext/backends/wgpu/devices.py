@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import os
 import re
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +13,7 @@ from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.fork import claim_driver
 from tflite_ext.backends.gpu.recipe import MAX_PACK_BYTES
 from tflite_ext.core.errors import UsageError
+from tflite_ext.system import host_os
 from tflite_ext.system.processes import after_fork, keep_after_fork
 
 API = "wgpu"
@@ -45,7 +44,8 @@ def list_devices() -> list[Device]:
 @functools.cache
 def _devices(wgpu: Any) -> tuple[Device, ...]:
     """Once, because each listing starts every driver."""
-    after_fork(wgpu, _skip_exit_handlers)
+    # In a forked child the drivers' own would crash it, or close the parent's device.
+    after_fork(wgpu, lambda _: host_os.skip_native_exit_handlers())
     with _wayland_quiet():
         adapters = filter(_can_compute, wgpu.gpu.enumerate_adapters_sync())
     return tuple(_described(index, adapter) for index, adapter in enumerate(adapters))
@@ -62,13 +62,6 @@ def _wayland_quiet() -> Iterator[None]:
         yield
     finally:
         del os.environ[SESSION_FOLDER]
-
-
-def _skip_exit_handlers(_: object) -> None:
-    """In a forked child the drivers' own would crash it, or close the parent's device."""
-    if sys.platform == "linux":
-        libc = ctypes.CDLL(None)
-        libc.on_exit(libc._exit, None)  # the last to be added runs first, after Python has ended
 
 
 def _can_compute(adapter: Any) -> bool:

@@ -52,15 +52,7 @@ class LiveGraph:
     @functools.cached_property
     def file(self) -> ModelDef | None:
         """The model as its file has it, if that can be found."""
-        tensors = map(self.tensor_struct, range(self.context.tensor_count))
-        names = (structs.read_pointer(tensor, "name") for tensor in tensors if tensor.name)
-        registrations = (self.structs_of(index)[1] for index in self.plan())
-        op_names = (
-            structs.read_pointer(registration, "custom_name")
-            for registration in registrations
-            if not registration.prepare and registration.custom_name
-        )
-        return self._declarations.root(next(names, 0) or next(op_names, 0))
+        return self._declarations.root()
 
     def plan(self) -> tuple[int, ...]:
         """The nodes that run, in order. A delegate's parts come after the model's last index."""

@@ -65,7 +65,7 @@ class Guard:
             return wrapper.guard
         if not hasattr(wrapper, "ModifyGraphWithDelegate"):
             raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
-        declarations = Declarations(getattr(interpreter, "_model_content", None), model)
+        declarations = Declarations(interpreter, model)
         guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter), declarations))
         interpreter._interpreter = GuardedWrapper(wrapper, guard)
         return guard

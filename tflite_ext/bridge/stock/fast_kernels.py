@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
+from pathlib import Path
 
 from tflite_ext.bridge.stock.runtime import Runtime
 
@@ -23,9 +24,8 @@ class _Options(ctypes.Structure):
 
 def has_fast_kernels(runtime: Runtime) -> bool:
     """Whether they differ from the default. The wheel for 32-bit Arm lacks XNNPACK's interface."""
-    path = runtime.module._interpreter_wrapper.__file__
     is_omitted = runtime.profile.default_omits_8_bit_xnnpack
-    return is_omitted and hasattr(ctypes.CDLL(path), "TfLiteXNNPackDelegateCreate")
+    return is_omitted and hasattr(ctypes.CDLL(_native_file(runtime)), "TfLiteXNNPackDelegateCreate")
 
 
 def fast_delegates(runtime: Runtime, wrapper: object, threads: int | None) -> list[int]:
@@ -33,7 +33,7 @@ def fast_delegates(runtime: Runtime, wrapper: object, threads: int | None) -> li
 
     They are deleted after `wrapper`, the interpreter's native half.
     """
-    native = _library(runtime.module._interpreter_wrapper.__file__)
+    native = _library(_native_file(runtime))
     delegates = []
     for flags in (SIGNED_8_BIT | UNSIGNED_8_BIT, 0):
         options = native.TfLiteXNNPackDelegateOptionsDefault()
@@ -42,6 +42,12 @@ def fast_delegates(runtime: Runtime, wrapper: object, threads: int | None) -> li
         delegates.append(native.TfLiteXNNPackDelegateCreate(ctypes.byref(options)))
         weakref.finalize(wrapper, native.TfLiteXNNPackDelegateDelete, delegates[-1]).atexit = False
     return delegates
+
+
+def _native_file(runtime: Runtime) -> str:
+    """A DLL does not offer the symbols of one that it loads, as a shared object does."""
+    wrapper = Path(runtime.module._interpreter_wrapper.__file__)
+    return str(next(wrapper.parent.glob("pywrap_litert_common.dll"), wrapper))
 
 
 @functools.cache
