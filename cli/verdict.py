@@ -19,7 +19,7 @@ def verdict_of(document: Document, flags: VerdictFlags) -> Result:
     if comparison["status"] == "mismatch":
         return Result(document, Status.DIFFERENT)
     is_unchecked = comparison["status"] == "skipped" or comparison["unchecked"]
-    is_unchecked = is_unchecked or comparison["signatures_not_run"]
+    is_unchecked = is_unchecked or comparison["signatures_not_run"] or comparison["unused_ops"]
     return Result(document, Status.UNCHECKED if flags.strict and is_unchecked else Status.RAN)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from support.blockwise import blockwise_model
 from support.models import RUNTIME, Case, run_stock
-from tflite_ext import Error
+from tflite_ext import Error, ModelBuilder
 
 
 def ratio_type():
@@ -21,7 +21,19 @@ def has_block_scales():
     return np.allclose(y, [[96, 224]], rtol=0.01)
 
 
-TRAITS = (ratio_type, has_block_scales)
+def has_composites():
+    builder = ModelBuilder()
+    body = builder.subgraph()
+    body.output(body.builtin("NEG", [body.input("x", [1])]))
+    builder.output(builder.composite("negated", [builder.input("x", [1])], body))
+    try:
+        RUNTIME.module.Interpreter(model_content=builder.build())
+    except ValueError:
+        return False
+    return True
+
+
+TRAITS = (ratio_type, has_block_scales, has_composites)
 
 if __name__ == "__main__":
     print(RUNTIME.name, RUNTIME.version)

@@ -6,7 +6,7 @@ import os
 from typing import Any, NamedTuple
 
 from tflite_ext.authoring.op_files import Ops, installed_ops, loaded_ops
-from tflite_ext.authoring.resolver import OpResolver, resolver_over
+from tflite_ext.authoring.resolver import OpResolver, OpSource, resolver_over
 from tflite_ext.bridge.fallback.policy import require_tensorflow
 from tflite_ext.bridge.keywords import OpKeywords, completed
 from tflite_ext.core.errors import UsageError
@@ -24,6 +24,8 @@ class Settings(NamedTuple):
     """Whose faults are remedied: those of this "runtime", or of "every" one. "off" is for tests."""
     kept_from_xnnpack: frozenset[tuple[int, int]] = frozenset()
     """Builtin nodes, by subgraph and index, that XNNPACK must not get."""
+    passed_ops: tuple[OpSource, ...] = ()
+    """Those of the resolver's that the user passed as `ops`."""
 
     @classmethod
     def of(cls, ops: Ops = (), **keywords: Any) -> Settings:
@@ -34,8 +36,17 @@ class Settings(NamedTuple):
             require_tensorflow("fallback", fallback)
         if not isinstance(resolver, OpResolver | None):
             raise UsageError(f"resolver is {resolver!r}; it must be an OpResolver")
-        added = [*(installed_ops() if resolver is None else ()), *loaded_ops(ops)]
+        passed = tuple(loaded_ops(ops))
+        added = [*(installed_ops() if resolver is None else ()), *passed]
         device = None if device is None else str(device)
         resolver = resolver_over(resolver, added)
         faults = os.environ.get("TFLITE_EXT_STOCK_FAULTS", "runtime")
-        return cls(resolver, given["builtins"], given["backend"], device, fallback, faults)
+        return cls(
+            resolver,
+            given["builtins"],
+            given["backend"],
+            device,
+            fallback,
+            faults,
+            passed_ops=passed,
+        )

@@ -168,5 +168,7 @@ class Findings:
     signature_names: dict[str, str | None] = field(default_factory=dict)
     checks: list[CheckResult] = field(default_factory=list)
     signatures_not_run: list[str] = field(default_factory=list)
+    unused_ops: list[str] = field(default_factory=list)
+    """The names of the user's ops, if no node uses any of them."""
     frame: int | None = None
     shortfall: float = 0.0

@@ -64,6 +64,7 @@ class Report(Findings):
             "agreements": self.agreements,
             "checks": self.checks,
             "signatures_not_run": self.signatures_not_run,
+            "unused_ops": self.unused_ops,
             "frame": self.frame,
         }
         document = {

@@ -14,6 +14,7 @@ from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.flow import reached_subgraphs
 from tflite_ext.model.model import NodeKey
+from tflite_ext.rewriting.decomposition import lacked_by
 from tflite_ext.rewriting.twin import Twin, twin_of
 
 
@@ -33,7 +34,7 @@ def portable_twin(cases: Sequence[Case], setup: Setup) -> Twin:
         for case in cases:
             session.at(case.entry).run(case.inputs)
     records = session.claimed
-    twin = twin_of(model, records)
+    twin = twin_of(model, records, lacked_by(session.runtime.profile, model))
     claimed = {record.key for record in records}
     for node in model.nodes():
         if node.is_custom and node.key not in claimed and not stock_has(node, session.runtime):

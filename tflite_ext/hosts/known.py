@@ -17,6 +17,7 @@ def _profile(name: RuntimeName, release: Release) -> Profile:
         ratio_type="float64" if release >= (2, 4) else "float32",
         default_omits_8_bit_xnnpack=release == TFLITE_RUNTIME,
         has_block_scales=release >= (1, 3),
+        has_composites=release != TFLITE_RUNTIME,
     )
 
 

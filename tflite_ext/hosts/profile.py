@@ -28,6 +28,9 @@ class Profile(NamedTuple):
     has_block_scales: bool
     """Whether it knows blockwise quantisation. One that does not gives zeros, or crashes."""
 
+    has_composites: bool
+    """Whether it runs STABLEHLO_COMPOSITE."""
+
     @property
     def faults(self) -> Faults:
         """The rows of the table that this release has, for each builtin that has any."""

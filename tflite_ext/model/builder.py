@@ -11,8 +11,11 @@ import numpy as np
 import numpy.typing as npt
 
 from tflite_ext.core.contract import Options
+from tflite_ext.core.errors import UsageError
 from tflite_ext.core.tensor import Quantization, Tensor
+from tflite_ext.model.composites import COMPOSITE
 from tflite_ext.model.editor import ModelEditor
+from tflite_ext.model.options import encode_options
 from tflite_ext.model.schema import NamedIndex, SignatureDef
 from tflite_ext.system.files import write_atomically
 
@@ -92,6 +95,28 @@ class ModelBuilder:
         outputs = self._graph.outputs_or_default(inputs, output)
         self._graph.add_builtin(name, inputs, outputs, options, version)
         return outputs[0] if output is None else output
+
+    def composite(
+        self,
+        name: str,
+        inputs: Sequence[Tensor | None],
+        decomposition: ModelBuilder,
+        output: Tensor | Sequence[Tensor] | None = None,
+        *,
+        options: Options | None = None,
+    ) -> Any:
+        """Add a composite and return its output.
+
+        `decomposition` is a `subgraph()` that computes it, and `options` are its attributes.
+        """
+        if not isinstance(decomposition, ModelBuilder) or decomposition._model is not self._model:
+            raise UsageError("a composite's decomposition must be a subgraph() of the same builder")
+        stored = {
+            "name": name,
+            "decomposition_subgraph_index": decomposition.index,
+            "composite_attributes": encode_options(options or {}),
+        }
+        return self.builtin(COMPOSITE, inputs, output, options=stored)
 
     def output(self, tensor: Tensor, name: str | None = None) -> None:
         """Make a tensor an output of the subgraph."""

@@ -14,6 +14,7 @@ from tflite_ext.core.errors import ModelError, printable
 from tflite_ext.core.limits import MAX_RANK, shape_problem
 from tflite_ext.core.tensor import Shape
 from tflite_ext.model.builtin_options import CALLS, stored_table
+from tflite_ext.model.composites import COMPOSITE
 from tflite_ext.model.model import Model, StoredNode
 from tflite_ext.model.schema import (
     CUSTOM,
@@ -166,7 +167,7 @@ def _check_operands(node: StoredNode) -> None:
 
 def _may_leave_out(node: StoredNode, position: int) -> bool:
     count = len(node.operator.inputs)
-    if node.is_custom or node.name not in PASS_INPUTS_ON:
+    if node.builtin not in PASS_INPUTS_ON:
         return node.is_custom or position >= FIRST_OPTIONAL_INPUT.get(node.name, count)
     for number in node.called_subgraphs:
         callee = node.model.root.subgraphs[number]
@@ -179,10 +180,17 @@ def _may_leave_out(node: StoredNode, position: int) -> bool:
 
 
 def _checked_calls(node: StoredNode) -> tuple[int, ...]:
-    if not node.is_custom and not stored_table(node.name, node.operator):
+    if node.builtin in CALLS and not stored_table(node.builtin, node.operator):
         raise _damaged(f"{node} does not say which subgraph it calls")
     called = node.called_subgraphs
     _check_indices(node, called, "subgraph", node.model.root.subgraphs)
+    if node.builtin == COMPOSITE:
+        callee, operator = node.model.root.subgraphs[called[0]], node.operator
+        if (len(callee.inputs), len(callee.outputs)) != (
+            len(operator.inputs),
+            len(operator.outputs),
+        ):
+            raise _damaged(f"{node} and its decomposition differ in their inputs or outputs")
     return called
 
 
@@ -209,7 +217,9 @@ def _check_dataflow(model: Model, number: int) -> None:
     for position, operator in enumerate(subgraph.nodes):
         if not written.issuperset(operator.inputs):
             node = StoredNode(model, number, position)
-            if node.is_custom:  # an accelerator's scratch memory is an input that nothing writes
+            if (
+                node.builtin == "CUSTOM"
+            ):  # an accelerator's scratch memory is an input that nothing writes
                 check_reads(node, results.intersection(operator.inputs))
             else:  # old converters gave RESHAPE a shape input with no data, beside its options
                 check_reads(node, operator.inputs[: 1 if node.name == "RESHAPE" else None])

@@ -9,7 +9,9 @@ from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
+from tflite_ext.model.flow import reached_subgraphs
 from tflite_ext.model.model import Model, StoredNode
+from tflite_ext.model.parts import part_of
 from tflite_ext.model.schema import DTYPES
 
 
@@ -77,7 +79,10 @@ def one_node_model(
     `node` is the same node, prepared. Each of its inputs is among `constants` or `shapes`.
     """
     inputs, outputs = node.inputs, node.outputs
-    editor = ModelEditor()
+    called = {
+        n for first in stored.called_subgraphs for n in reached_subgraphs(stored.model, first)
+    }
+    editor = ModelEditor(stored.model if called else None)
     graph = editor.add_graph("main")
     copies: dict[int, Tensor] = {}
     fed = []
@@ -96,9 +101,14 @@ def one_node_model(
         for y in outputs
     ]
     graph.outputs = [y.index for y in results]
+    if called:
+        indices = [tuple(x.index if x else -1 for x in tensors) for tensors in (sources, results)]
+        graph.nodes.append(replace(stored.operator, inputs=indices[0], outputs=indices[1]))
+        subgraphs = [len(editor.graphs) - 1, *sorted(called)]
+        return Entry.of(part_of(editor.model(str(stored)), subgraphs)), fed
     if stored.is_custom:
-        graph.add_custom(stored.name, sources, results, stored.raw_options, stored.code.version)
+        graph.add_custom(stored.name, sources, results, stored.raw_options, stored.version)
     else:
         options = stored.builtin_options
-        graph.add_builtin(stored.name, sources, results, options, stored.code.version)
+        graph.add_builtin(stored.name, sources, results, options, stored.version)
     return Entry.of(editor.model(str(stored))), fed

@@ -20,6 +20,7 @@ from tflite_ext.core.text import unpack_text
 from tflite_ext.hosts import Profile
 from tflite_ext.model.builtin_options import builtin_options, called_subgraphs, op_options
 from tflite_ext.model.builtins import builtin_name
+from tflite_ext.model.composites import NamedOp, named_op
 from tflite_ext.model.file import ModelFile
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import (
@@ -228,16 +229,42 @@ class StoredNode:
         return self.model.root.operator_codes[self.operator.opcode_index]
 
     @property
+    def builtin(self) -> str:
+        """The schema's name of the node's op, which is CUSTOM for a plain custom node."""
+        is_custom = self.code.code == CUSTOM
+        return "CUSTOM" if is_custom else self.model.op_names[self.operator.opcode_index]
+
+    @property
+    def named(self) -> NamedOp | None:
+        """The op that a composite or a custom call stands for."""
+        operator = self.operator
+        return named_op(self.builtin, operator) if operator.builtin_options_2 else None
+
+    @property
     def is_custom(self) -> bool:
-        return self.code.code == CUSTOM
+        """Whether its op has a name of its own. That holds for a composite too."""
+        return self.code.code == CUSTOM or self.named is not None
 
     @property
     def name(self) -> str:
-        """The custom name, or the schema's name of a builtin."""
-        return self.model.op_names[self.operator.opcode_index]
+        """The op's own name, or the schema's name of a builtin."""
+        named = self.named
+        return named.name if named else self.model.op_names[self.operator.opcode_index]
+
+    @property
+    def version(self) -> int:
+        return (self.named or self.code).version
+
+    @property
+    def decomposition(self) -> int | None:
+        """The subgraph that computes this node, if it is a composite."""
+        named = self.named
+        return named.decomposition if named else None
 
     @property
     def raw_options(self) -> bytes:
+        if named := self.named:
+            return named.raw_options
         operator = self.operator
         if (start := operator.large_custom_options_offset) > 1:
             return self.model.file.data[start : start + operator.large_custom_options_size]
@@ -246,7 +273,7 @@ class StoredNode:
     @property
     def builtin_options(self) -> Options:
         """A builtin's options in the schema's terms, which `ModelBuilder.builtin` takes."""
-        return builtin_options(self.name, self.operator)
+        return builtin_options(self.builtin, self.operator)
 
     def options(self) -> Options:
         """The options as an op reads them."""
@@ -257,7 +284,7 @@ class StoredNode:
     @property
     def called_subgraphs(self) -> tuple[int, ...]:
         """The subgraphs that this node runs, such as the branches of an IF."""
-        return () if self.is_custom else called_subgraphs(self.name, self.operator)
+        return called_subgraphs(self.builtin, self.operator)
 
     def described(self, host: Profile) -> Node:
         """The node as an op sees it, with the shapes that the file declares."""
@@ -268,7 +295,7 @@ class StoredNode:
             [tensor(index) for index in self.operator.outputs],
             self.options,
             raw_options=self.raw_options,
-            version=self.code.version,
+            version=self.version,
             index=self.index,
             subgraph=self.subgraph,
             host=host,

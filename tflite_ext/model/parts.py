@@ -38,7 +38,7 @@ def part_of(model: Model, subgraphs: Sequence[int]) -> Model:
         replace(
             root.subgraphs[number],
             tensors=list(map(kept, root.subgraphs[number].tensors)),
-            nodes=[_calling(node, numbers) for node in model.nodes(number)],
+            nodes=[calling(node, numbers) for node in model.nodes(number)],
         )
         for number in subgraphs
     ]
@@ -57,11 +57,12 @@ def part_of(model: Model, subgraphs: Sequence[int]) -> Model:
     return edited(model, part)
 
 
-def _calling(node: StoredNode, numbers: Mapping[int, int]) -> OperatorDef:
+def calling(node: StoredNode, numbers: Mapping[int, int]) -> OperatorDef:
+    """The node, for a model in which the subgraphs have these new numbers."""
     if not node.called_subgraphs:
         return node.operator
     options = dict(node.builtin_options)
-    for key in CALLS[node.name]:
+    for key in CALLS[node.builtin]:
         old = options[key]
         options[key] = [numbers[n] for n in old] if isinstance(old, list) else numbers[old]
-    return with_options(node.operator, node.name, options)
+    return with_options(node.operator, node.builtin, options)

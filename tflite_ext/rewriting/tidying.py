@@ -7,13 +7,15 @@ from dataclasses import replace
 
 from tflite_ext.model.builtin_options import stored_table, with_options
 from tflite_ext.model.editor import GraphEditor, ModelEditor
+from tflite_ext.model.flow import reached_subgraphs
 from tflite_ext.model.model import Model, StoredNode
+from tflite_ext.model.parts import calling
 from tflite_ext.model.schema import NamedIndex, OperatorDef, TensorDef
 
 
 def tidied(model: Model) -> Model:
-    """The same model with no unused tensor, and an options table on each builtin that has one."""
-    editor = ModelEditor(model)
+    """The same model with nothing unused, and an options table on each builtin that has one."""
+    editor = ModelEditor(model := _without_emptied_subgraphs(model))
     named: list[set[int]] = [set() for _ in editor.graphs]
     for signature in editor.signatures:
         named[signature.subgraph].update(n.index for n in (*signature.inputs, *signature.outputs))
@@ -29,6 +31,35 @@ def tidied(model: Model) -> Model:
         )
         for signature in editor.signatures
     ]
+    editor.drop_unused_codes()
+    return editor.model()
+
+
+def emptying_uncalled(edited: Model, original: Model) -> Model:
+    """Empty the subgraphs that only the original calls. The others keep their numbers."""
+    called = {number for node in original.nodes() for number in node.called_subgraphs}
+    starts = set(range(len(original.root.subgraphs))) - called | _entries(original)
+    dead = called.difference(*(reached_subgraphs(edited, start) for start in starts))
+    editor = ModelEditor(edited)
+    for number in dead:
+        editor.graphs[number].nodes, editor.graphs[number].outputs = [], []
+    return editor.model() if dead else edited
+
+
+def _entries(model: Model) -> set[int]:
+    return {0, *(signature.subgraph for signature in model.root.signatures)}
+
+
+def _without_emptied_subgraphs(model: Model) -> Model:
+    needed = _entries(model).union(*(node.called_subgraphs for node in model.nodes()))
+    kept = [n for n, g in enumerate(model.root.subgraphs) if g.nodes or g.outputs or n in needed]
+    if len(kept) == len(model.root.subgraphs):
+        return model
+    editor, numbers = ModelEditor(model), {old: new for new, old in enumerate(kept)}
+    for number in kept:
+        editor.graphs[number].nodes = [calling(node, numbers) for node in model.nodes(number)]
+    editor.graphs = [editor.graphs[number] for number in kept]
+    editor.signatures = [replace(s, subgraph=numbers[s.subgraph]) for s in editor.signatures]
     return editor.model()
 
 
@@ -51,7 +82,7 @@ def _drop_unused(graph: GraphEditor, named: set[int]) -> dict[int, int]:
     moves = dict(zip(sorted(index for index in used if index >= count), gaps, strict=True))
     for old, new in moves.items():
         graph.tensors[new] = graph.tensors[old]
-    graph.tensors = [_with_moved_scales(tensor, moves) for tensor in graph.tensors[:count]]
+    graph.tensors = [with_moved_scales(tensor, moves) for tensor in graph.tensors[:count]]
     graph.nodes = [renumbered(node, moves) for node in graph.nodes]
     graph.inputs = [moves.get(index, index) for index in graph.inputs]
     graph.outputs = [moves.get(index, index) for index in graph.outputs]
@@ -67,7 +98,7 @@ def renumbered(node: OperatorDef, moves: Mapping[int, int]) -> OperatorDef:
     return replace(node, inputs=moved[0], outputs=moved[1], intermediates=moved[2])
 
 
-def _with_moved_scales(tensor: TensorDef, moves: Mapping[int, int]) -> TensorDef:
+def with_moved_scales(tensor: TensorDef, moves: Mapping[int, int]) -> TensorDef:
     if not (tensor.quantization and (blocks := tensor.quantization.block_scales)):
         return tensor
     scales, zero_points = (moves.get(index, index) for index in (blocks.scales, blocks.zero_points))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import graphlib
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,7 +19,8 @@ from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import part_of
 from tflite_ext.ops import twins
-from tflite_ext.rewriting.tidying import renumbered
+from tflite_ext.rewriting.decomposition import inline
+from tflite_ext.rewriting.tidying import emptying_uncalled, renumbered
 
 
 @dataclass(frozen=True)
@@ -65,21 +67,32 @@ class Twin:
         )
 
 
-def twin_of(model: Model, records: Iterable[OurNode]) -> Twin:
-    """Nodes are lowered at the shapes that they last ran with, or else at the declared ones."""
+def twin_of(model: Model, records: Iterable[OurNode], inlined: Collection[NodeKey] = ()) -> Twin:
+    """Nodes are lowered at the shapes that they last ran with, or else at the declared ones.
+
+    A composite gives way to its decomposition if it is ours, or among those to be `inlined`.
+    """
     custom = {record.key: record for record in records if record.is_custom}
     twin = Twin(model)
     editor = ModelEditor(model)
-    for number, graph in enumerate(editor.graphs):
+    inlined = {key for key in (*custom, *inlined) if model.node(key).decomposition is not None}
+    needs: dict[int, list[int]] = {number: [] for number in range(len(editor.graphs))}
+    for key in inlined:
+        needs[key[0]] += model.node(key).called_subgraphs
+    for number in graphlib.TopologicalSorter(needs).static_order():  # a decomposition goes first
+        graph = editor.graphs[number]
         stored, graph.nodes = graph.nodes, []
         for index, operator in enumerate(stored):
             key, start = (number, index), len(graph.nodes)
-            if key not in custom:
+            if key not in custom and key not in inlined:
                 graph.nodes.append(operator)
                 continue
             lowering = _Lowering(graph)
             try:
-                lowering.lower(*_prepared(custom[key], model))
+                if key in inlined:
+                    inline(model.node(key), editor)
+                else:
+                    lowering.lower(*_prepared(custom[key], model))
             except NoTwinError as error:
                 graph.nodes[start:] = [operator]
                 twin.missing[key] = str(error)
@@ -91,6 +104,9 @@ def twin_of(model: Model, records: Iterable[OurNode]) -> Twin:
                 twin.fixed_shapes.add(key)
     if twin.lowered:
         twin.model = editor.model(f"the twin of {model.label}")
+        twin.lowered.sort()
+    if inlined:
+        twin.model = emptying_uncalled(twin.model, model)
     return twin
 
 

@@ -95,6 +95,7 @@ def compare(
         else:
             stream = _counted(*job.samples(inputs, samples, seed), progress)
             report = Comparer(*plan.checks(entry, child)).report(stream)
+    report.unused_ops = job.unused_ops
     report.signatures_not_run = list(_other_signatures(entry))
     if every_signature and not run_only:
         _check_other_signatures(report, entry, plan, seed)

@@ -11,6 +11,7 @@ from typing import Unpack
 
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.keywords import Keywords, taking
+from tflite_ext.bridge.placement.rules import op_for_composite
 from tflite_ext.comparing.findings import Status
 from tflite_ext.core.c_kernel import CKernel
 from tflite_ext.core.errors import OpError, UsageError, note
@@ -21,7 +22,10 @@ from tflite_ext.exporting.project import MODEL, PLUGIN, build_library, project_f
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.model.load import ModelSource
-from tflite_ext.model.model import NodeKey
+from tflite_ext.model.loadable import loadable
+from tflite_ext.model.model import Model, NodeKey
+from tflite_ext.rewriting.decomposition import lacked_by
+from tflite_ext.rewriting.tidying import emptying_uncalled
 from tflite_ext.rewriting.twin import Twin, twin_of
 from tflite_ext.system.compiling.compiler import NoCompilerError, require_compiler, target_of_cc
 from tflite_ext.system.compiling.targets import Target, named_target, this_machine
@@ -30,6 +34,7 @@ from tflite_ext.system.folders import require_room, save_folder, write_files
 from tflite_ext.tools.job import Job
 from tflite_ext.tools.rewrite import RewrittenNode, cases_of
 
+NO_COMPOSITES = "the runtime has no composites"
 REMEDY = (
     "Give such an op a C kernel, by returning a tflite_ext.CKernel from its prepare, or a twin in "
     "builtins, with lower. An op that is declared elementwise=True needs neither where one "
@@ -96,6 +101,7 @@ def export(
         without_kernel = select_nodes(first, entry_points).without_kernel
         twin = _with_twins(first, without_kernel)
         fixed = with_fixed_shapes(twin.model, zip(cases, outputs, strict=True))
+        fixed = _without_composites(fixed, first)
         del first, outputs
         # Twins move the nodes, and declared shapes can change what XNNPACK takes.
         session = Session(job.entry.within(fixed), job.setup)
@@ -110,7 +116,12 @@ def export(
         model=None,
         nodes=[ExportedNode(p.stored.index, p.node.name, p.stored.subgraph) for p in planned],
         rewritten=[
-            RewrittenNode(key[1], job.entry.model.node(key).name, key[0], without_kernel[key])
+            RewrittenNode(
+                key[1],
+                job.entry.model.node(key).name,
+                key[0],
+                without_kernel.get(key, NO_COMPOSITES),
+            )
             for key in twin.lowered
         ],
         status="mismatch",
@@ -141,7 +152,9 @@ def _require_portable(setup: Setup) -> None:
 
 def _with_twins(session: Session, without_kernel: Mapping[NodeKey, str]) -> Twin:
     model = session.entry.model
-    twin = twin_of(model, [record for record in session.claimed if record.key in without_kernel])
+    records = {record.key: record for record in session.claimed}
+    stocks = [key for key in lacked_by(session.runtime.profile, model) if key not in records]
+    twin = twin_of(model, [records[key] for key in records if key in without_kernel], stocks)
     stuck = {
         key: reason + (f", and it has no twin: {twin.missing[key]}" if key in twin.missing else "")
         for key, reason in without_kernel.items()
@@ -152,6 +165,17 @@ def _with_twins(session: Session, without_kernel: Mapping[NodeKey, str]) -> Twin
         first = model.node(min(twin.approximate))
         note(f"the builtins for {first} go through float, so results can be one step apart")
     return twin
+
+
+def _without_composites(model: Model, session: Session) -> Model:
+    """A host finds the library's nodes by their custom names, so our composites become such."""
+    assert session.setup.settings
+    composites = (node for node in model.nodes() if node.decomposition is not None)
+    ours = {
+        n.key for n in composites if op_for_composite(n.name, n.version, session.setup.settings)
+    }
+    plain = loadable(model, session.runtime.profile, ours)
+    return emptying_uncalled(plain, model) if ours else plain
 
 
 def _require_kernels(session: Session, without_kernel: Mapping[NodeKey, str]) -> None:

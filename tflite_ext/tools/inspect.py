@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any, Unpack
 
 from tflite_ext.bridge.keywords import OpKeywords, taking
+from tflite_ext.bridge.missing.unused import note_unused_ops
 from tflite_ext.bridge.placement.rules import Placement
 from tflite_ext.bridge.placement.survey import survey
 from tflite_ext.bridge.settings import Settings
@@ -42,10 +43,11 @@ def inspect(
     settings = Settings.of(**keywords)
     installed = find_runtime(runtime)
     loaded = load_model(model, member)
+    note_unused_ops(loaded, settings)
     root = loaded.root
     answers = survey(loaded, settings, installed)
     kinds = Counter(
-        (node.name, node.code.version, node.is_custom, answer.runs_on, answer.reason)
+        (node.name, node.version, node.is_custom, answer.runs_on, answer.reason)
         for node in loaded.nodes()
         for answer in [answers[node.key]]
     )

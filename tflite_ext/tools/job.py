@@ -12,6 +12,7 @@ import numpy as np
 from tflite_ext.bridge.fallback.policy import uses_a_path
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.keywords import Keywords, OpKeywords, completed
+from tflite_ext.bridge.missing.unused import note_unused_ops
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.errors import InputError, UsageError, printable
 from tflite_ext.core.tensor import Array
@@ -35,6 +36,7 @@ class Job:
         require_weights(self.entry.model, self.entry.subgraph)
         for_ops = {name: given[name] for name in OpKeywords.__annotations__ if name in given}
         settings = Settings.of(builtins=builtins, **for_ops)
+        self.unused_ops = note_unused_ops(self.entry.model, settings)
         self.setup = Setup(settings, given["runtime"], given["kernels"], given["num_threads"])
         self._images = ImageOptions(given["image_resize"], given["image_range"])
         self._resize = given["resize"]

@@ -136,7 +136,7 @@ class LiveModel:
         # When it undoes the delegates, stock takes every float16 input for a trace of its GPU
         # delegate, and rewires it. We are offered the graph again just after that.
         for node in self._float16_readers[address]:
-            structs.write_ints(node.graph.structs_of(node.index)[0].inputs, node.inputs)
+            node.restore_inputs()
 
     def _read(self, address: int) -> None:
         if not self.graphs:
@@ -151,7 +151,7 @@ class LiveModel:
         self.nodes[number] = nodes = read_nodes(graph)
         tensor = functools.partial(LiveOperand, graph)
         self._wiring[number] = Subgraph(nodes, tensor, lambda index: nodes[index].builtin_options)
-        if any(node.name in CALLS and not node.is_custom for node in nodes):
+        if any(node.builtin in CALLS for node in nodes):
             self.callers.add(number)
         halves = graph.tensors_with("type", structs.FLOAT16)
         readers = (node for node in nodes if not halves.isdisjoint(node.inputs))

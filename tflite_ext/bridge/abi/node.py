@@ -15,8 +15,16 @@ from tflite_ext.bridge.abi.structs import read_ints
 from tflite_ext.core.contract import Node, Options, node_label
 from tflite_ext.core.errors import OpError, printable
 from tflite_ext.core.tensor import Shape, Tensor
-from tflite_ext.model.builtin_options import POOLS, builtin_options, op_options, with_options
+from tflite_ext.model.builtin_options import (
+    CALLS,
+    POOLS,
+    builtin_options,
+    called_subgraphs,
+    op_options,
+    with_options,
+)
 from tflite_ext.model.builtins import OPTIONS_TABLES, builtin_name
+from tflite_ext.model.composites import COMPOSITE, NamedOp, named_op
 from tflite_ext.model.model import NodeKey
 from tflite_ext.model.options import decode_options
 from tflite_ext.model.schema import CUSTOM, OperatorCode, OperatorDef
@@ -47,11 +55,19 @@ class LiveNode:
         self._registration = own = structs.TfLiteRegistration.from_buffer_copy(registration)
         self.is_custom = own.builtin_code == CUSTOM
         name = (own.custom_name or b"").decode(errors="backslashreplace") if self.is_custom else ""
-        self.name = name or builtin_name(own.builtin_code)
+        self.builtin = builtin_name(own.builtin_code)
+        self.name = name or self.builtin
         self.is_resolved = not self.is_custom or bool(own.prepare or own.external)
         self.is_hidden = False
         if name == FLEX_PLACEHOLDER and self._stored_code:
             self.name, self.is_resolved = self._stored_code.custom_code, False
+        self.composite = self._composite() if self.builtin in (COMPOSITE, "IF") else None
+        self.condition: tuple[int, ...] = ()
+        """The input that an IF has before those of the composite that it stands for."""
+        if self.composite:
+            self.name, self.is_custom = self.composite.name, True
+            if self.builtin == "IF":
+                self.condition, self.inputs = self.inputs[:1], self.inputs[1:]
 
     @functools.cached_property
     def inputs(self) -> tuple[int, ...]:
@@ -64,6 +80,8 @@ class LiveNode:
     @functools.cached_property
     def version(self) -> int | None:
         """None for an unresolved node of a model whose file cannot be found."""
+        if self.composite:
+            return self.composite.version
         if self.is_resolved:
             return int(self._registration.version)
         return self._stored_code.version if self._stored_code else None
@@ -80,6 +98,10 @@ class LiveNode:
         if self.is_custom or self._registration.external:
             return None
         return StockKernel(self.graph, self.index, self._registration)
+
+    @functools.cached_property
+    def called_subgraphs(self) -> tuple[int, ...]:
+        return called_subgraphs(self.builtin, self._stored()) if self.builtin in CALLS else ()
 
     @property
     def label(self) -> str:
@@ -108,7 +130,7 @@ class LiveNode:
 
     def hide(self) -> None:
         """Let a builtin pass for a custom node, so that no delegate takes it. Its kernel stays."""
-        self._shown_name = self.name.encode()  # the registration holds only its address
+        self._shown_name = self.builtin.encode()  # the registration holds only its address
         registration = self.graph.structs_of(self.index)[1]
         registration.builtin_code, registration.custom_name = CUSTOM, self._shown_name
         self.is_hidden = True
@@ -133,6 +155,12 @@ class LiveNode:
         structs.write_ints(node.inputs, inputs)
         structs.write_ints(node.outputs, outputs)
         vars(self).update(inputs=tuple(inputs), outputs=tuple(outputs))
+
+    def restore_inputs(self) -> None:
+        """Give the runtime the inputs that we know the node by."""
+        structs.write_ints(
+            self.graph.structs_of(self.index)[0].inputs, self.condition + self.inputs
+        )
 
     def skip(self) -> None:
         """Let it keep its index, but have no tensors and do nothing."""
@@ -180,7 +208,7 @@ class LiveNode:
             name,
             [graph.describe(index, make) if index >= 0 else None for index in self.inputs],
             [graph.describe(index, make) for index in self.outputs],
-            functools.partial(self._options, name),
+            functools.partial(self._options, name, op_name),
             raw_options=self._raw_options if self.is_custom else b"",
             version=self.version or 1,
             index=self.index,
@@ -200,12 +228,20 @@ class LiveNode:
 
     @functools.cached_property
     def _raw_options(self) -> bytes:
+        if self.composite:
+            return self.composite.raw_options
         struct, _ = self.graph.structs_of(self.index)
         if not struct.custom_data:
             return b""
         return ctypes.string_at(struct.custom_data, struct.custom_data_size)
 
-    def _options(self, name: str) -> Options:
+    def _composite(self) -> NamedOp | None:
+        """An IF stands for one where the runtime lacks them; see `loadable`."""
+        return named_op(COMPOSITE, self._stored()) if self.graph.file else None
+
+    def _options(self, name: str, op_name: str | None) -> Options:
+        if self.composite and op_name == COMPOSITE:
+            return builtin_options(COMPOSITE, self._stored())
         if self.is_custom:
             return decode_options(self._raw_options)
         read = builtin_options if name == self.name else op_options
@@ -219,7 +255,7 @@ class LiveNode:
             padding, *others = (ctypes.c_int * 6).from_address(address)
             options = dict(zip(C_POOL_FIELDS, (C_PADDINGS.get(padding, 255), *others), strict=True))
             return with_options(OperatorDef(), self.name, options)
-        if self.name in OPTIONS_TABLES:
+        if self.builtin in OPTIONS_TABLES:
             raise OpError("its options cannot be read; give the interpreter `model_content`")
         return OperatorDef()
 

@@ -92,6 +92,9 @@ class Driver:
     def install(self) -> None:
         if self.live.graph.file is None:
             self.live.described()  # records the declared shapes, before any Prepare changes them
+        if self.live.condition:
+            self.live.condition = ()
+            self.live.restore_inputs()
         node, registration = self.live.graph.structs_of(self.live.index)
         if registration.free:
             structs.Free(registration.free)(self.live.graph.address, node.user_data)

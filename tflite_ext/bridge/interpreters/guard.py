@@ -119,8 +119,8 @@ class Guard:
         self._call(self._wrapper.ResetVariableTensors)
         self.reset_ops()
         nodes = self.extension.live.nodes.values() if self._may_have_run else ()
-        calls = [n for each in nodes for n in each if n.name == "CALL_ONCE" and not n.is_custom]
-        for subgraph in dict.fromkeys(n.described().options["init_subgraph_index"] for n in calls):
+        calls = [n for each in nodes for n in each if n.builtin == "CALL_ONCE"]
+        for subgraph in dict.fromkeys(n.called_subgraphs[0] for n in calls):
             self._call(self._wrapper.AllocateTensors, subgraph)
             self.Invoke(subgraph)
 

@@ -11,12 +11,14 @@ import numpy as np
 
 from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.bridge.keywords import OpKeywords, taking
+from tflite_ext.bridge.missing.unused import note_unused_ops
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.failures import Failure
 from tflite_ext.bridge.stock.fast_kernels import has_fast_kernels
 from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.errors import Error, ModelError, TooNewError, UsageError
 from tflite_ext.model.load import load_file, load_model
+from tflite_ext.model.loadable import loadable
 from tflite_ext.model.model import Model
 from tflite_ext.model.sites import UPGRADE, refusal
 
@@ -93,6 +95,7 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
             del arguments["self"]
             is_shared = bool(arguments.get("model_path"))
             model = _construct(self, super().__init__, runtime, settings, kernels, arguments)
+            note_unused_ops(model, settings)
             tensors = model.root.subgraphs[0].tensors if is_shared else ()
             self._shared_weights = {n for n, x in enumerate(tensors) if model.is_constant(x)}
 
@@ -141,15 +144,16 @@ def _construct(
     model = _given_model(arguments.pop("model_path", None), arguments.pop("model_content", None))
     if problem := refusal(model, runtime.profile):
         raise ModelError(f"{model.label} {problem}")
+    loaded = loadable(model, runtime.profile)
     adds_xnnpack = kernels == "fast" and has_fast_kernels(runtime)
     if kernels is not None:
         if KERNEL_SET_KEYWORD in arguments:
             raise UsageError(f"give either kernels or {KERNEL_SET_KEYWORD}")
         arguments[KERNEL_SET_KEYWORD] = runtime.kernel_set("optimized" if adds_xnnpack else kernels)
     theirs = list(arguments.get("experimental_delegates") or ())
-    arguments["experimental_delegates"] = delegates_around(theirs, settings, model)
+    arguments["experimental_delegates"] = delegates_around(theirs, settings, loaded)
     try:
-        stock_init(**model.for_stock(), **arguments)
+        stock_init(**loaded.for_stock(), **arguments)
     except ValueError as error:
         failure = Failure(error)
         if isinstance(error, Error) or failure.kind == "bad argument":

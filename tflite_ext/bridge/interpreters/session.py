@@ -25,6 +25,7 @@ from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.core.text import fixed_width, for_stock
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import is_repeatable, reached_subgraphs
+from tflite_ext.model.loadable import loadable
 from tflite_ext.model.model import NodeKey
 
 
@@ -183,7 +184,7 @@ class Session:
         kernel_set = self.runtime.kernel_set(setup.kernels)
         try:
             return self.runtime.module.Interpreter(
-                **model.for_stock(),
+                **loadable(model, self.runtime.profile).for_stock(),
                 num_threads=setup.threads,
                 experimental_op_resolver_type=kernel_set,
             )

@@ -146,6 +146,8 @@ class Placer:
         vars(self).clear()
 
     def _first_answer(self, live: LiveNode) -> Placement:
+        if live.composite:
+            return rules.place_composite(live.key, live.name, live.version, self.settings)
         if not live.is_custom:
             return rules.place_builtin(self._builtin(live), self.settings)
         placement = rules.place_custom(live.name, live.version, live.is_resolved, self.settings)

@@ -16,6 +16,8 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
 from tflite_ext.hosts import EVERY_FAULT, Fault, Faults, Profile, Site
+from tflite_ext.model.composites import COMPOSITE
+from tflite_ext.model.model import NodeKey
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.registry import remedy_op, takes_only_leftovers
 
@@ -110,6 +112,22 @@ def place_custom(
         if name.startswith("Flex"):
             return Placement(policy.NOT_ALLOWED, "nobody")
     return Placement("nothing implements it", "nobody")
+
+
+def op_for_composite(name: str, version: int | None, settings: Settings) -> OpSource | None:
+    """A shipped op of the same name may mean something else, so only the user's count."""
+    source = settings.resolver.find(name, version)
+    if source is not None and source.overrides_stock:
+        return source
+    return None if settings.builtins == "none" else settings.resolver.find_builtin(COMPOSITE)
+
+
+def place_composite(key: NodeKey, name: str, version: int | None, settings: Settings) -> Placement:
+    if source := op_for_composite(name, version, settings):
+        return Placement("your op", "replace", source)
+    if key in settings.kept_from_xnnpack:
+        return Placement(f"kept from XNNPACK: {ON_REQUEST.effect}", avoids_xnnpack=True)
+    return Placement("a composite, whose decomposition runs")
 
 
 def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None = None) -> Placement:

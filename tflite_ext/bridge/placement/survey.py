@@ -13,6 +13,7 @@ from tflite_ext.bridge.placement.rules import (
     Placement,
     fault_table,
     place_builtin,
+    place_composite,
     place_custom,
 )
 from tflite_ext.bridge.settings import Settings
@@ -65,9 +66,11 @@ def _placed_singly(
     faults = fault_table(settings, runtime.profile)
 
     def placed(node: StoredNode) -> Placement:
+        if node.decomposition is not None:
+            return place_composite(node.key, node.name, node.version, settings)
         stock_has_it = stock_has(node, runtime)
         if node.is_custom:
-            return place_custom(node.name, node.code.version, stock_has_it, settings)
+            return place_custom(node.name, node.version, stock_has_it, settings)
         if not stock_has_it:
             return Placement(f"it is newer than {runtime.name}", "nobody")
         site, rows = graph(node.subgraph).site(node.index), faults.get(node.name, ())
@@ -80,7 +83,8 @@ def _placed_singly(
 
 def stock_has(node: StoredNode, runtime: Runtime) -> bool:
     """Whether the runtime has a kernel of its own for this node's op and version."""
-    return _has_op(runtime, node.name, node.code.version, node.is_custom)
+    is_composite = node.decomposition is not None
+    return is_composite or _has_op(runtime, node.name, node.version, node.is_custom)
 
 
 @functools.cache
