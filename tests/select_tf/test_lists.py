@@ -84,6 +84,34 @@ def test_a_loop_can_read_versions_that_it_has_since_changed(host_backend, is_pas
     assert total.tolist() == [599 + 598 + 597, 2 * (599 + 598 + 597)]
 
 
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_versions_that_nothing_carries_are_dropped_during_a_run(host_backend, is_nested):
+    """Each step overwrites the one item. The list from before the loops must outlast them all."""
+    size, steps = 2**17, 20 if is_nested else 400
+
+    def overwrite(builder, step, items, x):
+        x = builder.builtin("ADD", [x, builder.constant(1.0)])
+        return builder.custom("TensorListSetItem", [items, builder.constant(0), x]), x
+
+    def outer(builder, step, items, x):
+        return loop(builder, [items, x], steps, overwrite)
+
+    main = ModelBuilder()
+    first, x = overwrite(main, None, reserve(main, 1, [size]), main.input("x", [size]))
+    last, _ = loop(main, [first, x], steps, outer if is_nested else overwrite)
+    for items in (first, last):
+        main.output(read(main, "TensorListGetItem", items, main.constant(0), shape=[size]))
+    runner = Runner(main.build(), backend=host_backend)
+    tracemalloc.start()
+    try:
+        results = runner.run(np.zeros(size, "f4")).values()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert [set(y.tolist()) for y in results] == [{1}, {401}]
+    assert peak < 40 * 4 * size
+
+
 def test_runs_do_not_grow_memory(host_backend):
     runner, x = Runner(filling(300, 300), backend=host_backend), np.ones(2, "f4")
     gc.disable()  # counting references must be enough

@@ -11,7 +11,7 @@ from tflite_ext.ops.tensorflow.lists.set_item import Journal
 
 
 @dataclass(frozen=True, eq=False)
-class _Shared(Scratch):
+class _JournalMemory(Scratch):
     """Memory that the kernel writes and the op reads."""
 
     array: Array
@@ -23,7 +23,7 @@ class _Shared(Scratch):
 class SetItem(Params):
     capacity: int
     item_bytes: int
-    series: Array
+    start: Array
     progress: Scratch
     indices: Scratch
     items: Scratch
@@ -33,9 +33,9 @@ def set_item_recipe(journal: Journal, target: Target) -> Recipe:
     params = SetItem(
         capacity=len(journal.items),
         item_bytes=journal.items[0].nbytes,
-        series=journal.series,
-        progress=_Shared(journal.progress.nbytes, journal.progress),
-        indices=_Shared(journal.indices.nbytes, journal.indices),
-        items=_Shared(journal.items.nbytes, journal.items),
+        start=journal.start,
+        progress=_JournalMemory(journal.progress.nbytes, journal.progress),
+        indices=_JournalMemory(journal.indices.nbytes, journal.indices),
+        items=_JournalMemory(journal.items.nbytes, journal.items),
     )
     return target.recipe("lists.c", "set_item", params)

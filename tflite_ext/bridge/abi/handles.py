@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.core.errors import OpError
-from tflite_ext.core.series import SERIES_LENGTH, Series
+from tflite_ext.core.tensor import HANDLE_TYPES
+from tflite_ext.core.version_log import MAX_VERSIONS, VersionLog
 
 HANDLE_BYTES = 4
+HANDLE_CODES = [code for code, name in structs.TYPE_NAMES.items() if name in HANDLE_TYPES]
 RESTART_BELOW = -(2**30)
 
 
@@ -28,36 +31,57 @@ class Handles(dict[int, object]):
     call to call, so that a stale one is an error rather than another object.
     """
 
-    __slots__ = ("_lowest", "_series")
+    __slots__ = ("_logs", "_lowest")
 
     def __init__(self) -> None:
         self._lowest = 0
-        self._series: dict[int, Series] = {}
+        self._logs: dict[int, VersionLog] = {}
 
     def add(self, value: object) -> int:
         """The handle under which a tensor is to carry the object."""
         if type(value) is StockResource:
             return value.number
         self._lowest = handle = self._lowest - 1
-        if isinstance(value, Series):
-            self._lowest = handle = (handle // SERIES_LENGTH - 1) * SERIES_LENGTH
-            self._series[handle] = value
+        if isinstance(value, VersionLog):
+            self._lowest = handle = (handle // MAX_VERSIONS - 1) * MAX_VERSIONS
+            self._logs[handle] = value
             value.begin(handle)
             value = value.value(0)
         self[handle] = value
         return handle
 
     def __missing__(self, handle: int) -> object:
-        step = handle % SERIES_LENGTH
-        if series := self._series.get(handle - step):
-            return series.value(step)
+        step = handle % MAX_VERSIONS
+        if log := self._logs.get(handle - step):
+            return log.value(step)
         raise OpError("an input carries no object: no op of ours wrote one to it during this call")
+
+    def keep_only(self, carried: Collection[int]) -> None:
+        """Drop every object but those of these handles."""
+        kept = {
+            *carried,
+            *(n - n % MAX_VERSIONS for n in carried if n - n % MAX_VERSIONS in self._logs),
+        }
+        for handle in self.keys() - kept:
+            del self[handle]
+            self._logs.pop(handle, None)
 
     def clear(self) -> None:
         super().clear()
-        self._series.clear()
+        self._logs.clear()
         if self._lowest < RESTART_BELOW:
             self._lowest = 0
+
+
+def carriers_in(graph: LiveGraph) -> set[int]:
+    """The variant and resource tensors."""
+    return graph.variants.union(*(graph.tensors_with("type", code) for code in HANDLE_CODES))
+
+
+def handles_in(graph: LiveGraph, index: int) -> list[int]:
+    struct = graph.tensor_struct(index)
+    words = ctypes.cast(struct.data, ctypes.POINTER(ctypes.c_int32))
+    return list(words[: struct.bytes // HANDLE_BYTES]) if struct.data else []
 
 
 def retype_variants(graphs: Collection[LiveGraph]) -> None:

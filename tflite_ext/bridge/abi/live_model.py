@@ -42,13 +42,7 @@ class LiveModel:
     the runtime offers to no delegate, such as those named `VALIDATION:...`.
     """
 
-    def __init__(
-        self,
-        wrapper: Any,
-        profile: Profile,
-        declarations: Declarations,
-        errors: list[BaseException],
-    ) -> None:
+    def __init__(self, wrapper: Any, profile: Profile, declarations: Declarations) -> None:
         self.graphs: dict[int, LiveGraph] = {}
         self.nodes: dict[int, list[LiveNode]] = {}
         self.callers: set[int] = set()
@@ -57,7 +51,8 @@ class LiveModel:
         self.wrapper = wrapper
         self.profile = profile
         self._declarations = declarations
-        self._errors = errors
+        self.errors: list[BaseException] = []
+        """What callbacks could not raise, for the guard."""
         self._wiring: dict[int, Subgraph] = {}
         self._float16_readers: dict[int, list[LiveNode]] = {}
         self._declined: int | None = None
@@ -126,7 +121,7 @@ class LiveModel:
 
     def _keep(self, error: BaseException) -> None:
         if not isinstance(error, _Declined):
-            self._errors.append(error)
+            self.errors.append(error)
 
     def _offered(self, address: int) -> None:
         if address == self._declined:

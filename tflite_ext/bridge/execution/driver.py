@@ -270,6 +270,8 @@ class Driver:
                 run(prepared.node)
             for objects in prepared.converted:
                 objects.store()
+            if prepared.converted:
+                self._shared.collector.collect(self.live)
         finally:
             scope.phase = IDLE
             for objects in prepared.converted:

@@ -9,7 +9,9 @@ from collections.abc import Iterable
 
 from tflite_ext.backends.base import Backend
 from tflite_ext.bridge.abi.handles import Handles
+from tflite_ext.bridge.abi.live_model import LiveModel
 from tflite_ext.bridge.abi.live_tensor import LiveTensor
+from tflite_ext.bridge.execution.collector import Collector
 from tflite_ext.core.errors import Error, EvalError, OpError, RunError
 from tflite_ext.core.tensor import Array
 
@@ -20,11 +22,12 @@ class Shared:
     `owner` is whatever must stay alive for the tensors' memory to stay valid.
     """
 
-    def __init__(self, owner: object) -> None:
+    def __init__(self, owner: object, model: LiveModel) -> None:
         self.owner = owner
         self.backends: list[Backend] = []
         self.handles = Handles()
-        self.errors: list[BaseException] = []
+        self.collector = Collector(model, self.handles)
+        self.errors = model.errors
         self.kept_views: list[tuple[str, weakref.ref[Array]]] = []
 
     def keep_error(self, label: str, step: str, error: BaseException) -> None:

@@ -35,8 +35,8 @@ class Extension:
     """
 
     def __init__(self, wrapper: Any, runtime: Runtime, declarations: Declarations) -> None:
-        self.shared = Shared(owner=(declarations, wrapper))
-        self.live = LiveModel(wrapper, runtime.profile, declarations, self.shared.errors)
+        self.live = LiveModel(wrapper, runtime.profile, declarations)
+        self.shared = Shared((declarations, wrapper), self.live)
         self.xnnpack = Xnnpack(self.live, runtime)
         self.placer = Placer(self.live, self.xnnpack, self.shared)
         self.settings: Settings | None = None
@@ -68,6 +68,7 @@ class Extension:
         """
         number, xnnpack = next(iter(subgraph), 0), self.xnnpack
         graphs, xnnpack_failed = self.live.reached_from(number), False
+        self.shared.collector.forget_order()
         while True:
             failure, last = self._attempt(subgraph, graphs)
             if failure and not xnnpack.is_lifted and xnnpack.gives_way_after(failure):

@@ -10,8 +10,8 @@ import numpy as np
 
 from tflite_ext.core.contract import Node
 from tflite_ext.core.limits import MAX_DIMENSION
-from tflite_ext.core.series import SERIES_LENGTH, Series
 from tflite_ext.core.tensor import Array
+from tflite_ext.core.version_log import MAX_VERSIONS, VersionLog
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.lists.operands import (
     ListIn,
@@ -42,14 +42,14 @@ class Journal:
     indices: Array
     items: Array
     may_grow: bool
-    series: Array = field(default_factory=lambda: np.zeros(2, np.int32))
+    start: Array = field(default_factory=lambda: np.zeros(2, np.int32))
     """The handle of the list that the edits start from, or 0, and its last valid index."""
     progress: Array = field(default_factory=lambda: np.zeros(2, np.int32))
     """What the kernel writes: the number of edits, and a flag that shows it is in use."""
     reader: weakref.ref[_Edits] | None = None  # weak, so that the list goes when the call ends
 
 
-class _Edits(Series):
+class _Edits(VersionLog):
     """A list, and the versions of it that follow from a journal's edits."""
 
     def __init__(self, first: TensorList, journal: Journal) -> None:
@@ -67,7 +67,7 @@ class _Edits(Series):
             earlier._is_open = False
         journal.reader, self._is_open = weakref.ref(self), True
         last_index = MAX_DIMENSION if journal.may_grow else self._first.length - 1
-        journal.series[:], journal.progress[COUNT] = (handle, last_index), 0
+        journal.start[:], journal.progress[COUNT] = (handle, last_index), 0
 
     def value(self, step: int) -> TensorList:
         self._copy_new_edits()
@@ -79,7 +79,7 @@ class _Edits(Series):
 
     def __del__(self) -> None:
         if self._is_open:  # a later call may use the same handles for something else
-            self._journal.series[:] = 0
+            self._journal.start[:] = 0
 
     def _edits(self, start: int, end: int) -> dict[int, Array]:
         return dict(zip(self._indices[start:end], self._items[start:end], strict=True))
@@ -112,7 +112,7 @@ class TensorListSetItem(tf_op("TensorListSetItem", EVERYTHING, one_list)(_set_it
     def reshape(self, node: Node) -> Journal | None:
         super().reshape(node)
         handle, index, item = node.inputs
-        capacity = min(SERIES_LENGTH - 1, JOURNAL_BYTES // max(1, item.size * item.dtype.itemsize))
+        capacity = min(MAX_VERSIONS - 1, JOURNAL_BYTES // max(1, item.size * item.dtype.itemsize))
         if item.dtype.hasobject or handle.shape or index.shape or not capacity:
             return None
         may_grow = bool(node.options.get("resize_if_index_out_of_bounds"))
