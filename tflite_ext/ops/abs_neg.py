@@ -59,9 +59,6 @@ class AbsNegOp(ShippedOp):
         plan_type = ComplexNegPlan if x.dtype.kind == "c" else AbsNegPlan
         return plan_type(self.kind, x.dtype, x.size, rescale)
 
-    def eval(self, node: Node) -> None:
-        node.outputs[0].data[...] = node.plan.apply(node.inputs[0].data)
-
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x,), (y,) = node.inputs, node.outputs
         if x.dtype == np.float64 or x.dtype.kind == "c":

@@ -47,6 +47,11 @@ class ShippedOp(Op):
         """
         return False
 
+    def eval(self, node: Node) -> None:
+        """Most plans have a method `apply`, which takes the inputs' data and gives the result."""
+        y = node.outputs[0]
+        y.data[...] = node.plan.apply(*(x and x.data for x in node.inputs)).reshape(y.shape)
+
     def _accepts_kernels(self) -> bool:
         cls = type(self)
         ours = next(filter(_is_ours, cls.__mro__))

@@ -115,10 +115,6 @@ class PRelu(ShippedOp):
             constant_alpha=alpha.data if alpha.is_constant else None,
         )
 
-    def eval(self, node: Node) -> None:
-        x, alpha = node.inputs
-        node.outputs[0].data[...] = node.plan.apply(x.data, alpha.data)
-
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x, alpha), (y,) = node.inputs, node.outputs
         if x.dtype == np.float64:

@@ -29,7 +29,7 @@ class BuiltinOp(ShippedOp):
     """An op that gives exactly the results of one builtin, and is named after it.
 
     Where it cannot promise that, `create` or `reshape` raises an `OpError`, and the node stays with
-    stock. Its plan has a method `apply`, which takes the inputs' data.
+    stock.
     """
 
     is_exact = True
@@ -43,10 +43,6 @@ class BuiltinOp(ShippedOp):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.builtin = cls.name or None
-
-    def eval(self, node: Node) -> None:
-        y = node.outputs[0]
-        y.data[...] = node.plan.apply(*(x and x.data for x in node.inputs)).reshape(y.shape)
 
     def is_faster(self, node: Node) -> bool:
         """Whether the node is large enough. It reads only shapes, so it works before Prepare."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
@@ -104,7 +104,7 @@ def tf_op(
     types: Sequence[str],
     shape: Function = like_first,
     *,
-    attributes: Mapping[str, Any] | None = None,
+    attributes: Function | None = None,
     ignore: Collection[str] = (),
     summary: str | None = None,
 ) -> Callable[[Function], type[TensorFlowOp]]:
@@ -119,7 +119,7 @@ def tf_op(
     `Literal` lists the values that are implemented. Any other attribute is refused, unless it
     only repeats a type or is in `ignore`. Three keywords are supplied instead: `node`,
     `result_type` (the first output's dtype) and `state` (a dict that lasts as long as the node).
-    `attributes` has the defaults of further ones, which the function takes through `**`.
+    The function can take further ones through `**`: those of `attributes`, which it hands them to.
 
     `shape` gets the inputs as tensors, and the keywords that it names (`**` is every attribute).
     It checks them, and returns the output's shape, or one for each output. It runs in Prepare; if
@@ -127,7 +127,7 @@ def tf_op(
     """
 
     def make(function: Function) -> type[TensorFlowOp]:
-        signature = Signature(function, attributes or {})
+        signature = Signature(function, attributes)
         fields = {
             "__doc__": summary or function.__doc__,
             "__module__": function.__module__,

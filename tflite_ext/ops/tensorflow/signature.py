@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from inspect import Parameter
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -36,16 +36,13 @@ class Slot:
 
 
 class Signature:
-    """Positional parameters are inputs, and keyword-only ones and `others` are attributes."""
+    """Positional parameters are inputs. Keyword-only ones, and `reader`'s, are attributes."""
 
-    def __init__(self, function: Callable[..., Any], others: Mapping[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], reader: Callable[..., Any] | None) -> None:
         signature = inspect.signature(function, eval_str=True)
         parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        keywords = {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
-        keywords |= {
-            name: Parameter(name, Parameter.KEYWORD_ONLY, default=value, annotation=type(value))
-            for name, value in others.items()
-        }
+        further = inspect.signature(reader, eval_str=True).parameters.values() if reader else ()
+        keywords = {p.name: p for p in (*parameters, *further) if p.kind is p.KEYWORD_ONLY}
         self.inputs = [Slot.of(p.name, p.annotation) for p in parameters if p.name not in keywords]
         self.supplied = [name for name in keywords if name in SUPPLIED]
         self.attributes = {name: p for name, p in keywords.items() if name not in SUPPLIED}

@@ -47,11 +47,12 @@ class Convolution:
         cls,
         input: Sequence[int],
         filter: Sequence[int],
+        *,
         strides: Sequence[int],
         padding: SchemeOrExplicit,
-        explicit_paddings: Sequence[int],
-        data_format: Layout,
-        dilations: Sequence[int],
+        explicit_paddings: Sequence[int] = (),
+        data_format: Layout = "NHWC",
+        dilations: Sequence[int] = ONES,
     ) -> Convolution:
         """`input` is a shape in `data_format`, and `filter` is [height, width, in, out]."""
         shape = nhwc_shape(input, data_format, "input")
@@ -95,22 +96,12 @@ def _conv_shape(input: Tensor, filter: Tensor, **attributes: Any) -> Shape:
     return shape_in_layout(shape, attributes["data_format"])
 
 
-@tf_op("Conv2D", (*FLOATS, "int32"), _conv_shape, ignore=GPU_HINTS)
-def conv_2d(
-    input: Array,
-    filter: Array,
-    *,
-    strides: Sequence[int],
-    padding: SchemeOrExplicit,
-    explicit_paddings: Sequence[int] = (),
-    data_format: Layout = "NHWC",
-    dilations: Sequence[int] = ONES,
-) -> Array:
+@tf_op("Conv2D", (*FLOATS, "int32"), _conv_shape, attributes=Convolution.of, ignore=GPU_HINTS)
+def conv_2d(input: Array, filter: Array, **attributes: Any) -> Array:
     """A convolution by a filter [H, W, in, out], in groups if the input has more channels."""
-    convolution = Convolution.of(
-        input.shape, filter.shape, strides, padding, explicit_paddings, data_format, dilations
-    )
-    return in_layout(convolution.apply(nhwc(input, data_format), filter), data_format)
+    convolution = Convolution.of(input.shape, filter.shape, **attributes)
+    layout = attributes["data_format"]
+    return in_layout(convolution.apply(nhwc(input, layout), filter), layout)
 
 
 def _as_grouped(filter: Shape) -> Shape:
@@ -128,20 +119,9 @@ def _depthwise_shape(input: Tensor, filter: Tensor, **attributes: Any) -> Shape:
     return _conv_shape(input, Tensor(_as_grouped(filter.shape)), **attributes)
 
 
-@tf_op("DepthwiseConv2dNative", FLOATS, _depthwise_shape)
-def depthwise_conv_2d(
-    input: Array,
-    filter: Array,
-    *,
-    strides: Sequence[int],
-    padding: SchemeOrExplicit,
-    explicit_paddings: Sequence[int] = (),
-    data_format: Layout = "NHWC",
-    dilations: Sequence[int] = ONES,
-) -> Array:
+@tf_op("DepthwiseConv2dNative", FLOATS, _depthwise_shape, attributes=Convolution.of)
+def depthwise_conv_2d(input: Array, filter: Array, **attributes: Any) -> Array:
     """A convolution of each channel by its own filters, [H, W, channels, multiplier]."""
-    filter = filter.reshape(_as_grouped(filter.shape))
-    convolution = Convolution.of(
-        input.shape, filter.shape, strides, padding, explicit_paddings, data_format, dilations
+    return np.asarray(
+        conv_2d.function(input, filter.reshape(_as_grouped(filter.shape)), **attributes)
     )
-    return in_layout(convolution.apply(nhwc(input, data_format), filter), data_format)

@@ -22,7 +22,7 @@ from tflite_ext.ops.window import Axis, greater_of, taps_of
 
 
 def _axes(
-    image: Shape, window: Shape, strides: Sequence[int], rates: Sequence[int], padding: Scheme
+    image: Shape, window: Shape, *, strides: Sequence[int], rates: Sequence[int], padding: Scheme
 ) -> tuple[Axis, Axis]:
     shape = nhwc_shape(image, "NHWC", "input")
     steps, dilations = spatial("strides", strides), spatial("rates", rates)
@@ -35,17 +35,10 @@ def _patches_shape(images: Tensor, **attributes: Any) -> Shape:
     return images.shape[0], rows.output, columns.output, depth
 
 
-@tf_op("ExtractImagePatches", NUMBERS, _patches_shape)
-def extract_image_patches(
-    images: Array,
-    *,
-    ksizes: Sequence[int],
-    strides: Sequence[int],
-    rates: Sequence[int],
-    padding: Scheme,
-) -> Array:
+@tf_op("ExtractImagePatches", NUMBERS, _patches_shape, attributes=_axes)
+def extract_image_patches(images: Array, *, ksizes: Sequence[int], **attributes: Any) -> Array:
     """Each window's cells, row by row, as the channels of one pixel. Padding is zero."""
-    rows, columns = _axes(images.shape, spatial("ksizes", ksizes), strides, rates, padding)
+    rows, columns = _axes(images.shape, spatial("ksizes", ksizes), **attributes)
     pixels, channels = (images.shape[0], rows.output, columns.output), images.shape[3]
     patches = np.zeros((*pixels, rows.filter, columns.filter, channels), images.dtype)
     for tap, windows, cells in taps_of(rows, columns) if patches.size else ():
@@ -60,12 +53,10 @@ def _dilation_shape(input: Tensor, filter: Tensor, **attributes: Any) -> Shape:
     return input.shape[0], rows.output, columns.output, input.shape[3]
 
 
-@tf_op("Dilation2D", REALS, _dilation_shape)
-def dilation_2d(
-    input: Array, filter: Array, *, strides: Sequence[int], rates: Sequence[int], padding: Scheme
-) -> Array:
+@tf_op("Dilation2D", REALS, _dilation_shape, attributes=_axes)
+def dilation_2d(input: Array, filter: Array, **attributes: Any) -> Array:
     """Grey-scale dilation: the largest sum of a window's cell and the filter's."""
-    rows, columns = _axes(input.shape, filter.shape, strides, rates, padding)
+    rows, columns = _axes(input.shape, filter.shape, **attributes)
     lowest = np.finfo(input.dtype).min if input.dtype.kind == "f" else np.iinfo(input.dtype).min
     shape = (input.shape[0], rows.output, columns.output, input.shape[3])
     best = np.full(shape, lowest, input.dtype)

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from tflite_ext.core.contract import Node
-from tflite_ext.core.tensor import DType
+from tflite_ext.core.tensor import Array, DType
 from tflite_ext.ops.base import ShippedOp
 
 
@@ -22,6 +22,9 @@ class ErfPlan:
     dtype: DType
     count: int
     function: str = "erf"
+
+    def apply(self, x: Array) -> Array:
+        return np.fromiter(map(getattr(math, self.function), x.flat), np.float64, x.size)
 
 
 class Erf(ShippedOp):
@@ -36,11 +39,6 @@ class Erf(ShippedOp):
         x, y = self.operands(node, inputs=1)
         y.resize(x.shape)
         return ErfPlan(x.dtype, x.size, self.function)
-
-    def eval(self, node: Node) -> None:
-        (x,), (y,) = node.inputs, node.outputs
-        values = np.fromiter(map(getattr(math, self.function), x.data.flat), np.float64, x.size)
-        y.data[...] = values.reshape(x.shape)
 
 
 class Erfc(Erf):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from tflite_ext.core.tensor import Array, DType, Shape, Tensor
+from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     axis_of,
@@ -19,6 +19,7 @@ from tflite_ext.ops.tensorflow.checks import (
     scalar,
 )
 from tflite_ext.ops.tensorflow.types import FLOATS, NUMBERS, REALS, Index, Integer, widened
+from tflite_ext.ops.window import lowest_of
 
 
 def _reduction_shape(input: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
@@ -36,18 +37,12 @@ def reduction_op(
     return tf_op(name, types, _reduction_shape, summary=summary)(reduce)
 
 
-def _bounds(dtype: DType) -> tuple[Any, Any]:
-    if dtype.kind == "f":
-        return -np.inf, np.inf
-    return np.iinfo(dtype).min, np.iinfo(dtype).max
-
-
 def _largest(x: Array, axes: tuple[int, ...]) -> Any:
-    return x.max(axes, initial=_bounds(x.dtype)[0])
+    return x.max(axes, initial=lowest_of(x.dtype))
 
 
 def _smallest(x: Array, axes: tuple[int, ...]) -> Any:
-    return x.min(axes, initial=_bounds(x.dtype)[1])
+    return x.min(axes, initial=np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max)
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Any:
@@ -124,21 +119,21 @@ def _softmax_shape(logits: Tensor) -> Shape:
     return logits.shape
 
 
-def _below_largest(logits: Array) -> Array:
+def below_largest(logits: Array) -> Array:
     return np.asarray(widened(logits) - logits.max(-1, keepdims=True, initial=-np.inf))
 
 
 @tf_op("Softmax", FLOATS, _softmax_shape)
 def softmax(logits: Array) -> Array:
     """exp(logits), scaled to sum to 1 along the last axis."""
-    powers = np.exp(_below_largest(logits))
+    powers = np.exp(below_largest(logits))
     return np.asarray(powers / powers.sum(-1, keepdims=True))
 
 
 @tf_op("LogSoftmax", FLOATS, _softmax_shape)
 def log_softmax(logits: Array) -> Array:
     """The logarithm of Softmax."""
-    shifted = _below_largest(logits)
+    shifted = below_largest(logits)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
 

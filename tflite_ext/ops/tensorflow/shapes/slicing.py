@@ -13,8 +13,6 @@ from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, vector
 from tflite_ext.ops.tensorflow.types import NUMERIC, VALUES, Index, Integer
 
-MASKS = {f"{name}_mask": 0 for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")}
-
 
 def _slice_shape(input: Tensor, begin: Tensor, size: Tensor) -> Shape:
     sizes = vector(size, "size", input.ndim)
@@ -35,22 +33,33 @@ def slice_(input: Array, begin: Index, size: Index, *, node: Node) -> Array:
     return input[tuple(box) or ...]
 
 
-def _strided(x: Array, begin: Array, end: Array, strides: Array, **masks: int) -> Array:
+def _strided(
+    x: Array,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Array:
     """The view that NumPy's own notation gives for TensorFlow's masks."""
     problem = "begin, end and strides must be vectors of one length"
     require(begin.ndim == 1 and begin.shape == end.shape == strides.shape, problem)
     entries: list[Any] = []
     bounds = zip(begin.tolist(), end.tolist(), strides.tolist(), strict=True)
     for position, (start, stop, step) in enumerate(bounds):
-        is_set = {name.removesuffix("_mask"): mask >> position & 1 for name, mask in masks.items()}
-        if is_set["ellipsis"] or is_set["new_axis"]:
-            entries.append(... if is_set["ellipsis"] else None)
-        elif is_set["shrink_axis"]:
+        bit = 1 << position
+        if (ellipsis_mask | new_axis_mask) & bit:
+            entries.append(... if ellipsis_mask & bit else None)
+        elif shrink_axis_mask & bit:
             require(step > 0, f"strides holds {step} for a single index; it must be positive")
             entries.append(start)
         else:
             require(step, "strides holds 0")
-            start, stop = (None if is_set["begin"] else start), (None if is_set["end"] else stop)
+            start, stop = (None if begin_mask & bit else start), (None if end_mask & bit else stop)
             entries.append(slice(start, stop, step))
     try:
         return x[tuple(entries) if ... in entries else (*entries, ...)]
@@ -63,7 +72,7 @@ def _strided_shape(input: Tensor, *bounds: Tensor, **masks: int) -> Shape:
     return _strided(np.broadcast_to(False, input.shape), begin, end, strides, **masks).shape
 
 
-@tf_op("StridedSlice", VALUES, _strided_shape, attributes=MASKS)
+@tf_op("StridedSlice", VALUES, _strided_shape, attributes=_strided)
 def strided_slice(
     input: Array, begin: Integer, end: Integer, strides: Integer, **masks: int
 ) -> Array:
@@ -71,7 +80,7 @@ def strided_slice(
     return _strided(input, begin, end, strides, **masks)
 
 
-@tf_op("TensorStridedSliceUpdate", VALUES, attributes=MASKS)
+@tf_op("TensorStridedSliceUpdate", VALUES, attributes=_strided)
 def strided_slice_update(
     input: Array, begin: Integer, end: Integer, strides: Integer, value: Array, **masks: int
 ) -> Array:
@@ -85,7 +94,7 @@ def strided_slice_update(
     return result
 
 
-@tf_op("StridedSliceGrad", NUMERIC, lambda shape, *_: vector(shape, "shape"), attributes=MASKS)
+@tf_op("StridedSliceGrad", NUMERIC, lambda shape, *_: vector(shape, "shape"), attributes=_strided)
 def strided_slice_grad(
     shape: Index, begin: Index, end: Index, strides: Index, dy: Array, **masks: int
 ) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -22,7 +23,11 @@ WIDE_CHARACTER = re.compile(
 
 
 def _compiled(pattern: bytes) -> Any:
-    re2 = library("re2", "google-re2")
+    return _compiled_by(library("re2", "google-re2"), pattern)
+
+
+@functools.lru_cache(1024)
+def _compiled_by(re2: Any, pattern: bytes) -> Any:
     options = re2.Options()
     options.log_errors = False
     try:
@@ -72,28 +77,22 @@ class Replacement:
         return int(piece[1:])
 
 
-def _shape(input: Tensor, *, pattern: bytes, rewrite: bytes, state: dict[str, Any]) -> Shape:
-    if not state:
-        state["replacement"] = Replacement(pattern, rewrite)
+def _shape(input: Tensor, *, pattern: bytes, rewrite: bytes) -> Shape:
+    Replacement(pattern, rewrite)  # which refuses a bad one in Prepare
     return input.shape
 
 
 @tf_op("StaticRegexReplace", TEXT, _shape)
 def static_regex_replace(
-    input: Array,
-    *,
-    pattern: bytes,
-    rewrite: bytes,
-    replace_global: bool = True,
-    state: dict[str, Any],
+    input: Array, *, pattern: bytes, rewrite: bytes, replace_global: bool = True
 ) -> Array:
     """Replaces every match of an RE2 pattern, or only the first."""
-    length, limit = 0, max_tensor_bytes()
+    length, limit, replacement = 0, max_tensor_bytes(), Replacement(pattern, rewrite)
 
     def replaced(text: bytes) -> bytes:
         nonlocal length
         result = bytearray()
-        for piece in state["replacement"].pieces(text, replace_global):
+        for piece in replacement.pieces(text, replace_global):
             length += len(piece)
             if length > limit:
                 require_room_for_text(length)
@@ -103,13 +102,13 @@ def static_regex_replace(
     return mapped(replaced, input)
 
 
-def _match_shape(input: Tensor, *, pattern: bytes, state: dict[str, Any]) -> Shape:
-    if not state:
-        state["regex"] = _compiled(pattern)
+def _match_shape(input: Tensor, *, pattern: bytes) -> Shape:
+    _compiled(pattern)
     return input.shape
 
 
 @tf_op("StaticRegexFullMatch", TEXT, _match_shape)
-def static_regex_full_match(input: Array, *, pattern: bytes, state: dict[str, Any]) -> Bool:
+def static_regex_full_match(input: Array, *, pattern: bytes) -> Bool:
     """Whether an RE2 pattern matches each string from its start to its end."""
-    return mapped(lambda text: state["regex"].fullmatch(text) is not None, input, bool)
+    regex = _compiled(pattern)
+    return mapped(lambda text: regex.fullmatch(text) is not None, input, bool)

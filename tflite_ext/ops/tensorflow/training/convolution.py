@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,7 @@ from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require_rank, vector
 from tflite_ext.ops.tensorflow.images.convolution import GPU_HINTS, Convolution
 from tflite_ext.ops.tensorflow.images.geometry import (
-    ONES,
     Layout,
-    SchemeOrExplicit,
     in_layout,
     nhwc,
     require_gradient_shape,
@@ -37,23 +34,13 @@ def _filter_shape(
     return shape
 
 
-@tf_op("Conv2DBackpropFilter", FLOATS, _filter_shape, ignore=GPU_HINTS)
+@tf_op("Conv2DBackpropFilter", FLOATS, _filter_shape, attributes=Convolution.of, ignore=GPU_HINTS)
 def conv_2d_backprop_filter(
-    input: Array,
-    filter_sizes: Int32,
-    out_backprop: Array,
-    *,
-    strides: Sequence[int],
-    padding: SchemeOrExplicit,
-    explicit_paddings: Sequence[int] = (),
-    data_format: Layout = "NHWC",
-    dilations: Sequence[int] = ONES,
+    input: Array, filter_sizes: Int32, out_backprop: Array, **attributes: Any
 ) -> Array:
     """The gradient of Conv2D with respect to its filter."""
-    shape = filter_sizes.tolist()
-    forward = Convolution.of(
-        input.shape, shape, strides, padding, explicit_paddings, data_format, dilations
-    )
+    shape, data_format = filter_sizes.tolist(), attributes["data_format"]
+    forward = Convolution.of(input.shape, shape, **attributes)
     x, dy = (widened(nhwc(array, data_format)) for array in (input, out_backprop))
     gradient = np.zeros(shape, x.dtype)
     for tap, windows, cells in taps_of(forward.rows, forward.columns):
@@ -79,23 +66,20 @@ def _input_shape(
     return shape
 
 
-@tf_op("Conv2DBackpropInput", (*FLOATS, "int32"), _input_shape, ignore=GPU_HINTS)
+@tf_op(
+    "Conv2DBackpropInput",
+    (*FLOATS, "int32"),
+    _input_shape,
+    attributes=Convolution.of,
+    ignore=GPU_HINTS,
+)
 def conv_2d_backprop_input(
-    input_sizes: Int32,
-    filter: Array,
-    out_backprop: Array,
-    *,
-    strides: Sequence[int],
-    padding: SchemeOrExplicit,
-    explicit_paddings: Sequence[int] = (),
-    data_format: Layout = "NHWC",
-    dilations: Sequence[int] = ONES,
+    input_sizes: Int32, filter: Array, out_backprop: Array, **attributes: Any
 ) -> Array:
     """The gradient of Conv2D with respect to its input, which is a transposed convolution."""
+    data_format = attributes["data_format"]
     shape = _stated_input(input_sizes.tolist(), filter.shape, len(out_backprop), data_format)
-    forward = Convolution.of(
-        shape, filter.shape, strides, padding, explicit_paddings, data_format, dilations
-    )
+    forward = Convolution.of(shape, filter.shape, **attributes)
     filter, dy = widened(filter), widened(nhwc(out_backprop, data_format))
     gradient = np.zeros(forward.input_shape, dy.dtype)
     for tap, windows, cells in taps_of(forward.rows, forward.columns):

@@ -8,12 +8,13 @@ from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, require_indices
-from tflite_ext.ops.tensorflow.types import FLOATS, Index, widened
+from tflite_ext.ops.tensorflow.maths.reductions import below_largest
+from tflite_ext.ops.tensorflow.types import FLOATS, Index
 
 
 def _softmax(logits: Array) -> tuple[Array, Array]:
     """Each row's probabilities, and their negated logarithms."""
-    shifted = widened(logits) - logits.max(axis=1, keepdims=True, initial=-np.inf)
+    shifted = below_largest(logits)
     powers = np.exp(shifted)
     totals = powers.sum(axis=1, keepdims=True)
     return powers / totals, np.log(totals) - shifted
