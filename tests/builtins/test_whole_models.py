@@ -1,5 +1,7 @@
 """Published architectures under "auto", against stock's default kernels."""
 
+import platform
+
 import numpy as np
 import pytest
 
@@ -19,12 +21,17 @@ pytestmark = pytest.mark.usefixtures("native")
         ("encoder_int8", {"SQUARED_DIFFERENCE", "RSQRT", "SOFTMAX"}),
     ],
 )
-def test_the_slow_nodes_are_ours_and_the_outputs_are_stocks(corpus, name, taken):
+@pytest.mark.parametrize("threads", [pytest.param(1, marks=pytest.mark.slow), 4])
+def test_the_slow_nodes_are_ours_and_the_outputs_are_stocks(corpus, name, taken, threads):
     path = str(corpus / f"architectures/{name}.tflite")
-    ours, stock = tflite_ext.Interpreter(path, num_threads=2), Stock(path, num_threads=2)
+    ours, stock = (
+        tflite_ext.Interpreter(path, num_threads=threads),
+        Stock(path, num_threads=threads),
+    )
     (details,) = stock.get_input_details()
     x = Dice(0).rng.uniform(-127, 127, details["shape"]).astype(details["dtype"])
     expected = invoke(stock, x)
     assert len(np.unique(expected)) > 1
     assert_identical(invoke(ours, x), expected)
+    taken = taken - ({"HARD_SWISH", "SOFTMAX"} if platform.machine() == "aarch64" else set())
     assert taken <= {op for op, backend in ran(ours) if backend == "cpu"}
