@@ -159,3 +159,33 @@ def test_shapes_that_come_back_give_what_they_gave(corpus, native):
     for side in [*range(12, 32), 31, 20, 12, 31, 13]:
         x = generator.integers(-128, 128, (1, side, 40 - side // 2, 3), np.int8)
         assert_identical(invoke(ours, x), invoke(theirs, x))
+
+
+def test_xnnpack_outlives_a_first_allocation_that_fails():
+    builder = ModelBuilder()
+    builder.output(builder.builtin("ADD", [builder.input(name, [-1]) for name in "xy"]))
+    interpreter = tflite_ext.Interpreter(model_content=builder.build())
+    with pytest.raises(RuntimeError, match=r"Node number 0 \(ADD\) failed"):
+        invoke(interpreter, ramp(3), ramp(4))
+    assert_identical(invoke(interpreter, ramp(4), ramp(4)), 2 * ramp(4))
+    assert has_xnnpack(interpreter)
+
+
+@pytest.mark.parametrize("is_sized_in_eval", [False, True])
+def test_a_window_that_no_longer_fits_is_refused_behind_other_nodes(is_sized_in_eval):
+    builder = ModelBuilder()
+    x, size = builder.input("x", [1, 8, 8, 2]), builder.input("size", [4], np.int32)
+    if is_sized_in_eval:
+        x = builder.builtin(
+            "SLICE", [x, builder.constant([0] * 4), size], builder.tensor([1, -1, -1, 2])
+        )
+    builder.output(builder.builtin("MAX_POOL_2D", [doubled(builder, x, None)], options=WINDOW), "y")
+    runner = Runner(builder.build(), resize=True)
+
+    def pooled(side):
+        return runner.run([ramp(1, side, side, 2), np.int32([1, side, side, 2])])["y"]
+
+    assert pooled(8).shape == (1, 4, 4, 2)
+    with pytest.raises(OpError, match="the window height is 2 but the input height is 1"):
+        pooled(1)
+    assert pooled(4).shape == (1, 2, 2, 2)

@@ -55,3 +55,11 @@ def test_it_counts_the_nodes_that_an_interpreter_runs(corpus, name, builtins):
         reasons[kind["reason"]] += kind["count"] * (kind["runs_on"] == "tflite_ext")
     running = Guard.of(interpreter).extension.running()
     assert +reasons == Counter(record.reason for record in running)
+
+
+def test_xnnpack_gets_no_credit_where_nothing_can_be_allocated():
+    builder = ModelBuilder()
+    x = builder.builtin("ADD", [builder.input("x", [3]), builder.input("y", [4])])
+    builder.output(builder.builtin("LOG", [builder.builtin("MUL", [x, x])]))
+    for node in tflite_ext.inspect(builder.build(), nodes=True)["nodes"]:
+        assert (node["reason"], node["delegate"]) == ("a builtin", None)

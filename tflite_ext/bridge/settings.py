@@ -21,7 +21,8 @@ class Settings(NamedTuple):
     device: str | None
     fallback: str | None = None
     faults: str = "runtime"
-    """Whose faults are remedied: those of this "runtime", or of "every" one. "off" is for tests."""
+    """Which of stock's faults are remedied: those of this "runtime", those and the ones that need
+    a "non-finite" sample, or those of "every" runtime. "off" is for tests."""
     kept_from_xnnpack: frozenset[tuple[int, int]] = frozenset()
     """Builtin nodes, by subgraph and index, that XNNPACK must not get."""
     passed_ops: tuple[OpSource, ...] = ()

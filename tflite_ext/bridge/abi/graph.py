@@ -73,13 +73,27 @@ class LiveGraph:
 
     def tensors_with(self, field: str, value: int) -> set[int]:
         """The tensors in which an int field of the struct has this value."""
-        count, first = self.context.tensor_count, getattr(TfLiteTensor, field).offset // 4
-        words = (ctypes.c_int * (count * TENSOR_SIZE // 4)).from_address(self.context.tensors or 0)
-        values = np.frombuffer(words, np.intc)[first :: TENSOR_SIZE // 4] if count else np.empty(0)
-        return set(np.flatnonzero(values == value).tolist())
+        return set(np.flatnonzero(self._column(field, np.intc) == value).tolist())
+
+    def disown_tensors(self) -> None:
+        """A delegate that is removed leaves its mark on them, which would bar any other."""
+        self._column("delegate", np.uintp).fill(0)
+
+    def _column(self, field: str, dtype: type[np.generic]) -> Array:
+        if not (count := self.context.tensor_count):
+            return np.empty(0, dtype)
+        memory = (ctypes.c_char * (count * TENSOR_SIZE)).from_address(self.context.tensors)
+        return np.ndarray(count, dtype, memory, getattr(TfLiteTensor, field).offset, TENSOR_SIZE)
 
     def dynamic_tensors(self) -> set[int]:
         return self.tensors_with("allocation_type", structs.DYNAMIC)
+
+    def use_one_thread(self) -> None:
+        """For stock's builtins. Its own call would also wait for some of their threads to end."""
+        self.context.threads = 1
+        find = structs.GetExternalContext(self.context.get_external_context)
+        if backend := find(self.address, structs.CPU_BACKEND):
+            structs.TfLiteExternalContext.from_address(backend).refresh(self.address)
 
     def resize(self, index: int, shape: Shape) -> None:
         tensor = self.context.tensors + index * TENSOR_SIZE

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from tflite_ext.bridge.abi import layout, structs
@@ -99,6 +99,23 @@ class LiveModel:
             yield
         finally:
             self._delegate.flags = structs.ALLOW_DYNAMIC_TENSORS
+
+    @contextlib.contextmanager
+    def keeping_values(self, subgraphs: Collection[int]) -> Iterator[None]:
+        """Carry the inputs and variable tensors over an allocation, which moves or clears them."""
+        saved = [
+            (graph, index, ctypes.string_at(tensor.data, tensor.bytes))
+            for number, graph in self.graphs.items()
+            if number in subgraphs
+            for index in self._wiring[number].readers.keys() - self._wiring[number].producers
+            if index >= 0
+            and (tensor := graph.tensor_struct(index)).data
+            and tensor.allocation_type in (structs.ARENA, structs.PERSISTENT)
+        ]
+        yield
+        for graph, index, values in saved:
+            if (tensor := graph.tensor_struct(index)).data and tensor.bytes == len(values):
+                ctypes.memmove(tensor.data, values, len(values))
 
     def apply(self) -> None:
         """Have every subgraph offered. One that was allocated then prepares its nodes again."""

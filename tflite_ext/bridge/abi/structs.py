@@ -14,7 +14,8 @@ from tflite_ext.system import host_os
 
 OK, FAILED = 0, 1
 SIZE_CHANGED = -(2**31)
-READ_ONLY, ARENA, DYNAMIC, COMPUTED_IN_PREPARE, CALLERS_MEMORY = 1, 2, 4, 5, 6
+READ_ONLY, ARENA, PERSISTENT, DYNAMIC, COMPUTED_IN_PREPARE, CALLERS_MEMORY = range(1, 7)
+CPU_BACKEND = 3
 AFFINE = 1
 ALLOW_DYNAMIC_TENSORS, REQUIRE_PROPAGATED_SHAPES = 1, 2
 INT32, STRING, FLOAT16, VARIANT = 2, 5, 10, 15
@@ -25,6 +26,7 @@ DTYPES: dict[int, DType] = {
 Callback = CFUNCTYPE(c_int, c_void_p)  # TFLite passes more arguments, which are not needed
 GetExecutionPlan = CFUNCTYPE(c_int, c_void_p, c_void_p)
 GetNodeAndRegistration = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_void_p)
+GetExternalContext = CFUNCTYPE(c_void_p, c_void_p, c_int)
 ResizeTensor = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
 AddTensors = CFUNCTYPE(c_int, c_void_p, c_int, ctypes.POINTER(c_int))
 Init = CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_size_t)
@@ -102,7 +104,12 @@ class TfLiteContext(ctypes.Structure):
         ("get_node_and_registration", c_void_p),
         ("replace_nodes", c_void_p),
         ("threads", c_int),
+        ("get_external_context", c_void_p),
     )
+
+
+class TfLiteExternalContext(ctypes.Structure):
+    _fields_ = (("type", c_int), ("refresh", Callback))
 
 
 class TfLiteDelegate(ctypes.Structure):

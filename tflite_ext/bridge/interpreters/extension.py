@@ -61,6 +61,14 @@ class Extension:
         if is_at_risk and not xnnpack.is_lifted and xnnpack.can_be_lifted:
             xnnpack.lift()
 
+    def leave_parents_threads(self) -> None:
+        """A forked process has none of them. The subgraphs must be allocated again after this."""
+        if not self.xnnpack.is_beside_another_delegate:
+            self.xnnpack.renew()
+            for graph in self.live.graphs.values():
+                graph.use_one_thread()
+            self.xnnpack.lift(failed=self.live.graphs.values())
+
     def allocate(self, subgraph: tuple[int, ...]) -> None:
         """Stock's AllocateTensors, for the first subgraph or the one given.
 

@@ -17,6 +17,7 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.runtime import runtime_of
 from tflite_ext.core.errors import OpError, UsageError
 from tflite_ext.model.model import Model
+from tflite_ext.system.processes import after_fork, keep_after_fork
 
 GUARDED = (
     *("AllocateTensors", "Invoke", "ModifyGraphWithDelegate"),
@@ -55,7 +56,7 @@ class Guard:
         self._kept_views = extension.shared.kept_views
         self._refused = extension.placer.refused
         self._allocated: set[tuple[int, ...]] = set()
-        self._may_have_run = False
+        self._may_have_run = self._is_forked = False
 
     @classmethod
     def of(cls, interpreter: Any, model: Model | None = None) -> Guard:
@@ -98,11 +99,14 @@ class Guard:
         self._call(self.extension.allocate, subgraph)
         self._allocated.add(subgraph)
         self._may_have_run = True
+        if any(graph.context.threads > 1 for graph in self.extension.live.graphs.values()):
+            keep_after_fork(self._wrapper)
+            after_fork(self, lambda guard: setattr(guard, "_is_forked", True))
         return None
 
     def Invoke(self, *subgraph: int) -> Any:
-        if self._kept_views:
-            self.extension.shared.require_no_kept_views()
+        if self._kept_views or self._is_forked:
+            self._get_ready()
         if self._refused and (refusal := self.extension.refusal(*subgraph, is_run=True)):
             raise refusal
         try:
@@ -128,6 +132,21 @@ class Guard:
         for driver in self.extension.drivers():
             self._call(driver.reset)
 
+    def change(self, action: Callable[[], object]) -> None:
+        """Do something that undoes the allocation, and allocate again with the same values."""
+        allocated = sorted(self._allocated)
+        with self.extension.live.keeping_values([sum(subgraph) for subgraph in allocated]):
+            self._allocated.clear()
+            self._call(action)
+            for subgraph in allocated:
+                self.AllocateTensors(*subgraph)
+
+    def _get_ready(self) -> None:
+        self.extension.shared.require_no_kept_views()
+        if self._is_forked:
+            self._is_forked = False
+            self.change(self.extension.leave_parents_threads)
+
     def _shape(self, index: int, subgraph: int) -> Any:
         try:
             return self._wrapper.TensorSize(index, subgraph)
@@ -135,7 +154,7 @@ class Guard:
             return None
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        self.extension.shared.require_no_kept_views()
+        self._get_ready()
         failure = None
         try:
             result = function(*arguments)

@@ -23,6 +23,7 @@ from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS
 from tflite_ext.core.errors import Error, ModelError, RunError, UsageError, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.core.text import fixed_width, for_stock
+from tflite_ext.hosts.non_finite import NON_FINITE
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.flow import is_repeatable, reached_subgraphs
 from tflite_ext.model.loadable import loadable
@@ -60,11 +61,38 @@ class Session:
     def _load(self) -> None:
         self._interpreter: Any = None  # an earlier one is freed first
         self._native: Any = None
-        self._interpreter = self._open()
+        self._interpreters: dict[bool, Any] = {}
+        """The usual one, and under True the one for samples that hold NaN or infinity."""
+        settings, names = self.setup.settings, self.entry.model.op_names
+        self._can_lose_nan = bool(
+            settings
+            and settings.builtins != "none"
+            and settings.faults == "runtime"
+            and any(name in row.builtins for row in NON_FINITE for name in names)
+        )
+        self._use(is_non_finite=False)
+
+    def _use(self, *, is_non_finite: bool) -> None:
+        settings = self.setup.settings
+        if is_non_finite not in self._interpreters:
+            if settings and is_non_finite:
+                settings = settings._replace(faults="non-finite")
+            if settings and is_non_finite and self._has_state():
+                # The state cannot move, and may hold NaN from now on. So this lasts until a reset.
+                guard = Guard.of(self._interpreter)
+                guard.change(lambda: guard.take_nodes(settings))
+                self._interpreters[True] = self._interpreter
+            else:
+                self._interpreters[is_non_finite] = self._open(settings)
+        self._interpreter = self._interpreters[is_non_finite]
         self._native = self._interpreter._interpreter
-        if self.setup.settings and not self.setup.fuses:
-            self.extension.fuses = False
+        if settings:
+            self.extension.fuses = self.setup.fuses
         self._shapes: list[tuple[int, ...]] | None = None
+
+    def _has_state(self) -> bool:
+        ops = (driver.op or driver.source for driver in self.extension.drivers())
+        return not is_repeatable(self.entry.model) or any(op.is_stateful for op in ops)
 
     @property
     def running(self) -> list[NodeRecord]:
@@ -95,6 +123,7 @@ class Session:
         is_stuck = bool(self.setup.settings and self.extension.shared.kept_views)
         if self.setup.settings and not is_stuck:
             Guard.of(self._interpreter).reset_ops()
+        is_stuck |= self._interpreters.get(True) is self._interpreters[False]
         # Only loading resets stock's generators, and variables that the model never initialises.
         if is_stuck or not is_repeatable(self.entry.model):
             shapes = self._shapes
@@ -124,6 +153,10 @@ class Session:
         self._shapes = list(shapes)
 
     def feed(self, inputs: Sequence[Array]) -> None:
+        if self._can_lose_nan:
+            is_non_finite = any(x.dtype.kind == "f" and not np.isfinite(x).all() for x in inputs)
+            if self._interpreters.get(is_non_finite) is not self._interpreter:
+                self._use(is_non_finite=is_non_finite)
         self.allocate([array.shape for array in inputs])
         for port, array in zip(self.entry.inputs, inputs, strict=True):
             if array.size:
@@ -176,10 +209,10 @@ class Session:
             raise self._ours(error, RunError, "cannot give an output of") from None
         return fixed_width(value) if value.dtype.hasobject else value
 
-    def _open(self) -> Any:
+    def _open(self, settings: Settings | None) -> Any:
         model, setup = self.entry.model, self.setup
-        if setup.settings is not None or setup.kernels == "fast":
-            settings = setup.settings or Settings.of(resolver=OpResolver(), builtins="none")
+        if settings or setup.kernels == "fast":
+            settings = settings or Settings.of(resolver=OpResolver(), builtins="none")
             return open_interpreter(self.runtime, model, settings, setup.kernels, setup.threads)
         kernel_set = self.runtime.kernel_set(setup.kernels)
         try:

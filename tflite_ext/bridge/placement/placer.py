@@ -174,7 +174,7 @@ class Placer:
         return is_new
 
     def _is_late(self, live: LiveNode, last_known: int) -> bool:
-        """Behind a node of stock's that is sized in Eval, the file tells which shapes can vary."""
+        """Behind stock's nodes that are sized in Eval, we trust a file that varies only a batch."""
         if live.index <= last_known:
             return False
         if any(
@@ -182,7 +182,7 @@ class Placer:
         ):
             return True
         signature = live.signature()
-        return -1 in signature[1:] or (self.is_resized and -1 not in signature)
+        return signature[:1] != (-1,) or -1 in signature[1:]
 
     def _replacing(self, graph: LiveGraph) -> Iterable[Driver]:
         drivers = self.drivers.values()

@@ -5,6 +5,7 @@ Every rule is here. The `Placer` acts on the answers, and the tools report them.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -16,6 +17,8 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import OpError
 from tflite_ext.hosts import EVERY_FAULT, Fault, Faults, Profile, Site
+from tflite_ext.hosts.fault import by_builtin
+from tflite_ext.hosts.non_finite import NON_FINITE
 from tflite_ext.model.composites import COMPOSITE
 from tflite_ext.model.model import NodeKey
 from tflite_ext.ops.base import ShippedOp
@@ -90,6 +93,9 @@ class Builtin(NamedTuple):
 def fault_table(settings: Settings, profile: Profile) -> Faults:
     if settings.builtins == "none" or settings.faults == "off":
         return {}
+    if settings.faults == "non-finite":
+        rows = (row for row in NON_FINITE if row.since <= profile.release < row.mended)
+        return by_builtin(dict.fromkeys([*itertools.chain(*profile.faults.values()), *rows]))
     return EVERY_FAULT if settings.faults == "every" else profile.faults
 
 

@@ -39,17 +39,24 @@ class Xnnpack:
         self._live = live
         self._runtime = runtime
         self._choices: Sequence[int] = ()  # delegates; the first that is accepted is used
-        self._has_picked = False
+        self._has_picked = self._is_fast = False
 
     def use_fast(self, threads: int | None) -> None:
         """For an interpreter that was made without stock's delegate."""
         self._choices = fast_delegates(self._runtime, self._live.wrapper, threads)
-        self.is_lifted = True
+        self.is_lifted = self._is_fast = True
 
     def use_dry(self) -> None:
         """The same with one that picks its nodes, but packs no weight and cannot run."""
         self._dry = [DryXnnpack(address) for address in self._borrowed()]
         self._choices, self.is_lifted = [dry.address for dry in self._dry], bool(self._dry)
+
+    def renew(self) -> None:
+        """Change to a delegate with threads of its own, as a forked process must."""
+        if self._is_fast:
+            self.use_fast(self._live.graphs[0].context.threads)
+        elif self._choices:
+            self._choices = self._borrowed()
 
     def notice(self) -> None:
         """After an allocation, learn the address of stock's delegate. It shows only in a part."""
@@ -105,6 +112,8 @@ class Xnnpack:
         """For an allocated interpreter. False if XNNPACK is refused, and so stays lifted."""
         apply = self._live.calls.apply_delegate
         for choice in self._choices:
+            for graph in self._live.graphs.values():
+                graph.disown_tensors()
             if not apply(choice) or self._live.parts():
                 self.is_lifted = False
                 return True
