@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
@@ -93,7 +94,7 @@ def _progress_bar() -> Iterator[Callable[[int, int | None], None] | None]:
 
 
 def _repro_command(model: Path, inputs: Path, flags: CompareFlags) -> str:
-    words = ["nnrun", "compare", str(model), "--input", str(inputs)]
+    words = ["nnrun", "compare", model.as_posix(), "--input", inputs.as_posix()]
     for source in flags.ops:
         words += ["--ops", source]
     for name in REPRO_FLAGS.split():
@@ -102,7 +103,14 @@ def _repro_command(model: Path, inputs: Path, flags: CompareFlags) -> str:
     for name, bounds in (("--atol", flags.atol), ("--rtol", flags.rtol)):
         if None in bounds:
             words += [name, str(bounds[None])]
-    return shlex.join(words)
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """Double quotes are the ones that sh, cmd and PowerShell all know."""
+    if (quoted := shlex.quote(word)) == word or re.search(r'["$`!%]|\\(\\|$)', word):
+        return quoted
+    return f'"{word}"'
 
 
 def _show_nodes(comparison: Document) -> None:

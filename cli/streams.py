@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 import re
@@ -14,25 +15,39 @@ from typing import Any, TextIO
 from nnrun.text import printable
 
 RUNTIME_LOG = re.compile(r"(VERBOSE|INFO|WARNING|ERROR): |[IWE]\d{4} |Note .*XNNPACK|$")
+READER_HAS_LEFT = (errno.EPIPE, errno.EINVAL)  # such as `head`; Windows gives the second
 LONGEST_LINE = 2**16
 END_OF_LOG = "\0end of the log\0"
 
 
-class _PatientFile(io.FileIO):
+class _PatientFile(io.RawIOBase):
     """A stream that never raises: it drops what cannot be written, and remembers why."""
 
     failure: OSError | None = None
 
+    def __init__(self, descriptor: int) -> None:
+        # Unlike FileIO, `open` knows that a Windows console takes UTF-16, whatever its code page.
+        self._file = open(descriptor, "wb", buffering=0, closefd=False)  # noqa: SIM115
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def isatty(self) -> bool:
+        return self._file.isatty()
+
+    def writable(self) -> bool:
+        return True
+
     def write(self, data: Any) -> int:
         try:
-            return super().write(data)
+            return self._file.write(data)
         except OSError as error:
             self.failure = error
             return len(data)
 
 
 def _reopened(descriptor: int, like: TextIO | None) -> tuple[TextIO, _PatientFile]:
-    file = _PatientFile(descriptor, "w", closefd=False)
+    file = _PatientFile(descriptor)
     encoding = like.encoding if like else "utf-8"
     text = io.TextIOWrapper(io.BufferedWriter(file), encoding, "backslashreplace", None, True)
     return text, file
@@ -48,8 +63,8 @@ def open_streams() -> Callable[[], str | None]:
 
     def finish() -> str | None:
         sys.stdout.flush()
-        if report.failure is None or isinstance(report.failure, BrokenPipeError):
-            return None  # a reader such as `head` has seen enough
+        if report.failure is None or report.failure.errno in READER_HAS_LEFT:
+            return None
         return report.failure.strerror
 
     return finish

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.availability import needs_posix
 from support.command import COMMAND, SKEWED_PRELU, nnrun, nnrun_json, python
 from support.models import chain
 from support.paths import EXAMPLES
@@ -35,7 +36,8 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 def write_op(name, *, on_load="pass", in_eval="pass"):
     Path(name).write_text(
-        f"import atexit, ctypes, os, signal, sys, tflite_ext\n{on_load}\n"
+        "import atexit, ctypes, os, signal, sys, tflite_ext\n"
+        f"LIBC = ctypes.CDLL('ucrtbase' if os.name == 'nt' else None)\n{on_load}\n"
         f"@tflite_ext.op('Abs', shape=lambda x: x)\ndef f(x):\n    {in_eval}\n    return abs(x)\n"
     )
     return name
@@ -46,16 +48,19 @@ def test_whatever_an_op_calls():
     cases = [
         (3, "ended by SystemExit(0)", {"in_eval": "sys.exit(0)"}),
         (3, "exited with status 0 at Abs (node 0)", {"in_eval": "os._exit(0)"}),
-        (3, "exited with status 1 at Abs (node 0)", {"in_eval": "ctypes.CDLL(None).exit(1)"}),
-        (3, "crashed with SIGKILL", {"in_eval": "signal.raise_signal(signal.SIGKILL)"}),
+        (3, "exited with status 1 at Abs (node 0)", {"in_eval": "LIBC.exit(1)"}),
         (3, "KeyboardInterrupt", {"in_eval": "raise KeyboardInterrupt"}),
-        (3, "exited with status 0", {"in_eval": "os.execlp('true', 'true')"}),
         (2, "cannot load ops", {"on_load": "sys.exit(0)"}),
         (3, "exited with status 4", {"on_load": "os._exit(4)"}),
         (3, "exited with status 1", {"on_load": "atexit.register(os._exit, 1)"}),
-        (0, None, {"in_eval": "print('{'); os.write(1, b'{'); ctypes.CDLL(None).puts(b'{')"}),
+        (0, None, {"in_eval": "print('{'); os.write(1, b'{'); LIBC.puts(b'{')"}),
         (0, None, {"in_eval": "sys.stdout.close(); os.close(1); os.close(2)"}),
     ]
+    if os.name == "posix":
+        cases += [
+            (3, "crashed with SIGKILL", {"in_eval": "signal.raise_signal(signal.SIGKILL)"}),
+            (3, "exited with status 0", {"in_eval": "os.execlp('true', 'true')"}),
+        ]
     files = [write_op(f"op{n}.py", **code) for n, (_, _, code) in enumerate(cases)]
     printed = python(EACH_OPS_FILE, *files).split("@@")
     for (status, message, code), report, found in zip(
@@ -97,6 +102,7 @@ def fill(descriptor):
     ],
 )
 @pytest.mark.slow
+@needs_posix
 def test_whichever_stream_is_closed(spoil, arguments, status):
     nnrun(*arguments, status=status, preexec_fn=spoil)
     if "-o" in arguments:
@@ -104,6 +110,7 @@ def test_whichever_stream_is_closed(spoil, arguments, status):
 
 
 @pytest.mark.parametrize("module", ["click", "numpy", "tflite_ext.bridge"])
+@needs_posix
 def test_ctrl_c_in_the_middle_of_an_import(module):
     program = f"""
 import os, signal, sys, nnrun
@@ -119,6 +126,7 @@ nnrun.main(["abs.tflite", "--json"])
     assert json.loads(result.stdout)["error"]["exit_status"] == 130
 
 
+@needs_posix
 def test_a_crash_is_named_with_sigchld_ignored():
     result = subprocess.run(
         [*COMMAND, "abs.tflite", "--ops", write_op("op.py", in_eval="os.abort()")],

@@ -1,7 +1,6 @@
 """Crashes, hangs, full disks and hostile names."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -9,14 +8,17 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
-from support.command import COMMAND, SKEWED_PRELU, nnrun
+from support.availability import needs_posix, symlink_or_skip
+from support.command import COMMAND, SKEWED_PRELU, assert_gone, nnrun, python
 from support.models import Case, chain, while_model
 from support.paths import EXAMPLES
 from tflite_ext import InputError, ModelBuilder, Runner, UsageError
 from tflite_ext.comparing.findings import Repro
 from tflite_ext.system.files import write_atomically
+from tflite_ext.system.worker import start_method
 
 
 @pytest.fixture(autouse=True)
@@ -39,8 +41,10 @@ def start_endless_loop(command, *flags):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # a console of its own
     )
     assert "random" in process.stderr.readline()
+    process.descendants = psutil.Process(process.pid).children(recursive=True)
     return process
 
 
@@ -50,16 +54,29 @@ def assert_ends_whole(process, status, message):
     finally:
         process.kill()
     assert process.returncode == status
-    with pytest.raises(ProcessLookupError):
-        os.killpg(process.pid, 0)
+    assert_gone(process.descendants)
+    if os.name == "posix":
+        with pytest.raises(ProcessLookupError):
+            os.killpg(process.pid, 0)
+
+
+def press_ctrl_c(pid, _signal):
+    """In the Windows console of that process."""
+    python(
+        "import ctypes; k = ctypes.windll.kernel32; k.FreeConsole();"
+        f"assert k.AttachConsole({pid}) and k.SetConsoleCtrlHandler(None, True);"
+        "assert k.GenerateConsoleCtrlEvent(0, 0)"
+    )
 
 
 @pytest.mark.parametrize("command", ["run", "bench"])
 def test_timeout_ends_an_endless_while(command):
-    assert_ends_whole(start_endless_loop(command, "--timeout", "4"), 3, "timed out after 4 s")
+    seconds = "4" if start_method() == "fork" else "12"  # a new Python must start in that time
+    process = start_endless_loop(command, "--timeout", seconds)
+    assert_ends_whole(process, 3, f"timed out after {seconds} s")
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("send", [os.kill, os.killpg] if os.name == "posix" else [press_ctrl_c])
 @pytest.mark.parametrize("command", ["run", "bench"])
 def test_ctrl_c_ends_an_endless_while(command, send):
     process = start_endless_loop(command)
@@ -69,7 +86,10 @@ def test_ctrl_c_ends_an_endless_while(command, send):
     assert_ends_whole(process, 130, "interrupted")
 
 
+@needs_posix
 def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
+    import resource
+
     Path("y.npz").write_text("old")
 
     def limit_file_size():
@@ -101,7 +121,7 @@ def test_an_interrupt_leaves_the_old_file_whole(tmp_path):
     ],
 )
 def test_no_command_overwrites_its_input(tmp_path, arguments):
-    Path("link").symlink_to("x.npy")
+    Path("link").hardlink_to("x.npy")
     Path("skewed.py").write_text(SKEWED_PRELU)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "also reads it" in nnrun(*arguments.split(), status=2).stderr
@@ -121,7 +141,8 @@ def test_no_command_overwrites_its_input(tmp_path, arguments):
 )
 def test_no_command_replaces_a_model_or_a_program(tmp_path, arguments, cause):
     shutil.copy("model.tflite", "other.tflite")
-    Path("link.html").symlink_to("other.tflite")
+    if "link" in arguments:
+        symlink_or_skip(Path("link.html"), "other.tflite")
     Path("skewed.py").write_text(SKEWED_PRELU)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert cause in nnrun(*arguments.split(), status=2).stderr
@@ -145,6 +166,19 @@ def test_an_input_beyond_the_limit_is_refused_before_it_is_read(name, monkeypatc
     np.save("x.npy", x), np.savez_compressed("x.npz", x), x.tofile("x.bin")
     with pytest.raises(InputError, match=r"too large to read: it takes 1,048,.*limit is 65,536"):
         Runner(chain("Abs"), resize=True).run(name)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp437"])
+def test_spaces_and_other_letters_in_paths_on_any_console(encoding):
+    folder = Path("mes modèles 模型")
+    folder.mkdir()
+    model, x, ops = (folder / f"é 模 {name}" for name in ("m.tflite", "x.npy", "ops.py"))
+    shutil.copy("model.tflite", model), shutil.copy("x.npy", x), ops.write_text(SKEWED_PRELU)
+    flags = "-i", x, "--ops", ops, "-o", folder / "y.npz", "--repro", folder / "bug"
+    console = {"env": {"PYTHONIOENCODING": encoding}, "encoding": encoding}
+    shown = nnrun("compare", model, *flags, status=1, **console).stdout
+    assert "mes modèles".encode(encoding, "backslashreplace").decode(encoding) in shown
+    assert (folder / "y.npz").exists() and (folder / "bug/model.tflite").exists()
 
 
 def test_names_from_a_model_stay_text():

@@ -4,18 +4,16 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import psutil
 import pytest
 from kernel_cases import Dice
 from kernel_running import call
 
+from support.availability import needs_linux
 from tflite_ext import ops
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.cpu import CpuBackend
-
-TASKS = Path("/proc/self/task")
-needs_proc = pytest.mark.skipif(not TASKS.exists(), reason="counts threads through /proc")
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +35,7 @@ def check(kernel, case):
 
 
 def thread_count():
-    return len(list(TASKS.iterdir()))
+    return psutil.Process().num_threads()
 
 
 def test_small_work_stays_on_one_thread():
@@ -55,7 +53,7 @@ def test_concurrent_callers_get_their_own_results(case):
         list(pool.map(caller, (2, 3, 4, 2)))
 
 
-@needs_proc
+@needs_linux
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_forked_in_mid_job_gets_workers_of_its_own(case):
     busy, inherited, stop = kernel_for(case), kernel_for(case), threading.Event()
@@ -83,7 +81,6 @@ def test_a_child_forked_in_mid_job_gets_workers_of_its_own(case):
         background.join()
 
 
-@needs_proc
 def test_kernels_share_one_set_of_workers(case):
     check(kernel_for(case), case)
     before = thread_count()

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tflite_ext
+from support.availability import needs_posix
 from support.command import python
 from support.models import RUNTIME, assert_identical, chain, while_model
 from support.paths import EXAMPLES
@@ -192,6 +193,7 @@ def huge_result():
         (lambda: nested_options(40), "nest deeper than the limit of 32"),
     ],
 )
+@needs_posix
 def test_limits_are_refused_under_a_memory_cap(tmp_path, make, message):
     (tmp_path / "model.tflite").write_bytes(make())
     program = """

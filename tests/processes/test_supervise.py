@@ -4,10 +4,11 @@ import atexit
 import gzip
 import os
 import subprocess
+import sys
 import time
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import tflite_ext
@@ -16,7 +17,7 @@ from tflite_ext import ModelBuilder, Quantization, RunError, find_crash, supervi
 from tflite_ext.system.worker import start_method
 
 KEPT_OPEN = []
-PATIENCE = 1.5 if start_method() == "fork" else 8  # a new Python must start in that time
+PATIENCE = 2 if start_method() == "fork" else 8  # a new Python must start in that time
 
 
 def test_results_and_errors_come_back():
@@ -47,23 +48,29 @@ def test_a_jobs_files_are_finished_and_the_callers_are_left_alone(tmp_path, hang
     assert texts == ["text", "called", "once"]
 
 
-@pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="needs Linux")
+SLEEPER = [sys.executable, "-S", "-c", "import time; time.sleep(60)"]
+DAEMON = f"""
+import signal, subprocess
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+print(subprocess.Popen({SLEEPER}, stdout=subprocess.DEVNULL, start_new_session=True).pid)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS cannot follow an orphan")
 @pytest.mark.parametrize("ending", [lambda: time.sleep(60), lambda: os._exit(0)])
 def test_a_jobs_processes_end_with_it_and_the_callers_do_not(tmp_path, ending):
     def job():
         """A child, and a daemon that has left the session and ignores SIGTERM."""
-        daemon = ["sh", "-c", "trap '' TERM; sleep 60 >/dev/null & echo $!"]
-        pids = subprocess.check_output(daemon, start_new_session=True, text=True)
-        KEPT_OPEN.append(subprocess.Popen(["sleep", "60"]))
-        (tmp_path / "pids").write_text(f"{pids} {KEPT_OPEN[-1].pid}")
+        daemon = subprocess.check_output([sys.executable, "-S", "-c", DAEMON], text=True)
+        (tmp_path / "pids").write_text(f"{daemon} {subprocess.Popen(SLEEPER).pid}")
         ending()
 
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+    with subprocess.Popen(SLEEPER) as bystander:
         with pytest.raises(RunError, match=r"timed out|exited"):
             supervise(job, timeout=PATIENCE)
         assert bystander.poll() is None
-    for pid in (tmp_path / "pids").read_text().split():
-        assert not Path("/proc", pid).exists()
+        bystander.kill()
+    assert not any(map(psutil.pid_exists, map(int, (tmp_path / "pids").read_text().split())))
 
 
 def add_aborting_node(builder, x):

@@ -4,6 +4,8 @@ import io
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -12,8 +14,11 @@ import psutil
 import pytest
 
 import tflite_ext
+from support.availability import needs_posix
+from support.command import assert_gone
 from support.models import chain
 from tflite_ext import ModelError
+from tflite_ext.authoring.op_files import loaded_ops
 from tflite_ext.system.worker import Worker, WorkerDied, call_in_worker, start_method
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -82,7 +87,7 @@ def test_a_job_that_cannot_reach_a_new_python_is_refused():
         call_in_worker(id, threading.Lock(), fresh=True)
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_posix
 def test_a_death_is_seen_though_a_grandchild_holds_the_connection():
     def fork_and_die(reader):
         if os.fork() == 0:
@@ -96,6 +101,31 @@ def test_a_death_is_seen_though_a_grandchild_holds_the_connection():
         finally:
             os.write(writer, b".")
     os.close(writer)
+
+
+def test_an_ops_file_is_run_again_by_a_new_python(tmp_path):
+    """So its op may hold what cannot be pickled. It is the text that was loaded that counts."""
+    (tmp_path / "mine.py").write_text(
+        "import threading, tflite_ext\nLOCK = threading.Lock()\n"
+        "@tflite_ext.op('Mine')\ndef mine(x):\n    with LOCK:\n        return x + 1\n"
+    )
+    (mine,) = loaded_ops(tmp_path / "mine.py")
+    (tmp_path / "mine.py").write_text("raise SystemExit")
+    assert call_in_worker(mine, 1, fresh=True) == 2
+
+
+def test_a_child_does_not_outlive_a_parent_that_is_killed():
+    program = """
+import os, time
+from tflite_ext.system.worker import Worker
+worker = Worker()
+print(worker.call(os.getpid), flush=True)
+worker.call(time.sleep, 600)
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
+        child = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+    assert_gone([child])
 
 
 def test_a_timeout_ends_the_child():
@@ -116,6 +146,7 @@ def jobs_with_workers():
     )
 
 
+@needs_posix
 def test_jobs_work_with_sigchld_ignored(sigchld_ignored):
     assert jobs_with_workers() == ("match", "match", None, "passed")
     with pytest.raises(tflite_ext.RunError, match="the runtime crashed"):

@@ -1,9 +1,13 @@
 """Running nnrun as a user does."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import time
+
+import psutil
 
 COMMAND = [sys.executable, "-m", "nnrun"]
 SKEWED_PRELU = """
@@ -36,6 +40,16 @@ def nnrun_json(*arguments, **keywords):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(nnrun(*arguments, "--json", **keywords).stdout, parse_constant=refuse)
+
+
+def assert_gone(processes):
+    """They end soon. Whether the system has cleared them away is not our affair."""
+    deadline = time.monotonic() + 20
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline, f"{process} still runs"
+                time.sleep(0.01)
 
 
 def python(code, *arguments, **keywords):

@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from support.availability import needs_posix
 from support.command import python
 from support.models import assert_identical, chain
 from tflite_ext import Runner, op
@@ -37,6 +38,7 @@ def test_a_process_pool():
         check(samples(6), pool.map(runner().run, samples(6)))
 
 
+@needs_posix
 def test_after_a_fork_even_while_another_thread_runs_it():
     program = """
 import os, sys, threading, warnings

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tflite_ext
+from support.availability import needs_posix
 from support.models import Case, Stock, assert_identical, chain, invoke, while_model
 from tflite_ext import Kernel, MissingOpsError, ModelBuilder, Op, OpError, Quantization, Runner, op
 
@@ -202,6 +203,7 @@ def test_the_interpreter_works_after_an_exception():
     assert isinstance(kept.value.__cause__, AssertionError)
 
 
+@needs_posix
 def test_ctrl_c_ends_an_endless_loop():
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     interpreter = tflite_ext.Interpreter(model_content=while_model(None), backend="numpy")

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from tflite_ext.authoring.resolver import OpResolver, OpSource, is_op
 from tflite_ext.core.errors import UsageError, note, printable
-from tflite_ext.system.files import FILE_MODULE_PREFIX, StrPath
+from tflite_ext.system.files import StrPath, module_from_source
 
 Ops: TypeAlias = Iterable[OpSource | ModuleType | StrPath] | ModuleType | StrPath
 """Ops, modules, names of modules and paths of Python files."""
@@ -87,22 +87,14 @@ def _held(holder: ModuleType | StrPath) -> list[OpSource]:
 
 def _loaded(source: StrPath) -> ModuleType:
     name = os.fspath(source)
-    is_file = not isinstance(source, str) or name.lower().endswith(".py") or "/" in name
+    is_file = not isinstance(source, str) or name.lower().endswith(".py") or Path(name).name != name
     try:
         # Last on the path, so that files which happen to lie there replace no installed module.
         if (folder := str(Path(name).absolute().parent)) not in sys.path:
             sys.path.append(folder)
-        return _run_file(Path(name)) if is_file else importlib.import_module(name)
+        if is_file:
+            return module_from_source(str(Path(name)), Path(name).read_bytes())
+        return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
         raise UsageError(printable(f"cannot load ops from {name}: {cause}")) from error
-
-
-def _run_file(path: Path) -> ModuleType:
-    """Run a file as a module, under a name that no real one has, and leave no bytecode."""
-    code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
-    module = ModuleType(f"{FILE_MODULE_PREFIX}{len(sys.modules)}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    exec(code, vars(module))
-    return module

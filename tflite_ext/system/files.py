@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import mmap
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO, TypeAlias
 
 from tflite_ext.core.errors import InputError, RunError, printable
@@ -14,8 +16,19 @@ from tflite_ext.core.limits import beyond_limit, max_tensor_bytes
 
 LARGEST_HEADER = 2**16
 StrPath: TypeAlias = str | os.PathLike[str]
-FILE_MODULE_PREFIX = "tflite_ext_ops_"
-"""How the name begins of a module that was made from a file, and so cannot be imported."""
+FILE_MODULES: dict[str, tuple[str, bytes]] = {}
+"""The path and source of each module that was made from a file, and so cannot be imported."""
+
+
+def module_from_source(path: str, source: bytes, name: str | None = None) -> ModuleType:
+    """Run a file as a module, under a name that no real one has, and leave no bytecode."""
+    name = name or f"tflite_ext_ops_{os.urandom(6).hex()}"
+    if name not in FILE_MODULES:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = path
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        FILE_MODULES[name] = path, source
+    return sys.modules[name]
 
 
 def require_readable_size(label: str, size: int) -> None:

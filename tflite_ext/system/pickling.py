@@ -5,44 +5,53 @@ from __future__ import annotations
 import io
 import pickle
 import sys
-from collections import ChainMap
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import Any
 
 import cloudpickle
 
 from tflite_ext.core.errors import UsageError
 from tflite_ext.system import host_os
-from tflite_ext.system.files import FILE_MODULE_PREFIX
+from tflite_ext.system.files import FILE_MODULES, module_from_source
 
 
-def pickled(value: object, handles: list[int] | None = None) -> bytes:
-    """The value as bytes, with the code of each function that only this process has.
+def pickled(value: object) -> bytes:
+    """For any machine: with the code of each function that only this process has."""
+    for name in FILE_MODULES:
+        cloudpickle.register_pickle_by_value(sys.modules[name])
+    return bytes(cloudpickle.dumps(value))
 
-    Given `handles`, an open raw file can be part of it. Its handle is added there, to be inherited.
-    """
 
-    def reduce_file(file: io.FileIO) -> tuple[Any, ...]:
-        assert handles is not None
-        handles.append(host_os.handle_of(file.fileno()))
-        return _inherited_file, (handles[-1], file.mode)
-
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        dispatch_table: ClassVar = ChainMap(
-            {} if handles is None else {io.FileIO: reduce_file}, cloudpickle.Pickler.dispatch_table
-        )
-
-    for name, module in list(sys.modules.items()):
-        if name.startswith(FILE_MODULE_PREFIX):
-            cloudpickle.register_pickle_by_value(module)
-    buffer = io.BytesIO()
+def pickled_for_worker(value: object, handles: list[int]) -> bytes:
+    """The handle of each open raw file in the value is added to `handles`, to be inherited."""
+    pickler = _WorkerPickler(buffer := io.BytesIO())
+    pickler.handles = handles
     try:
-        Pickler(buffer).dump(value)
+        pickler.dump(value)
     except (TypeError, ValueError, pickle.PicklingError) as error:
         raise UsageError(
             f"this job or one of its ops cannot go to another process: {error}; "
-            "define it in a module that can be imported, or create that object where it is used"
+            "define it in a module or an ops file, or create that object where it is used"
         ) from None
     return buffer.getvalue()
+
+
+class _WorkerPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A worker runs an ops file for itself, so its ops may use a lock, a file or a C library."""
+
+    handles: list[int]
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is io.FileIO:
+            self.handles.append(host_os.handle_of(value.fileno()))
+            return _inherited_file, (self.handles[-1], value.mode)
+        if isinstance(value, ModuleType) and value.__name__ in FILE_MODULES:
+            return module_from_source, (*FILE_MODULES[value.__name__], value.__name__)
+        if (home := str(getattr(value, "__module__", ""))) in FILE_MODULES:
+            for name, member in vars(sys.modules[home]).items():
+                if member is value:
+                    return getattr, (sys.modules[home], name)
+        return super().reducer_override(value)
 
 
 def _inherited_file(handle: int, mode: str) -> io.FileIO:

@@ -182,9 +182,9 @@ def _pickler(is_forked: bool) -> Callable[[object, list[int]], bytes]:
     """A forked child knows every function and class by its name. Another must be sent some."""
     if is_forked:
         return lambda value, _: pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    from tflite_ext.system.pickling import pickled
+    from tflite_ext.system.pickling import pickled_for_worker
 
-    return pickled
+    return pickled_for_worker
 
 
 def serve_as_spawned() -> NoReturn:
