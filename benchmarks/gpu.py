@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import timing
 
 import tflite_ext
 from tflite_ext.backends import open_backends
@@ -21,6 +22,7 @@ from tflite_ext.core.tensor import Array, Quantization, Tensor
 from tflite_ext.ops import Abs, AveragePool, L2Pool, MaxPool, Neg, PRelu
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.pool.plan import PoolPlan
+from tflite_ext.system.timing import time_in_turns
 
 IMAGE = (112, 112, 64)
 ROUNDS = 15
@@ -94,7 +96,7 @@ def device_timer(
 
 
 def medians(timers: Mapping[str, Timer]) -> dict[str, float]:
-    """Interleaved, after one round to warm up."""
+    """For timers that read the clock themselves, since a device starts and ends in its own time."""
     rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS + 1)]
     return {name: statistics.median(times[name] for times in rounds[1:]) for name in timers}
 
@@ -201,21 +203,8 @@ def chain_model(chain: Sequence[Case], shape: tuple[int, ...]) -> bytes:
     return builder.build()
 
 
-def invoke_timer(model: bytes, x: Array, **keywords: Any) -> tuple[Timer, Array]:
-    """A timer of `invoke()`, and the output that it gives."""
-    interpreter = tflite_ext.Interpreter(model_content=model, **keywords)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
-
-    def seconds_per_invoke() -> float:
-        start = time.perf_counter()
-        for _ in range(repeats):
-            interpreter.invoke()
-        return (time.perf_counter() - start) / repeats
-
-    repeats = max(1, 2**22 // x.size)
-    interpreter.invoke()
-    return seconds_per_invoke, interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+def started(model: bytes, x: Array, **keywords: Any) -> Any:
+    return timing.started(tflite_ext.Interpreter(model_content=model, **keywords), [x])
 
 
 def time_whole_runs(batch: int, threads: int, choices: Mapping[str, Choice]) -> None:
@@ -229,12 +218,13 @@ def time_whole_runs(batch: int, threads: int, choices: Mapping[str, Choice]) -> 
     print_header(f"invoke() with transfers in ms, float32 {list(shape)}", "Model", *contenders)
     for label, chain in CHAINS.items():
         model = chain_model(chain, shape)
-        runs = {name: invoke_timer(model, x, **keywords) for name, keywords in contenders.items()}
-        first, *others = (output for _, output in runs.values())
+        runs = {name: started(model, x, **keywords) for name, keywords in contenders.items()}
+        first, *others = map(timing.outputs_of, runs.values())
         for output in others:
             np.testing.assert_allclose(output, first, rtol=0, atol=1e-5)
-        times = medians({name: timer for name, (timer, _) in runs.items()})
-        print_row(label, *(f"{seconds * 1e3:.2f}" for seconds in times.values()))
+        calls = {name: interpreter.invoke for name, interpreter in runs.items()}
+        times = time_in_turns(calls, samples=ROUNDS, rounds=ROUNDS, clock=time.perf_counter)
+        print_row(label, *(f"{own.median * 1e3:.2f}" for own in times.values()))
 
 
 def main() -> None:

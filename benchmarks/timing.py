@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
-import random
-import statistics
-import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -19,43 +15,21 @@ from tflite_ext.backends.cpu import instruction_sets
 from tflite_ext.bridge.interpreters.interpreter import interpreter_class
 from tflite_ext.bridge.stock.runtime import PACKAGES, Runtime, find_runtime
 from tflite_ext.core.tensor import Array
+from tflite_ext.system.timing import Key, time_in_turns
 
-Key = TypeVar("Key", bound=Hashable)
 ROUNDS = 31
 SAMPLE_SECONDS = 0.002
-SPIN_DOWN_SECONDS = 0.04  # XNNPACK's idle workers spin, and would slow the next contender
 
 
 def medians(
     contenders: Mapping[Key, Callable[[], object]], *, threads: int = 1, rounds: int = ROUNDS
 ) -> dict[Key, float]:
-    """Seconds for one call of each, timed in rounds of shuffled order.
-
-    One thread is timed by its CPU clock, which other processes do not advance.
-    """
-    seconds = functools.partial(_seconds, time.thread_time if threads == 1 else time.perf_counter)
+    """Seconds for one call of each, by the timer that `nnrun bench` uses."""
     length = SAMPLE_SECONDS * (1 if threads == 1 else 5)
-    calls = {
-        key: max(1, round(length / min(seconds(call, 1) for _ in range(4))))
-        for key, call in contenders.items()
-    }
-    samples: dict[Key, list[float]] = {key: [] for key in contenders}
-    order, dice = list(contenders), random.Random(0)
-    for _ in range(rounds):
-        dice.shuffle(order)
-        for key in order:
-            if threads > 1:
-                time.sleep(SPIN_DOWN_SECONDS)
-            seconds(contenders[key], 1 + calls[key] // 2)  # brings its data back into the cache
-            samples[key].append(seconds(contenders[key], calls[key]))
-    return {key: statistics.median(times) for key, times in samples.items()}
-
-
-def _seconds(clock: Callable[[], float], call: Callable[[], object], count: int) -> float:
-    start = clock()
-    for _ in range(count):
-        call()
-    return (clock() - start) / count
+    timings = time_in_turns(
+        contenders, samples=rounds, rounds=rounds, sample_seconds=length, threads=threads
+    )
+    return {key: timing.median for key, timing in timings.items()}
 
 
 def runtimes() -> list[Runtime]:

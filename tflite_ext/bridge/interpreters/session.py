@@ -137,6 +137,9 @@ class Session:
         other.entry, other._shapes = entry, None
         return other
 
+    def shape_of(self, subgraph: int, tensor: int) -> tuple[int, ...]:
+        return tuple(map(int, self._native.TensorSize(tensor, subgraph)))
+
     def allocate(self, shapes: Sequence[tuple[int, ...]]) -> None:
         if self._shapes == list(shapes):
             return

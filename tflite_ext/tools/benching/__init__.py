@@ -1,0 +1,1 @@
+"""The parts of `bench`: timing sessions, and finding where the time goes."""
