@@ -77,6 +77,7 @@ def test_its_output_never_shares_an_inputs_memory(opened, name):
     assert invoke(opened(builder.build(), Apart), X).tolist() == [0] * 4
 
 
+@pytest.mark.filterwarnings('ignore:no node uses .* since builtins is "none"')
 def test_none_keeps_every_builtin_and_inspect_agrees():
     ops = [op("EXP")(lambda x: x)]
     for builtins, runs_on in {"auto": "tflite_ext", "all": "tflite_ext", "none": "stock"}.items():

@@ -128,6 +128,17 @@ def test_composites_in_composites(ops):
     assert_identical(invoke(Stock(model_content=result.content), X), 21 * X)
 
 
+@pytest.mark.parametrize("inner", ["Neg", "Unknown"])
+def test_nothing_in_a_replaced_decomposition_runs_or_is_missed(inner):
+    builder = ModelBuilder()
+    body = builder.subgraph()
+    body.output(body.custom(inner, [body.input("a", [1, 4])]))
+    builder.output(builder.composite("my.scale", [builder.input("x", [1, 4])], body), "y")
+    runner = Runner(builder.build(), ops=[wrong_scale])
+    assert_identical(runner.run(X)["y"], -X)
+    assert [node.op for node in runner.nodes] == ["my.scale"]
+
+
 def test_a_rewritten_model_keeps_only_the_composites_that_stock_runs():
     result = tflite_ext.rewrite(two_composites(), "builtin", ops=[scale])
     assert result.status == "match"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Collection, Sequence
@@ -79,10 +80,14 @@ class FunctionOp(Op):
         """The function of this node's inputs alone."""
         return _bind(self._function, node)
 
-    def reshape(self, node: Node) -> Any:
-        self._bound = self.bound_to(node)
+    def create(self, node: Node) -> None:
+        self._bound, self._node = self.bound_to(node), node
         # Of all that a function is given, only the node can hold state.
         self.is_stateful = "node" in getattr(self._bound, "keywords", ())
+
+    def reshape(self, node: Node) -> Any:
+        if self.is_stateful and self._node is not node:  # it must get the node at these shapes
+            self.create(node)
         tensors = (*node.inputs, *node.outputs)
         self._has_objects = any(t and t.dtype.hasobject for t in tensors)
         is_pair = len(node.inputs) == len(node.outputs) == 1 and node.inputs[0] is not None
@@ -176,20 +181,25 @@ class ElementwiseOp(FunctionOp):
 
     is_elementwise = True
 
-    def reshape(self, node: Node) -> Any:
+    def create(self, node: Node) -> None:
         from tflite_ext.authoring import elementwise
 
+        super().create(node)
+        self._has_scales, self._table = elementwise.has_scales(node), None
+        if self._has_scales:
+            function, self._bound = self._bound, elementwise.in_real_numbers(self._bound, node)
+            self._table = elementwise.table_plan(function, node)
+
+    def reshape(self, node: Node) -> Any:
         super().reshape(node)
-        if not elementwise.has_scales(node):
-            return None
-        function, self._bound = self._bound, elementwise.in_real_numbers(self._bound, node)
-        self._pair = None
-        return elementwise.table_plan(function, node)
+        if self._has_scales:
+            self._pair = None
+        return self._table and dataclasses.replace(self._table, count=node.outputs[0].size)
 
     def lower(self, node: Node, graph: Graph) -> Tensor | Sequence[Tensor]:
         from tflite_ext.authoring import elementwise
 
-        if self._lowering and elementwise.has_scales(node):
+        if self._lowering and self._has_scales:
             return elementwise.lower_in_real_numbers(self._lowering, node, graph)
         return super().lower(node, graph)
 

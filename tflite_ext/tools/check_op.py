@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tflite_ext.authoring.elementwise import is_same_but_for_rounding
-from tflite_ext.authoring.function_op import ElementwiseOp, FunctionOp
+from tflite_ext.authoring.function_op import FunctionOp
 from tflite_ext.authoring.resolver import OpSource, instantiate
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
@@ -108,7 +108,7 @@ class _Trial:
             ("kernel", self._check_kernel),
             ("resize", self._check_resize),
             ("twin", self._check_twin),
-            *[("elementwise", self._check_elementwise)] * isinstance(self.op, ElementwiseOp),
+            *[("elementwise", self._check_elementwise)] * self.op.is_elementwise,
         ]
 
     def _watched(self, poison: int = POISONS[0]) -> Session:

@@ -47,7 +47,7 @@ class LiveGraph:
         self._get_plan = structs.GetExecutionPlan(self.context.get_execution_plan)
         self._get_node = structs.GetNodeAndRegistration(self.context.get_node_and_registration)
         self._resize = structs.ResizeTensor(self.context.resize_tensor)
-        self._lasting: dict[int, tuple[Quantization | None, str, Shape, Shape]] = {}
+        self._descriptions: dict[int, tuple[Quantization | None, str, Shape, Shape]] = {}
 
     @functools.cached_property
     def file(self) -> ModelDef | None:
@@ -110,12 +110,12 @@ class LiveGraph:
         """The tensor at its present shape. A plain `Tensor` has data only if it is a constant."""
         struct = self.tensor_struct(index)
         shape = read_ints(struct.dims)
-        if index not in self._lasting:
+        if index not in self._descriptions:
             declared = self.file.subgraphs[self.number].tensors[index].shape if self.file else shape
             name = (struct.name or b"").decode(errors="backslashreplace")
             signature = read_ints(struct.dims_signature) or declared
-            self._lasting[index] = _quantization(struct), name, declared, signature
-        quantization, name, declared, signature = self._lasting[index]
+            self._descriptions[index] = _quantization(struct), name, declared, signature
+        quantization, name, declared, signature = self._descriptions[index]
         dtype = (
             "variant" if index in self.variants else structs.TYPE_NAMES.get(struct.type, "unknown")
         )

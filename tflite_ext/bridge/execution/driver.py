@@ -20,8 +20,8 @@ from tflite_ext.bridge.abi.live_tensor import EVAL, IDLE, PREPARE, Scope
 from tflite_ext.bridge.abi.node import LiveNode
 from tflite_ext.bridge.abi.object_tensors import live_tensor
 from tflite_ext.bridge.abi.structs import address_of
+from tflite_ext.bridge.execution.context import ExecutionContext, clear_locals
 from tflite_ext.bridge.execution.prepared import Prepared
-from tflite_ext.bridge.execution.shared import Shared, clear_locals
 from tflite_ext.bridge.placement.rules import Placement
 from tflite_ext.core.contract import Node, Op, node_label
 from tflite_ext.core.errors import InputTooSmallError, OpError
@@ -44,7 +44,11 @@ class Driver:
     """
 
     def __init__(
-        self, live: LiveNode, placement: Placement, shared: Shared, is_private: Callable[[], bool]
+        self,
+        live: LiveNode,
+        placement: Placement,
+        context: ExecutionContext,
+        is_private: Callable[[], bool],
     ) -> None:
         assert placement.source is not None
         self.live = live
@@ -56,9 +60,9 @@ class Driver:
         self.too_small: str | None = None
         """Why the node cannot run at its present shapes, which a resize may yet mend."""
         self._binding = structs.Binding()
-        self._shared = shared
+        self._context = context
         self._is_private = is_private
-        self._scope = Scope(live.graph, shared.owner, shared.handles)
+        self._scope = Scope(live.graph, context.owner, context.handles)
         self._loops = [
             guarded(self._prepare, functools.partial(self._keep, "Prepare")),
             guarded(self._evaluate, functools.partial(self._keep, "Eval")),
@@ -173,7 +177,7 @@ class Driver:
         finally:
             self._scope.phase = IDLE
         if self.too_small is None:
-            backends = [] if self._has_dynamic_objects(node) else self._shared.backends
+            backends = [] if self._has_dynamic_objects(node) else self._context.backends
             self._remember(layout, Prepared(op, node, backends, self._site(node)))
 
     def _plan(self, op: Op, node: Node) -> None:
@@ -271,7 +275,7 @@ class Driver:
             for objects in prepared.converted:
                 objects.store()
             if prepared.converted:
-                self._shared.collector.collect(self.live)
+                self._context.collector.collect(self.live)
         finally:
             scope.phase = IDLE
             for objects in prepared.converted:
@@ -288,7 +292,7 @@ class Driver:
 
     def _refuse_kept_views(self, prepared: Prepared) -> None:
         gc.collect()
-        if names := self._shared.give_up_kept_views(self.label, prepared.views):
+        if names := self._context.give_up_kept_views(self.label, prepared.views):
             raise OpError(
                 f"kept a view of {names[0]!r} past Eval, when the runtime reuses or frees that "
                 "memory; keep a .copy() instead"
@@ -297,9 +301,9 @@ class Driver:
     def _keep(self, step: str, error: BaseException) -> None:
         clear_locals(error)
         if self.prepared:
-            self._shared.give_up_kept_views(self.label, self.prepared.views)
+            self._context.give_up_kept_views(self.label, self.prepared.views)
         self._addresses.fill(UNMAPPED)
-        self._shared.keep_error(self.label, step, error)
+        self._context.keep_error(self.label, step, error)
 
 
 def _shapes(tensors: tuple[Tensor, ...]) -> list[Any]:

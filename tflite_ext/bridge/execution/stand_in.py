@@ -39,7 +39,7 @@ class StandIn(Driver):
         assert self.op
         self._bind(self._remembered.get(layout))
         if node and not self.prepared:
-            prepared = Prepared(self.op, node, self._shared.backends[-1:], self._site(node))
+            prepared = Prepared(self.op, node, self._context.backends[-1:], self._site(node))
             if prepared.native:
                 self._remember(layout, prepared)
         return self.prepared is not None

@@ -6,13 +6,12 @@ import functools
 import math
 from typing import Any
 
-from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.backends import open_backends
 from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.live_model import LiveModel
+from tflite_ext.bridge.execution.context import ExecutionContext
 from tflite_ext.bridge.execution.driver import Driver
-from tflite_ext.bridge.execution.shared import Shared
 from tflite_ext.bridge.execution.stand_in import StandIn
 from tflite_ext.bridge.placement.placer import Placer
 from tflite_ext.bridge.placement.record import NodeRecord
@@ -36,9 +35,9 @@ class Extension:
 
     def __init__(self, wrapper: Any, runtime: Runtime, declarations: Declarations) -> None:
         self.live = LiveModel(wrapper, runtime.profile, declarations)
-        self.shared = Shared((declarations, wrapper), self.live)
+        self.context = ExecutionContext((declarations, wrapper), self.live)
         self.xnnpack = Xnnpack(self.live, runtime)
-        self.placer = Placer(self.live, self.xnnpack, self.shared)
+        self.placer = Placer(self.live, self.xnnpack, self.context)
         self.settings: Settings | None = None
         self.fuses = True
         self._allocated: set[int] = set()
@@ -47,7 +46,7 @@ class Extension:
     def take_nodes(self, settings: Settings, *, custom_only: bool = False) -> None:
         """`custom_only` leaves a user's delegate its pick, until this is called again."""
         if settings is not self.settings:
-            self.shared.backends = open_backends(settings.backend, settings.device)
+            self.context.backends = open_backends(settings.backend, settings.device)
             self.settings = settings
         if not self.live.graphs:
             self.live.apply()
@@ -76,7 +75,7 @@ class Extension:
         """
         number, xnnpack = next(iter(subgraph), 0), self.xnnpack
         graphs, xnnpack_failed = self.live.reached_from(number), False
-        self.shared.collector.forget_order()
+        self.context.collector.forget_order()
         while True:
             failure, last = self._attempt(subgraph, graphs)
             if failure and not xnnpack.is_lifted and xnnpack.gives_way_after(failure):
@@ -84,7 +83,7 @@ class Extension:
                 xnnpack_failed |= failure.kind == "XNNPACK's part"
                 xnnpack.lift(failed=graphs)
                 failure, last = self._attempt(subgraph, graphs)
-            if self.shared.errors:
+            if self.context.errors:
                 return  # the guard raises them
             if failure or xnnpack.is_lifted:
                 if self._review(graphs, number, last, has_picked=False):
@@ -133,8 +132,8 @@ class Extension:
 
     def running(self) -> list[NodeRecord]:
         """Those of them that are prepared, and that no delegate has taken from us."""
-        plans = {number: set(graph.plan()) for number, graph in self.live.graphs.items()}
-        return [r for r in self.claimed() if r.node and r.index in plans[r.subgraph]]
+        plans = self._plans()
+        return [r for r in self.claimed() if r.node and r.index in plans.get(r.subgraph, ())]
 
     def placements(self) -> dict[NodeKey, Placement]:
         """The answer for each node that the runtime has offered, with what XNNPACK holds now."""
@@ -149,8 +148,7 @@ class Extension:
         """The custom nodes that nothing runs."""
         return [
             live.described()
-            for number, graph in self.live.graphs.items()
-            for plan in [set(graph.plan())]
+            for number, plan in self._plans().items()
             for live in self.live.nodes[number]
             if not live.is_resolved and live.index in plan and live.key not in self.placer.drivers
         ]
@@ -159,8 +157,26 @@ class Extension:
         """Break every cycle, so that memory is freed without the collector."""
         self.placer.close()
         self.live.close()
-        self.shared.errors.clear()
+        self.context.errors.clear()
         vars(self).clear()
+
+    def _plans(self) -> dict[int, set[int]]:
+        """The nodes that can run, by subgraph. A decomposition that our ops replace has none."""
+        live, drivers = self.live, self.placer.drivers
+        idle: set[int] = set()
+        if any(driver.live.composite for driver in drivers.values()):
+            calls = [
+                node for nodes in live.nodes.values() for node in nodes if node.called_subgraphs
+            ]
+            idle = {number for node in calls for number in node.called_subgraphs}
+            waiting = live.graphs.keys() - idle
+            while waiting:
+                made = (
+                    node for node in calls if node.key[0] in waiting and node.key not in drivers
+                )
+                waiting = idle & {number for node in made for number in node.called_subgraphs}
+                idle -= waiting
+        return {n: set(graph.plan()) for n, graph in live.graphs.items() if n not in idle}
 
     def _attempt(
         self, subgraph: tuple[int, ...], graphs: list[LiveGraph]
@@ -170,7 +186,7 @@ class Extension:
         if self.xnnpack.may_hide_shapes and any(map(self.placer.needs_inner_shapes, graphs)):
             with self.live.propagating_shapes():
                 failure = first = allocate()
-            if failure and self.xnnpack.holds_nodes and not self.shared.errors:
+            if failure and self.xnnpack.holds_nodes and not self.context.errors:
                 failure = allocate()  # XNNPACK runs some nodes that the builtins refuse
         else:
             failure = first = allocate()
@@ -196,7 +212,7 @@ class Extension:
         placer = self.placer
         if not (new and self.fuses and placer.model and has_native_kernels(placer.settings)):
             return False
-        if not any(isinstance(driver.source, ElementwiseOp) for driver in placer.drivers.values()):
+        if not any(driver.source.is_elementwise for driver in placer.drivers.values()):
             return False
         from tflite_ext.bridge.placement.fusing import fuse
 

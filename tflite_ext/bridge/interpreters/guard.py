@@ -51,9 +51,9 @@ class Guard:
         self.extension = extension
         self._wrapper = wrapper
         self._invoke = wrapper.Invoke
-        self._errors = extension.shared.errors
-        self._handles = extension.shared.handles
-        self._kept_views = extension.shared.kept_views
+        self._errors = extension.context.errors
+        self._handles = extension.context.handles
+        self._kept_views = extension.context.kept_views
         self._refused = extension.placer.refused
         self._allocated: set[tuple[int, ...]] = set()
         self._may_have_run = self._is_forked = False
@@ -142,7 +142,7 @@ class Guard:
                 self.AllocateTensors(*subgraph)
 
     def _get_ready(self) -> None:
-        self.extension.shared.require_no_kept_views()
+        self.extension.context.require_no_kept_views()
         if self._is_forked:
             self._is_forked = False
             self.change(self.extension.leave_parents_threads)

@@ -120,7 +120,7 @@ class Session:
 
     def reset(self) -> None:
         """Put every op, variable and random generator back as it was after loading."""
-        is_stuck = bool(self.setup.settings and self.extension.shared.kept_views)
+        is_stuck = bool(self.setup.settings and self.extension.context.kept_views)
         if self.setup.settings and not is_stuck:
             Guard.of(self._interpreter).reset_ops()
         is_stuck |= self._interpreters.get(True) is self._interpreters[False]

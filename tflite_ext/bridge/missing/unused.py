@@ -33,6 +33,8 @@ def note_unused_ops(model: Model, settings: Settings) -> list[str]:
     )
     ours = ", ".join(map(printable, names[:5])) + ", ..." * (len(names) > 5)
     hint = f"; the nearest names in {model.label} are {', '.join(nearest)}" if nearest else ""
+    if settings.builtins == "none" and any(node.name in names for node in kinds):
+        hint = ', since builtins is "none"'
     note(f"no node uses any of your ops ({ours}){hint}")
     return names
 

@@ -10,8 +10,8 @@ from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.handles import retype_variants
 from tflite_ext.bridge.abi.live_model import LiveModel
 from tflite_ext.bridge.abi.node import LiveNode
+from tflite_ext.bridge.execution.context import ExecutionContext
 from tflite_ext.bridge.execution.driver import SHAPES_REMEMBERED, Driver
-from tflite_ext.bridge.execution.shared import Shared
 from tflite_ext.bridge.execution.stand_in import StandIn
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.placement import rules
@@ -31,7 +31,7 @@ class Placer:
     A node that we replace, or keep from XNNPACK, is never given back.
     """
 
-    def __init__(self, live: LiveModel, xnnpack: Xnnpack, shared: Shared) -> None:
+    def __init__(self, live: LiveModel, xnnpack: Xnnpack, context: ExecutionContext) -> None:
         self.placements: dict[NodeKey, Placement] = {}
         self.drivers: dict[NodeKey, Driver] = {}
         self.refused: set[NodeKey] = set()
@@ -41,7 +41,7 @@ class Placer:
         self.is_resized = False
         self._live = live
         self._xnnpack = xnnpack
-        self._shared = shared
+        self._context = context
         self._retired: list[Driver] = []
         self._open: dict[int, dict[LiveNode, Hashable]] = {}
         """By subgraph, the nodes whose answer may change, with the facts that it rests on."""
@@ -195,12 +195,12 @@ class Placer:
             self._retire(key)
         if placement.how == "replace":
             is_private = functools.partial(self._is_private, live)
-            self.drivers[key] = driver = Driver(live, placement, self._shared, is_private)
+            self.drivers[key] = driver = Driver(live, placement, self._context, is_private)
             driver.show_name(is_plain=False)
             driver.install()
         elif placement.how == "stand in" and state:  # at loading, stock has not prepared it yet
             if not driver:
-                self.drivers[key] = driver = StandIn(live, placement, self._shared, bool)
+                self.drivers[key] = driver = StandIn(live, placement, self._context, bool)
                 driver.install()
             assert isinstance(driver, StandIn)
             if not driver.serve(live.input_layout(), placement.node):

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Collection
 from dataclasses import replace
 
-from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.running.perturbation import Perturbed
@@ -48,7 +47,7 @@ class NodeAlone:
         self._numpy_settings = settings._replace(backend="numpy", device=None)
         self._perturbed: dict[str, Perturbed] = {}
         self.twin = self._lowered(values) if record.is_custom else Twin(self.entry.model)
-        is_real = isinstance(record.source, ElementwiseOp) and any(map(is_quantized, node.outputs))
+        is_real = record.source.is_elementwise and any(map(is_quantized, node.outputs))
         if is_real and not record.is_custom:  # stock's kernel works in fixed point
             self.twin.approximate.add((0, 0))
         self._twin_entry = self.entry.within(self.twin.model)

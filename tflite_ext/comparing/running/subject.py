@@ -6,7 +6,6 @@ import functools
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from tflite_ext.authoring.function_op import ElementwiseOp
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.running.nondeterminism import Nondeterminism
@@ -122,5 +121,5 @@ def input_shapes(records: list[NodeRecord]) -> object:
 def _differs_unrecorded(record: NodeRecord) -> bool:
     """Only then does an op become a table with its conversions, or a tensor stay on a device."""
     if record.backend == "numpy":
-        return isinstance(record.source, ElementwiseOp)
+        return record.source.is_elementwise
     return record.backend != "cpu"

@@ -46,11 +46,15 @@ class TensorFlowOp(ShippedOp):
     def __init__(self) -> None:
         self._state: dict[str, Any] = {}
 
-    def reshape(self, node: Node) -> None:
-        signature, rule = self.signature, type(self).shape_rule
+    def create(self, node: Node) -> None:
+        signature = self.signature
         signature.check_types(node.inputs, node.outputs, self.types)
         _refuse_quantised(node)
-        known = signature.read_attributes(node.options, self.ignored_attributes)
+        self._attributes = signature.read_attributes(node.options, self.ignored_attributes)
+        self._has_lists = any(slot.is_list for slot in signature.inputs)
+
+    def reshape(self, node: Node) -> None:
+        signature, rule, known = self.signature, type(self).shape_rule, self._attributes
         result_type = node.outputs[0].dtype
         supplied = {"node": node, "state": self._state, "result_type": result_type}
         keywords = known | {name: supplied[name] for name in signature.supplied}
@@ -58,7 +62,6 @@ class TensorFlowOp(ShippedOp):
         named, takes_all = _keywords_of(rule)
         for_rule = {key: (known | supplied)[key] for key in named}
         self._shapes = functools.partial(rule, **(known | for_rule if takes_all else for_rule))
-        self._has_lists = any(slot.is_list for slot in signature.inputs)
         self._sizes_in_eval = False
         try:
             self._resize(node, [cast(Tensor, _BeforeEval(x)) for x in node.inputs])

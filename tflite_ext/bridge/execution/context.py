@@ -16,7 +16,7 @@ from tflite_ext.core.errors import Error, EvalError, OpError, RunError
 from tflite_ext.core.tensor import Array
 
 
-class Shared:
+class ExecutionContext:
     """The backends, and what callbacks leave for the guard, since they cannot raise.
 
     `owner` is whatever must stay alive for the tensors' memory to stay valid.
