@@ -40,6 +40,11 @@ def show_run(document: Document, flags: VerdictFlags) -> None:
     ]
     field("our nodes", *lines or ["none"])
     comparison = document["comparison"]
+    shipped = set(map(str, document["nodes"]))
+    for check in comparison["checks"]:
+        if further := Counter(n["op"] for n in check["nodes"] if str(n) not in shipped):
+            counts = ", ".join(f"{n} {op}" for op, n in further.items())
+            field("checked", f"in another run, for {check['name']}: {counts}")
     differences = {found["name"]: found for found in comparison["outputs"]}
     for output in document["outputs"]:
         name = output["name"]
@@ -101,12 +106,20 @@ def show_verdict(document: Document, flags: VerdictFlags) -> None:
     if signatures := comparison["signatures_not_run"]:
         advice = "" if flags.strict else "; --strict checks them all"
         field("not run", f"signatures {', '.join(map(repr, signatures))}{advice}")
-    checks = (
-        f"{c['name']}: {c['status']}, {with_flags(c['reason'])}" for c in comparison["checks"]
-    )
-    if comparison["checks"]:
-        field("checks", *checks)
+    lines = [
+        f"{check['name']}: {check['status']}, {with_flags(check['reason'])}"
+        for check in comparison["checks"]
+        if (check["nodes"] or check["status"] != "skipped")
+        and comparison["reason"] not in map(with_flags, _quotations(check))
+    ]
+    if lines:
+        field("also", *lines)
     field(comparison["status"], comparison["reason"])
+
+
+def _quotations(check: Document) -> tuple[str, str]:
+    """How the verdict reads if this check decided it."""
+    return check["reason"], f"{check['name']}: {check['reason']}"
 
 
 def special_values(found: Document) -> str | None:

@@ -20,7 +20,7 @@ from tflite_ext.model.load import ModelSource
 from tflite_ext.ops.registry import shipped_builtin, takes_only_leftovers
 
 SHIPPED = "the model"
-OUR_KERNELS = "our kernels, on every node that they can run"
+OUR_KERNELS = "our kernels"
 
 
 @dataclass(frozen=True)

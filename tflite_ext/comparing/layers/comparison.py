@@ -157,9 +157,8 @@ class Layers:
         channel = causes.outlier_channel(node.name, whole, own or whole)
         if channel is None and channels and not (own or whole).is_identical:
             channel = min(channels, key=channels.__getitem__)
-        cause = own and causes.cause(
-            node.name, whole, own, has_equal_inputs=bool(self._their_setup)
-        )
+        is_rerun = self._their_setup is not None
+        cause = causes.cause(node.name, whole, own, has_equal_inputs=is_rerun) if own else None
         if cause and node.index in self._feeds.not_alone:
             cause = causes.NOT_ALONE
         return Layer(

@@ -133,13 +133,14 @@ class ChildSessions(Sessions):
 
     def _call(self, method: Callable[..., T], entry: Entry, setup: Setup, *rest: Any) -> T:
         try:
-            return self._worker.call(
+            result: T = self._worker.call(
                 _serve, method, setup.kernels, *self.share(entry, setup), *rest
             )
         except WorkerDied as death:
             raise StockDied(f"stock {death}") from None
         except (ModelError, OpError, RunError) as error:
             raise NoReference(f"stock refused it ({error})") from error
+        return result
 
 
 def _serve(

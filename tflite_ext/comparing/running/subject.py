@@ -108,7 +108,9 @@ class Subject:
     def _run(
         self, sample: Sample, setup: Setup, recording: Recording | None = None
     ) -> tuple[list[Array], list[NodeRecord]]:
-        outputs = self.sessions.run(self.entry, setup, sample, "", recording and recording.record)
+        outputs = self.sessions.run(
+            self.entry, setup, sample, "", recording.record if recording else None
+        )
         running = self.sessions.session(self.entry, setup).running
         return outputs, [record for record in running if record.subgraph in self.subgraphs]
 
