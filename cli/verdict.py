@@ -30,21 +30,11 @@ def note_missing_kernels(document: Document, flags: ExecutionFlags) -> None:
 
 def show_run(document: Document, flags: VerdictFlags) -> None:
     show_runtime(document, flags)
-    names = {"cpu": f"cpu ({isa})"} if (isa := document["instruction_set"]) else {}
-    by_backend: dict[str, Counter[str]] = {}
-    for node in document["nodes"]:
-        by_backend.setdefault(node["backend"], Counter())[node["op"]] += 1
-    lines = [
-        f"on {names.get(backend, backend)}: " + ", ".join(f"{n} {op}" for op, n in ops.items())
-        for backend, ops in by_backend.items()
-    ]
-    field("our nodes", *lines or ["none"])
+    shipped = {(node["subgraph"], node["index"]) for node in document["shipped_nodes"]}
+    field("our nodes", *_counted_nodes(document, document["shipped_nodes"]) or ["none"])
+    if others := [n for n in document["nodes"] if (n["subgraph"], n["index"]) not in shipped]:
+        field("checked", "in other runs only", *_counted_nodes(document, others))
     comparison = document["comparison"]
-    shipped = set(map(str, document["nodes"]))
-    for check in comparison["checks"]:
-        if further := Counter(n["op"] for n in check["nodes"] if str(n) not in shipped):
-            counts = ", ".join(f"{n} {op}" for op, n in further.items())
-            field("checked", f"in another run, for {check['name']}: {counts}")
     differences = {found["name"]: found for found in comparison["outputs"]}
     for output in document["outputs"]:
         name = output["name"]
@@ -67,6 +57,17 @@ def show_run(document: Document, flags: VerdictFlags) -> None:
         field("output", f"{name}: {output['dtype']}{output['shape']}", ", ".join(figures), *errors)
     if flags.output or flags.dump:
         field("saved", flags.output, flags.dump)
+
+
+def _counted_nodes(document: Document, nodes: list[Document]) -> list[str]:
+    names = {"cpu": f"cpu ({isa})"} if (isa := document["instruction_set"]) else {}
+    by_backend: dict[str, Counter[str]] = {}
+    for node in nodes:
+        by_backend.setdefault(node["backend"], Counter())[node["op"]] += 1
+    return [
+        f"on {names.get(backend, backend)}: " + ", ".join(f"{n} {op}" for op, n in ops.items())
+        for backend, ops in by_backend.items()
+    ]
 
 
 def _agreement(output: Document) -> str | None:

@@ -29,12 +29,11 @@ OUR_INTEGER_BUILTINS = ("SOFTMAX",) + ("DEQUANTIZE",) * (RUNTIME.name == "tflite
 )
 def test_published_models_match_with_every_node_native(corpus, native, name, kernels):
     path = corpus / "models" / f"{name}.tflite"
-    report = compare(path, kernels=kernels, by_node=False)
+    report = compare(path, kernels=kernels, by_node=False, builtins="all")
     assert report and all(found.max_error == 0 for found in report.differences)
     ours = OUR_BUILTINS + (OUR_INTEGER_BUILTINS if "int8" in name else ())
     count = sum(kind["count"] for kind in tflite_ext.inspect(path)["ops"] if kind["op"] in ours)
-    checked = max((check.nodes for check in report.checks), key=len, default=report.nodes)
-    assert [node.backend for node in checked] == ["cpu"] * count
+    assert [node.backend for node in report.nodes] == ["cpu"] * count
 
 
 def test_a_model_that_amplifies_rounding_is_told_from_a_wrong_node(corpus):

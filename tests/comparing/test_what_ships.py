@@ -34,10 +34,12 @@ def test_the_outputs_are_runners_and_our_kernels_are_checked_apart(native):
     report, runner = compare(model, by_node=False), Runner(model)
     outputs = runner.run(report.inputs)
     assert report and np.array_equal(report.outputs["y"], outputs["y"])
-    assert report.nodes == runner.nodes and "Abs" not in {node.op for node in report.nodes}
-    assert any("Abs" in {node.op for node in check.nodes} for check in report.checks)
+    assert report.shipped_nodes == runner.nodes
+    assert "Abs" in {node.op for node in report.nodes} - {node.op for node in runner.nodes}
     assert compare(model, report.inputs, expect=outputs)
-    assert "Abs" in {node.op for node in compare(model, builtins="all", by_node=False).nodes}
+    assert "Abs" in {
+        node.op for node in compare(model, builtins="all", by_node=False).shipped_nodes
+    }
 
 
 @pytest.mark.parametrize("by_node", [False, True])

@@ -104,6 +104,7 @@ def report_of(run: Run) -> Report:
     outputs = by_name(entry.outputs, run.outputs)
     report = Report("skipped", "", runtime.name, runtime.version, ran_nodes(run.as_run), outputs)
     report.inputs, report.sample = by_name(entry.inputs, sample.inputs), sample.name
+    report.shipped_nodes = report.nodes
     report.frame = sample.frame if sample.serial else None
     return report
 
@@ -124,6 +125,8 @@ def combined(reports: Mapping[str, Report], required: Container[str] = ()) -> Re
         counted, key=lambda each: BEST_TO_WORST.index(each[1].status), default=("", first)
     )
     first.checks = [*first.checks, *results[bool(first.checks) :]]
+    ran = {(n.subgraph, n.index): n for r in (*others, first) for n in r.nodes}
+    first.nodes = [ran[key] for key in sorted(ran)]
     first.unchecked = list(dict.fromkeys(n for r in reports.values() for n in r.unchecked))
     if worst.status == "mismatch":
         first.node_checks = worst.node_checks

@@ -138,8 +138,9 @@ class Findings:
     `unpaired` and the outputs' `agreements`. `settings` are the keywords that gave this result, as
     text, and `signature_names` what a signature calls the outputs.
 
-    Where the verdict is the worst of several, `checks` has each. Of a stream, `frame` is the one
-    that is shown. `shortfall` ranks the samples of outputs that no tolerance applies to.
+    `nodes` are ours in any run, and `shipped_nodes` in the one that gave `outputs`. Where the
+    verdict is the worst of several, `checks` has each. Of a stream, `frame` is the one that is
+    shown. `shortfall` ranks the samples of outputs that no tolerance applies to.
     """
 
     status: Status
@@ -166,6 +167,7 @@ class Findings:
     inputs: dict[str, Array] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     signature_names: dict[str, str | None] = field(default_factory=dict)
+    shipped_nodes: list[RanNode] = field(default_factory=list)
     checks: list[CheckResult] = field(default_factory=list)
     signatures_not_run: list[str] = field(default_factory=list)
     unused_ops: list[str] = field(default_factory=list)

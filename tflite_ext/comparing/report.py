@@ -72,6 +72,7 @@ class Report(Findings):
             "runtime_version": self.runtime_version,
             "instruction_set": instruction_set(),
             "nodes": self.nodes,
+            "shipped_nodes": self.shipped_nodes,
             "outputs": [
                 summary(name, array) | {"signature_name": self.signature_names.get(name)}
                 for name, array in self.outputs.items()
