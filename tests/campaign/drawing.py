@@ -57,12 +57,12 @@ class Drawing:
         if style < 0.3:
             return self.rng.random(shape) * self.pick(1, 1, 6, -1, 100)
         if style < 0.35:  # as after a ReLU, where most values lie at one end of the range
-            return self.rng.random(shape) ** 16 * self.pick(4, -4)
+            return np.round(self.rng.random(shape) ** 16, 4) * self.pick(4, -4)
         return self.rng.normal(0, self.pick(1, 1, 1, 1, 0.1, 5), shape)
 
     def quantization(self, real, dtype):
         """As a converter would calibrate it, or now and then much wider or narrower."""
-        finite = real[np.isfinite(real)]
+        finite = real[np.abs(real) < 1e9]
         low, high = finite.min(initial=0), finite.max(initial=0)
         low, high = (low, high) if high - low > 1e-6 else (-1, 1)
         scale = (high - low) / 255 * self.pick(*[1] * 10, 1.3, 1.3, 0.5, 4, 30, 0.05)

@@ -20,7 +20,7 @@ class Value:
         if quantization:
             scales, zero_points = quantization.broadcastable(np.ndim(real))
             bounds = np.iinfo(dtype)
-            real = (np.rint(np.nan_to_num(real) / scales) + zero_points).clip(
+            real = (np.rint(np.nan_to_num(real).clip(-1e30, 1e30) / scales) + zero_points).clip(
                 bounds.min, bounds.max
             )
         with np.errstate(over="ignore"):

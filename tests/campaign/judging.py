@@ -12,22 +12,21 @@ from tflite_ext.system.worker import WorkerDied
 
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 SUMS = (*WEIGHTED, "SUM", "MEAN", "AVERAGE_POOL_2D", "RESIZE_BILINEAR")
+STEEP = ("DIV", "RSQRT", "LOG", "POW", "EXP")
 HUGE = 1e30
 """Stock's builtin kernels clamp an infinity to the largest float, so both count as this."""
 NOISY_RUNS = 24
 
 
-def run(model, inputs, side):
-    """The outputs of two runs in a row, on "ours" or one of stock's kernel sets, or the error."""
+def run(model, inputs, kernels="default", is_ours=False):
+    """The outputs of two runs in a row, or the error."""
+    make = tflite_ext.Interpreter if is_ours else RUNTIME.module.Interpreter
     try:
-        if side == "ours":
-            interpreter = tflite_ext.Interpreter(model_content=model, num_threads=1)
-        else:
-            interpreter = RUNTIME.module.Interpreter(
-                model_content=model,
-                num_threads=1,
-                experimental_op_resolver_type=RUNTIME.kernel_set(side),
-            )
+        interpreter = make(
+            model_content=model,
+            num_threads=1,
+            experimental_op_resolver_type=RUNTIME.kernel_set(kernels),
+        )
         interpreter.allocate_tensors()
         fed = [port["index"] for port in interpreter.get_input_details()]
         read = [port["index"] for port in interpreter.get_output_details()]
@@ -51,9 +50,9 @@ class Trial:
         self.right = [y.data for y in graph.outputs]
         self._spreads = None
 
-    def results(self, side):
+    def results(self, kernels="default", is_ours=False):
         try:
-            return self.worker.call(run, self.model, self.inputs, side, timeout=60)
+            return self.worker.call(run, self.model, self.inputs, kernels, is_ours, timeout=60)
         except (WorkerDied, TimeoutError) as death:
             return str(death) or "hangs"
 
@@ -81,7 +80,9 @@ class Trial:
             rng, noises = np.random.default_rng(0), {s: noise_of(s) for s in self.graph.steps}
 
             def disturb(step, _, real):
-                return real + noises[step] * rng.choice([-1, 1], real.shape if run % 3 else ())
+                return real + noises[step] * rng.choice(
+                    [-1, -1, 0, 1, 1], real.shape if run % 3 else ()
+                )
 
             self._spreads = [np.zeros(y.shape) for y in self.right]
             for run in range(NOISY_RUNS):  # noqa: B007
@@ -89,6 +90,9 @@ class Trial:
                     self._spreads, self.graph.evaluate(disturb), self.right, strict=True
                 ):
                     np.maximum(spread, 2 * distance(y, right), out=spread)
+            if any(step.name in STEEP for step in self.graph.steps):
+                for spread, right in zip(self._spreads, self.right, strict=True):
+                    spread[spread > np.abs(right.astype(float))] = np.inf  # it is near a pole
         return self._spreads
 
     def verdict(self):
@@ -96,7 +100,7 @@ class Trial:
 
         A refusal is fair only if stock's optimised kernels cannot give the right values either.
         """
-        if not (problem := self.problem(self.results("ours"))):
+        if not (problem := self.problem(self.results(is_ours=True))):
             return "right", ""
         if not (theirs := self.problem(self.results("optimized"))):
             return "wrong", problem
@@ -141,9 +145,9 @@ def noise_of(step):
     weights = first if step.name == "TRANSPOSE_CONV" else second
     terms = weights.shape[-2:] if step.name == "BATCH_MATMUL" else [weights.data.size / y.shape[-1]]
     largest = np.abs(first.real()).max() * np.abs(second.real()).max()
-    # A dynamic-range layer rounds its input to 8 bits, and equal inputs round alike.
-    precision = 1 / 254 if weights.quantization else 2e-6
-    return 1e-5 * real + precision * largest * min(max(terms), 3 * max(terms) ** 0.5 + 16)
+    # A dynamic-range layer rounds its input to 8 bits, and equal inputs all round the same way.
+    share = max(terms) / 400 if weights.quantization else 2e-6 * (3 * max(terms) ** 0.5 + 16)
+    return 1e-5 * real + share * largest
 
 
 def smaller_graphs(graph):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 Operand: TypeAlias = Any
 """Has `type_name`, `shape`, `quantization`, `is_constant` and `data`, as a `Tensor` does."""
 Options: TypeAlias = Mapping[str, Any]
+T = TypeVar("T")
 
 
 class Unreadable(Exception):
@@ -40,7 +41,8 @@ class Subgraph:
     """The nodes of one subgraph, stored or live.
 
     `tensor` gives a tensor at its present shape. `options` gives a node's options in the schema's
-    terms, or none at all where they cannot be read.
+    terms, or none at all where they cannot be read. `siblings` gives all of the model's subgraphs,
+    by their numbers.
     """
 
     def __init__(
@@ -48,13 +50,29 @@ class Subgraph:
         nodes: Sequence[Wiring],
         tensor: Callable[[int], Operand],
         options: Callable[[int], Options],
+        outputs: Collection[int] = (),
+        siblings: Callable[[], Mapping[int, Subgraph]] = dict,
     ) -> None:
         self.nodes = nodes
         self.tensor = tensor
         self.options = options
+        self.outputs = outputs
+        self.siblings = siblings
+        self._remembered: dict[object, Any] = {}
 
     def site(self, index: int) -> Site:
         return Site(self, index)
+
+    def sites(self, builtin: str) -> list[Site]:
+        named = (index for index, node in enumerate(self.nodes) if node.name == builtin)
+        return [site for site in map(self.site, named) if site.name]
+
+    def remembered(self, question: Callable[[Subgraph], T]) -> T:
+        """The answer to a question about the whole graph, which many of its nodes may ask."""
+        if question not in self._remembered:
+            self._remembered[question] = question(self)
+        answer: T = self._remembered[question]
+        return answer
 
     @functools.cached_property
     def producers(self) -> dict[int, int]:
@@ -102,6 +120,20 @@ class Site:
     @property
     def y(self) -> Operand:
         return self._tensor(self.node.outputs, 0)
+
+    @property
+    def reads_one_tensor_twice(self) -> bool:
+        return self.has_input(1) and self.node.inputs[0] == self.node.inputs[1]
+
+    def constant(self, position: int) -> Any:
+        """The real values of a constant input, also behind a DEQUANTIZE, or else None."""
+        tensor = self.input(position)
+        if tensor.is_constant:
+            is_scaled = tensor.quantization and tensor.type_name in ("int8", "uint8", "int16")
+            return tensor.quantization.dequantize(tensor.data) if is_scaled else tensor.data
+        source = self.producer(position)
+        is_stored = source and source.name == "DEQUANTIZE" and source.x.is_constant
+        return source.constant(0) if source and is_stored else None
 
     def option(self, key: str) -> Any:
         if self._options is None:

@@ -1,6 +1,6 @@
 """The table of stock's faults: the pattern, the releases and the remedy of each.
 
-Every row has an example in `tests/hosts/fault_examples.py`, and a line in `docs/stock-faults.md`.
+Every row has an example in `tests/support/fault_examples.py` and a line in `docs/stock-faults.md`.
 """
 
 from __future__ import annotations
@@ -8,9 +8,31 @@ from __future__ import annotations
 from functools import partial
 
 from tflite_ext.hosts.fault import Fault, by_builtin
-from tflite_ext.hosts.patterns import elementwise, operands, windows
+from tflite_ext.hosts.patterns import (
+    elementwise,
+    operands,
+    products,
+    reductions,
+    values,
+    variables,
+    windows,
+)
 
 POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+LITERT_1_RANKS = {
+    "ADD": 6,
+    "SUB": 6,
+    "MUL": 6,
+    "DIV": 5,
+    "MAXIMUM": 5,
+    "MINIMUM": 5,
+    "SQUARED_DIFFERENCE": 4,
+    "POW": 4,
+}
+"""The greatest rank at which each builtin's own kernel broadcasts."""
+BINARY = tuple(LITERT_1_RANKS)
+TOO_MANY_AXES = "stock's own kernel aborts, or is wrong, when it broadcasts at this rank"
 LACKS_THE_TYPE = "stock's kernel refuses this type"
 OVERFLOW = "stock's int32 arithmetic overflows at these scales"
 
@@ -83,7 +105,7 @@ TABLE = (
         elementwise.has_unusable_scales,
     ),
     Fault(
-        "tiny scale of a sum", ("ADD",), "stock aborts", "refuse",
+        "tiny scale of a sum", ("ADD", "SQUARED_DIFFERENCE"), "stock aborts", "refuse",
         elementwise.has_a_tiny_result_scale,
     ),
     Fault(
@@ -111,7 +133,7 @@ TABLE = (
     Fault(
         "activation on a tie", ("MAX_POOL_2D",),
         "stock's XNNPACK rounds this activation bound the other way", "our kernel",
-        windows.activation_is_a_tie,
+        windows.activation_is_a_tie, since=(1, 1),
     ),
     Fault(
         "empty tensor", ("ABS", "NEG", "PRELU", *POOLS),
@@ -121,6 +143,115 @@ TABLE = (
     Fault(
         "more groups than filters", ("CONV_2D",), "stock divides by zero", "refuse",
         windows.has_more_groups_than_filters, mended=(2, 2),
+    ),
+    Fault(
+        "infinite pool", ("AVERAGE_POOL_2D", "MAX_POOL_2D"),
+        "stock's own kernel turns an infinity into the largest float", "our kernel if left",
+        windows.keeps_infinities,
+    ),
+    Fault(
+        "stride beyond the window", CONVOLUTIONS,
+        "it pads by a negative amount, and reads zeros or the wrong cells", "keep from XNNPACK",
+        windows.can_skip_cells, windows.skips_last_cells, mended=(2, 2),
+    ),
+    Fault(
+        "window beyond the input", CONVOLUTIONS,
+        "stock invents a result, or divides by zero", "refuse",
+        windows.needs_room, windows.lacks_room,
+    ),
+    Fault(
+        "convolution with equal scales", ("CONV_2D",),
+        "stock's own kernel gives zeros when the filters' scales are equal", "our kernel if left",
+        products.has_equal_scales, mended=(1, 1),
+    ),
+    Fault(
+        "groups with equal scales", ("CONV_2D",),
+        "stock's own kernel uses memory that it has not reserved", "our kernel if left",
+        products.has_groups_of_one_scale, mended=(2, 4),
+    ),
+    Fault(
+        "depthwise with one scale", ("DEPTHWISE_CONV_2D",),
+        "stock's own kernel reads many scales where there is one", "our kernel if left",
+        products.has_one_scale,
+    ),
+    Fault(
+        "dense with many scales", ("FULLY_CONNECTED",),
+        "stock's own kernel gives zeros when each unit has its scale", "our kernel if left",
+        products.has_a_scale_for_each_unit, mended=(1, 1),
+    ),
+    Fault(
+        "matmul with many scales", ("BATCH_MATMUL",),
+        "stock's own kernel gives zeros when each column has its scale", "our kernel if left",
+        lambda site: operands.is_per_axis(site.input(1)),
+    ),
+    Fault(
+        "adjoint of a batch", ("BATCH_MATMUL",),
+        "stock mixes up the matrices of a transposed batch", "our kernel if left",
+        lambda site: site.option("adj_x"), products.shares_the_second_matrix, mended=(2, 2),
+    ),
+    Fault(
+        "transposed square", ("BATCH_MATMUL",),
+        "it transposes both operands where it means to transpose one", "keep from XNNPACK",
+        products.squares_a_transpose, since=(2, 1),
+    ),
+    Fault(
+        "long int8 sum", ("MEAN", "SUM"),
+        "its 16-bit sums overflow on x86 without VNNI", "keep from XNNPACK",
+        lambda site: site.x.type_name == "int8", reductions.sums_a_long_run, since=(1, 1),
+    ),
+    Fault(
+        "rsqrt of zero", ("RSQRT",), "it gives NaN for zero on x86", "keep from XNNPACK",
+        values.may_read_zero, since=(1, 1),
+    ),
+    Fault(
+        "unset variable", ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"),
+        "it reads stray memory from a variable that nothing has set", "keep from XNNPACK",
+        variables.is_never_initialised, since=(1, 3),
+    ),
+    Fault(
+        "dequantised constant as an output", ("DEQUANTIZE",),
+        "it unpacks the constant for itself, and never writes the output", "keep from XNNPACK",
+        elementwise.exposes_a_constant,
+    ),
+    Fault(
+        "broadcast on tflite-runtime", ("SUB", "MUL"), TOO_MANY_AXES, "our kernel if left",
+        partial(elementwise.exceeds_its_rank, {"SUB": 5, "MUL": 4}), elementwise.broadcasts,
+        mended=(1, 1),
+    ),
+    Fault(
+        "broadcast of high rank", BINARY, TOO_MANY_AXES, "our kernel if left",
+        partial(elementwise.exceeds_its_rank, LITERT_1_RANKS), elementwise.broadcasts,
+        mended=(2, 2),
+    ),
+    Fault(
+        "broadcast above rank 8", BINARY, TOO_MANY_AXES, "our kernel if left",
+        partial(elementwise.exceeds_its_rank, dict.fromkeys(BINARY, 8)), elementwise.broadcasts,
+        since=(2, 2),
+    ),
+    Fault(
+        "scalar with more axes", (*BINARY, "PRELU"),
+        "it drops the axes that a constant of one value adds", "keep from XNNPACK",
+        elementwise.scalar_adds_axes, since=(2, 2),
+    ),
+    Fault(
+        "folded bound", ("MAXIMUM", "MINIMUM"),
+        "it takes a tensor of zeros or ones for a scalar, and loses its shape", "keep from XNNPACK",
+        values.reads_a_folded_tensor, values.folded_tensor_enlarges, since=(2, 1),
+    ),
+    Fault(
+        "nested batches", ("BATCH_MATMUL",),
+        "stock's own kernel mixes up the scales of a dynamic-range batch", "our kernel if left",
+        products.is_dynamic_range, products.has_nested_batches,
+    ),
+    Fault(
+        "output below the stride", ("TRANSPOSE_CONV",),
+        "it writes outside an output that is smaller than the stride", "keep from XNNPACK",
+        windows.output_is_below_the_stride, mended=(2, 2),
+    ),
+    Fault(
+        "mean of five axes", ("MEAN",),
+        "stock's own kernel overruns its list of axes", "our kernel if left",
+        reductions.lists_many_axes, mended=(2, 2),
     ),
 )
 # fmt: on

@@ -44,7 +44,13 @@ def stored_subgraph(model: Model, number: int) -> Subgraph:
         for node in model.root.subgraphs[number].nodes
     ]
     tensor = functools.cache(functools.partial(StoredOperand, model, number))
-    return Subgraph(nodes, tensor, lambda index: model.node((number, index)).builtin_options)
+    return Subgraph(
+        nodes,
+        tensor,
+        lambda index: model.node((number, index)).builtin_options,
+        model.root.subgraphs[number].outputs,
+        lambda: {each: stored_subgraph(model, each) for each in range(len(model.root.subgraphs))},
+    )
 
 
 def refusal(model: Model, host: Profile) -> str | None:

@@ -129,23 +129,8 @@ class PRelu(ShippedOp):
         if not twins.stock_faults("PRELU", Node(node.name, [x, alpha], [result], host=node.host)):
             result = graph.builtin("PRELU", [x, alpha], result)
         else:
-            result = _without_broadcasting(graph, x, alpha, result)
+            result = twins.without_broadcasting(graph, "PRELU", [x, alpha], result)
         return result if result.dtype == y.dtype else twins.from_float(graph, result, y)
 
     def is_faster(self, node: Node) -> bool:
         return node.inputs[0].type_name in QUANTIZABLE
-
-
-def _without_broadcasting(graph: Graph, x: Tensor, alpha: Tensor, y: Tensor) -> Tensor:
-    """PRELU on two flat operands of full size, which every stock kernel gets right."""
-    graph.fix_shapes()
-    flat = []
-    for operand in (x, alpha):
-        if operand.size != y.size:
-            if y.ndim > 8 or y.size == 0:
-                raise NoTwinError("stock cannot broadcast to an empty tensor or beyond rank 8")
-            full = twins.like(graph, operand, y.shape)
-            operand = graph.builtin("BROADCAST_TO", [operand, twins.integers(graph, y.shape)], full)
-        flat.append(twins.reshape(graph, operand, [y.size]))
-    result = graph.builtin("PRELU", flat, twins.like(graph, y, [y.size]))
-    return twins.reshape(graph, result, y.shape)

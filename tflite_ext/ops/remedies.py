@@ -1,4 +1,4 @@
-"""Layers with weights, for the nodes in which stock's own kernel is wrong.
+"""Ops for the nodes in which stock's own kernel is wrong.
 
 They compute in real numbers, and run only where the table of stock's faults calls for them. Each
 twin is right on every runtime.
@@ -6,6 +6,8 @@ twin is right on every runtime.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import starmap
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor, round_hal
 from tflite_ext.ops import twins
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp
 from tflite_ext.ops.base import (
+    QUANTIZABLE,
     ShippedOp,
     checked_inputs,
     choice_option,
@@ -25,6 +28,8 @@ from tflite_ext.ops.base import (
     require_shape,
 )
 from tflite_ext.ops.broadcast import result_shape
+from tflite_ext.ops.builtins.base import constant_integers
+from tflite_ext.ops.tensorflow.checks import axis_of, reduced_shape
 from tflite_ext.ops.tensorflow.images.convolution import Convolution
 
 ACTIVATION = "fused_activation_function"
@@ -43,8 +48,7 @@ class Layer(ShippedOp):
         require_dtype(weights, "the weights", x.type_name, "int8")
         if weights.type_name != "float32":
             quantization_of(weights, "the weights", per_axis=True)
-        activation = choice_option(ACTIVATION, node.options.get(ACTIVATION, "NONE"), *REAL_BOUNDS)
-        self._bounds = REAL_BOUNDS[activation]
+        self._bounds = _bounds(node)
         self._is_dynamic_range = not is_quantized(x) and is_quantized(weights)
         self._weights = _real(weights) if weights.is_constant else None
 
@@ -60,9 +64,7 @@ class Layer(ShippedOp):
         real_weights = _real(weights) if self._weights is None else self._weights
         with np.errstate(all="ignore"):
             real = self.product(node, _real(x), real_weights).reshape(y.shape)
-            real = clamp(real + bias.data if bias else real, *self._bounds)
-        quantization = y.quantization if is_quantized(y) else None
-        y.data[...] = quantization.quantize(real, y.dtype) if quantization else real
+            _store(clamp(real + bias.data if bias else real, *self._bounds), node)
 
     def bias(self, node: Node) -> Any:
         return checked_inputs(node, 3, optional=1)[2]
@@ -132,12 +134,16 @@ class BatchMatMul(Layer):
     def product(self, node: Node, x: Array, weights: Array) -> Array:
         x = x.swapaxes(-1, -2) if node.options["adj_x"] else x
         weights = weights.swapaxes(-1, -2) if node.options["adj_y"] else weights
-        return np.asarray(self.rounded(x, node.options["asymmetric_quantize_inputs"]) @ weights)
+        if max(x.ndim, weights.ndim) <= 3:  # as in the twin
+            x = self.rounded(x, node.options["asymmetric_quantize_inputs"])
+        return np.asarray(x @ weights)
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x, weights), (y,), options = node.inputs, node.outputs, {**node.options, "adj_x": False}
         if node.options["adj_x"]:
             x = twins.transpose(graph, x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+        if self._is_dynamic_range and max(x.ndim, weights.ndim) > 3:  # see "nested batches"
+            weights = _in_floats(graph, weights)
         if not (weights.quantization and weights.quantization.is_per_axis):
             return graph.builtin(self.name, [x, weights], twins.like(graph, y), options=options)
         if is_quantized(x):
@@ -159,11 +165,9 @@ class Conv(Layer):
         self._convolution = Convolution.of(
             x.shape,
             self._by_tap(np.broadcast_to(0, weights.shape)).shape,
-            (1, options["stride_h"], options["stride_w"], 1),
-            options["padding"],
-            (),
-            "NHWC",
-            (1, options["dilation_h_factor"], options["dilation_w_factor"], 1),
+            strides=(1, options["stride_h"], options["stride_w"], 1),
+            padding=options["padding"],
+            dilations=(1, options["dilation_h_factor"], options["dilation_w_factor"], 1),
         )
         return self._convolution.output_shape
 
@@ -185,6 +189,68 @@ class DepthwiseConv(Conv):
     filter_axis = 3
 
 
+class Binary(ShippedOp):
+    """Arithmetic on two operands that broadcast at any rank."""
+
+    types = ("float32",)
+    quantized_types = QUANTIZABLE
+    function: ClassVar[Callable[[Array, Array], Array]]
+
+    def create(self, node: Node) -> None:
+        first, second, _ = self.operands(node, inputs=2)
+        require_dtype(second, "the second input", first.type_name)
+        self._bounds = _bounds(node)
+
+    def reshape(self, node: Node) -> None:
+        shapes = (x.shape for x in node.inputs)
+        node.outputs[0].resize(result_shape(*shapes, ("the first input", "the second")))
+
+    def eval(self, node: Node) -> None:
+        with np.errstate(all="ignore"):
+            _store(clamp(type(self).function(*map(_real, node.inputs)), *self._bounds), node)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        return twins.without_broadcasting(
+            graph, self.name, node.inputs, node.outputs[0], node.options
+        )
+
+
+class Mean(ShippedOp):
+    name = builtin = "MEAN"
+    quantized_types = QUANTIZABLE
+
+    def create(self, node: Node) -> None:
+        _, axes, _ = self.operands(node, inputs=2)
+        self._given = constant_integers(axes, "the axes")
+
+    def reshape(self, node: Node) -> None:
+        x = node.inputs[0]
+        self._axes = tuple({axis_of(axis, x.ndim) for axis in self._given.ravel().tolist()})
+        node.outputs[0].resize(reduced_shape(x, self._axes, node.options["keep_dims"]))
+
+    def eval(self, node: Node) -> None:
+        _store(_real(node.inputs[0]).mean(self._axes, np.float64), node)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        (x, axes), (y,) = node.inputs, node.outputs
+        inputs = [twins.to_float(graph, x), axes]
+        real = graph.builtin("MEAN", inputs, graph.tensor(y.shape), options=node.options)
+        return twins.from_float(graph, real, y)
+
+
+def _bounds(node: Node) -> tuple[float, float]:
+    return REAL_BOUNDS[
+        choice_option(ACTIVATION, node.options.get(ACTIVATION, "NONE"), *REAL_BOUNDS)
+    ]
+
+
+def _store(real: Array, node: Node) -> None:
+    y = node.outputs[0]
+    quantization = y.quantization if is_quantized(y) else None
+    stored = quantization.quantize(real, y.dtype) if quantization else real
+    y.data[...] = np.reshape(stored, y.shape)
+
+
 def _real(tensor: Tensor) -> Array:
     quantization = tensor.quantization if is_quantized(tensor) else None
     return quantization.dequantize(tensor.data) if quantization else tensor.data
@@ -202,4 +268,20 @@ def _without_scales(graph: Graph, weights: Tensor, axis: int) -> tuple[Tensor, A
     return graph.constant(weights.data, Quantization(1)), np.array(quantization.scales, np.float32)
 
 
-REMEDIES = {op.name: op for op in (FullyConnected, BatchMatMul, Conv, DepthwiseConv)}
+def _binary(name: str, function: Callable[[Array, Array], Array]) -> type[ShippedOp]:
+    members = {"name": name, "builtin": name, "function": function, "__module__": __name__}
+    return type(name, (Binary,), members)
+
+
+FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {
+    "ADD": np.add,
+    "SUB": np.subtract,
+    "MUL": np.multiply,
+    "DIV": np.divide,
+    "POW": np.power,
+    "MAXIMUM": np.maximum,
+    "MINIMUM": np.minimum,
+    "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
+}
+OPS = FullyConnected, BatchMatMul, Conv, DepthwiseConv, Mean, *starmap(_binary, FUNCTIONS.items())
+REMEDIES: dict[str, type[ShippedOp]] = {op.name: op for op in OPS}

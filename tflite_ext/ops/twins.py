@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.core.contract import Graph, Node
+from tflite_ext.core.contract import Graph, Node, Options
+from tflite_ext.core.errors import NoTwinError
 from tflite_ext.core.tensor import Shape, Tensor
 from tflite_ext.hosts import Fault, Site
 from tflite_ext.ops.base import is_quantized
@@ -85,6 +86,27 @@ def transpose(graph: Graph, x: Tensor, order: Sequence[int]) -> Tensor:
 
 def reshape(graph: Graph, x: Tensor, shape: Sequence[int]) -> Tensor:
     return graph.builtin("RESHAPE", [x, integers(graph, shape)], like(graph, x, shape))
+
+
+def without_broadcasting(
+    graph: Graph,
+    builtin: str,
+    operands: Sequence[Tensor],
+    y: Tensor,
+    options: Options | None = None,
+) -> Tensor:
+    """The builtin on flat operands of full size, which every stock kernel gets right."""
+    graph.fix_shapes()
+    flat = []
+    for operand in operands:
+        if operand.size != y.size:
+            if y.ndim > 8 or y.size == 0:
+                raise NoTwinError("stock cannot broadcast to an empty tensor or beyond rank 8")
+            full = like(graph, operand, y.shape)
+            operand = graph.builtin("BROADCAST_TO", [operand, integers(graph, y.shape)], full)
+        flat.append(reshape(graph, operand, [y.size]))
+    result = graph.builtin(builtin, flat, like(graph, y, [y.size]), options=options)
+    return reshape(graph, result, y.shape)
 
 
 def _folded(graph: Graph, x: Tensor, shape: Shape) -> Tensor:

@@ -134,6 +134,7 @@ class LiveModel:
 
     def close(self) -> None:
         self._loop.close()
+        self._wiring.clear()
         vars(self).clear()
 
     def _keep(self, error: BaseException) -> None:
@@ -162,7 +163,10 @@ class LiveModel:
         self.graphs[number] = graph
         self.nodes[number] = nodes = read_nodes(graph)
         tensor = functools.partial(LiveOperand, graph)
-        self._wiring[number] = Subgraph(nodes, tensor, lambda index: nodes[index].builtin_options)
+        outputs = graph.file.subgraphs[number].outputs if graph.file else ()
+        self._wiring[number] = Subgraph(
+            nodes, tensor, lambda index: nodes[index].builtin_options, outputs, self._wiring.copy
+        )
         if any(node.builtin in CALLS for node in nodes):
             self.callers.add(number)
         halves = graph.tensors_with("type", structs.FLOAT16)

@@ -176,6 +176,11 @@ class Guard:
             from tflite_ext.bridge.missing.message import missing_ops_error
 
             failure = missing_ops_error(self.extension)
+        elif kind == "unset variable":
+            failure = OpError(
+                "a variable is read before anything has set it; the model needs a CALL_ONCE that "
+                "initialises it, or a run of the signature that does"
+            )
         elif kind == "silent" and (dynamic := self._dynamic_nodes()):
             failure = OpError(
                 f"{dynamic[0]} is sized only in Eval, and a delegate takes only fixed shapes; "

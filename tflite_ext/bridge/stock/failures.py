@@ -10,7 +10,13 @@ from tflite_ext.core.errors import printable
 from tflite_ext.model.builtins import builtin_name
 
 Kind: TypeAlias = Literal[
-    "too new", "bad argument", "no such subgraph", "unresolved op", "XNNPACK's part", "silent"
+    "too new",
+    "bad argument",
+    "no such subgraph",
+    "unresolved op",
+    "XNNPACK's part",
+    "unset variable",
+    "silent",
 ]
 KINDS: dict[Kind, str] = {
     "too new": r"builtin opcode '(\w*)' version '(-?\d+)'|builtin_code out of range: (\d+)",
@@ -18,6 +24,7 @@ KINDS: dict[Kind, str] = {
     "no such subgraph": r"Invalid subgraph",
     "unresolved op": r"unresolved custom op|Select TensorFlow op",
     "XNNPACK's part": r"TfLiteXNNPackDelegate",
+    "unset variable": r"variable != nullptr was not true",
     "silent": r"\A\Z",  # as from a delegate for fixed shapes, beside a node that is sized in Eval
 }
 

@@ -163,7 +163,7 @@ class Xnnpack:
         builder.output(builder.builtin("ADD", [x, x]))
         lender = self._stock(builder, "default")
         lender.allocate_tensors()
-        live = LiveModel(lender._interpreter, self._runtime.profile, Declarations(None), [])
+        live = LiveModel(lender._interpreter, self._runtime.profile, Declarations(None))
         live.apply()
         delegates = [part.delegate for part in live.parts()]
         live.close()

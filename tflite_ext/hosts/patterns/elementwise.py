@@ -1,18 +1,20 @@
-"""Where stock's ABS, NEG, PRELU, ADD and SUB refuse, abort or are wrong."""
+"""Where stock's elementwise builtins refuse, abort or are wrong."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 from tflite_ext.hosts.patterns.operands import (
     VALUE_RANGES,
+    enlarges,
     is_per_axis,
     is_quantized,
     overflows,
     scale,
     size,
 )
-from tflite_ext.hosts.site import Site
+from tflite_ext.hosts.site import Site, Subgraph
 
 
 def has_an_empty_input(site: Site) -> bool:
@@ -51,16 +53,41 @@ def prelu_lacks_the_type(site: Site) -> bool:
 
 
 def alpha_enlarges(site: Site) -> bool:
-    x, alpha = site.x.shape, site.input(1).shape
-    return len(alpha) > len(x) or any(a == 1 != b for a, b in zip(x[::-1], alpha[::-1]))  # noqa: B905
+    return enlarges(site.input(1).shape, site.x.shape)
 
 
 def broadcasts_above_rank(rank: int, site: Site) -> bool:
     return len(site.x.shape) > rank and tuple(site.x.shape) != tuple(site.input(1).shape)
 
 
+def exceeds_its_rank(limits: Mapping[str, int], site: Site) -> bool:
+    y = site.y
+    return len(y.shape) > limits[site.name] and (y.type_name == "float32" or is_quantized(y))
+
+
+def broadcasts(site: Site) -> bool:
+    return tuple(site.x.shape) != tuple(site.input(1).shape)
+
+
+def scalar_adds_axes(site: Site) -> bool:
+    """XNNPACK makes one table of quantised nodes that have one varying input, in its shape."""
+    ranks = [len(site.input(side).shape) for side in (0, 1)]
+    side = int(ranks[1] > ranks[0])
+    if ranks[0] == ranks[1] or size(site.input(side)) != 1 or site.constant(side) is None:
+        return False
+    return is_quantized(site.y) or site.graph.remembered(_quantizes)
+
+
+def _quantizes(graph: Subgraph) -> bool:
+    return bool(graph.sites("QUANTIZE"))
+
+
 def shares_alpha(site: Site) -> bool:
     return size(site.input(1)) == 1 and math.prod(site.x.shape[-1:]) > 1
+
+
+def exposes_a_constant(site: Site) -> bool:
+    return any(y in site.graph.outputs for y in site.node.outputs) and site.x.is_constant
 
 
 def has_unusable_scales(site: Site) -> str | None:
@@ -75,9 +102,12 @@ def has_unusable_scales(site: Site) -> str | None:
 def has_a_tiny_result_scale(site: Site) -> str | None:
     if site.y.type_name not in VALUE_RANGES:
         return None
-    # The kernel shifts its inputs left by this much, and insists on a last factor below 1.
-    headroom = 2**15 if site.y.type_name == "int16" else 2**20
-    is_tiny = 2 * max(scale(site.x), scale(site.input(1))) >= headroom * scale(site.y)
+    # The kernel shifts its inputs left, and insists on a last factor below 1.
+    largest = 2 * max(scale(site.x), scale(site.input(1)))
+    if site.name == "SQUARED_DIFFERENCE":
+        is_tiny = site.y.type_name == "int8" and largest**2 >= 2**14 * scale(site.y)
+    else:
+        is_tiny = largest >= (2**15 if site.y.type_name == "int16" else 2**20) * scale(site.y)
     return _cannot_combine(site) if is_tiny else None
 
 

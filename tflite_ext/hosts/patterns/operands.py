@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from tflite_ext.hosts.site import Operand, Unreadable
 
@@ -34,6 +35,12 @@ def scale(tensor: Operand) -> float:
 
 def size(tensor: Operand) -> int:
     return int(math.prod(tensor.shape))
+
+
+def enlarges(shape: Sequence[int], other: Sequence[int]) -> bool:
+    """Whether broadcasting against `shape` changes `other`."""
+    sizes = zip(shape[::-1], other[::-1], strict=False)
+    return len(shape) > len(other) or any(theirs == 1 != ours for ours, theirs in sizes)
 
 
 def shape_of_rank(tensor: Operand, rank: int) -> tuple[int, ...]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from tflite_ext.hosts.patterns.operands import (
     INT32_MAX,
     VALUE_RANGES,
@@ -66,3 +68,53 @@ def has_more_groups_than_filters(site: Site) -> str | None:
     if depth and not channels % depth and channels // depth > filters > 0:
         return f"has {channels // depth} groups of channels, but {filters} filters"
     return None
+
+
+def keeps_infinities(site: Site) -> bool:
+    activation = site.option("fused_activation_function")
+    return activation in ("NONE", "RELU") and site.x.type_name == "float32"
+
+
+def can_skip_cells(site: Site) -> bool:
+    """Whether SAME padding can come out negative. XNNPACK needs none for a 1x1 window."""
+    if site.option("stride_h") == site.option("stride_w") == 1 or site.option("padding") != "SAME":
+        return False
+    spans = _spans(site)
+    return spans != [1, 1] and any(map(operator.gt, _strides(site), spans))
+
+
+def skips_last_cells(site: Site) -> bool:
+    axes = zip(shape_of_rank(site.x, 4)[1:3], _spans(site), _strides(site), strict=True)
+    return any(stride > 0 and (size - 1) % stride >= span for size, span, stride in axes)
+
+
+def needs_room(site: Site) -> bool:
+    return site.option("padding") == "VALID" and max(_spans(site)) > 1
+
+
+def lacks_room(site: Site) -> str | None:
+    sizes = shape_of_rank(site.x, 4)[1:3]
+    for side, size, span in zip(("height", "width"), sizes, _spans(site), strict=True):
+        if size < span:
+            return (
+                f"has a VALID window of {side} {span}, but its input's {side} is {size}; "
+                "resize the model's input to a larger shape"
+            )
+    return None
+
+
+def output_is_below_the_stride(site: Site) -> bool:
+    """Of a TRANSPOSE_CONV, whose first input is its output's shape."""
+    shape = site.constant(0)
+    return shape is not None and any(map(operator.lt, shape.ravel()[1:3], _strides(site)))
+
+
+def _strides(site: Site) -> list[int]:
+    return [site.option("stride_h"), site.option("stride_w")]
+
+
+def _spans(site: Site) -> list[int]:
+    """The height and width that a convolution's window covers."""
+    _, height, width, _ = shape_of_rank(site.input(1), 4)
+    dilations = site.option("dilation_h_factor"), site.option("dilation_w_factor")
+    return [(cells - 1) * step + 1 for cells, step in zip((height, width), dilations, strict=True)]

@@ -62,6 +62,8 @@ class Mean(BuiltinOp):
         if x.dtype == np.int16 and (source.zero_point or target.zero_point):
             raise OpError("int16 zero points must be 0")
         self.axes = constant_integers(axes, "the axes").ravel().tolist()
+        if len(self.axes) > 4:
+            raise OpError("stock's kernel can crash on more than four axes, so it cannot be asked")
 
     def reshape(self, node: Node) -> MeanPlan:
         x, given, keeps = node.inputs[0], self.axes, node.options["keep_dims"]

@@ -1,0 +1,69 @@
+"""Each row of the table: stock fails on its example in the releases named, and we never do."""
+
+import re
+
+import pytest
+
+from campaign.judging import run
+from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, is_right
+from support.models import RUNTIME
+from support.paths import ROOT
+from tflite_ext.hosts.table import TABLE
+from tflite_ext.model.load import load_model
+from tflite_ext.model.sites import stored_subgraph
+from tflite_ext.system.worker import Worker, WorkerDied
+
+HERE = [fault for fault in TABLE if fault.since <= RUNTIME.profile.release < fault.mended]
+
+
+def each(faults):
+    return pytest.mark.parametrize("fault", faults, ids=lambda fault: fault.name)
+
+
+@pytest.fixture(scope="module")
+def worker():
+    with Worker() as worker:
+        yield worker
+
+
+def test_every_row_has_an_example_and_a_line_in_the_docs():
+    names = [fault.name for fault in TABLE]
+    page = (ROOT / "docs/stock-faults.md").read_text(encoding="utf-8")
+    assert sorted(names) == sorted(MAKERS) == sorted(re.findall(r"(?m)^\| \*(.+?)\* \|", page))
+
+
+@each(TABLE)
+def test_the_pattern_matches_the_example(fault):
+    graph = stored_subgraph(load_model(example(fault.name).model), 0)
+    assert any(fault.occurs(site) for name in fault.builtins for site in graph.sites(name))
+
+
+@each([fault for fault in HERE if fault.name not in NOT_ALWAYS_SHOWN])
+def test_stock_fails(fault):
+    model, inputs, right, refusal = example(fault.name)
+
+    def fails(kernels):
+        try:
+            with Worker() as worker:  # a new one, since stock may damage its memory
+                runs = worker.call(run, model, inputs, kernels)
+        except WorkerDied:
+            return True
+        if isinstance(runs, str):
+            return not refusal or "XNNPACK" in runs  # which names no node and no cause
+        return not right or not is_right(fault.name, runs[0])
+
+    is_xnnpacks = fault.remedy == "keep from XNNPACK"
+    assert fails("default") if is_xnnpacks else fails("optimized") or fails("default")
+
+
+@each(TABLE)
+@pytest.mark.parametrize("kernels", ["default", "optimized"])
+def test_we_are_right_on_every_release(worker, fault, kernels):
+    model, inputs, right, refusal = example(fault.name)
+    runs = worker.call(run, model, inputs, kernels, True)
+    if right is not None and isinstance(runs, str):  # a release may be mended by refusing it
+        assert fault not in HERE and isinstance(worker.call(run, model, inputs, kernels), str), runs
+    elif right is not None:
+        assert all(is_right(fault.name, outputs) for outputs in runs), (runs[0], right)
+    elif fault in HERE:
+        assert isinstance(runs, str) and re.search(refusal, runs), runs

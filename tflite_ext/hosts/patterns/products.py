@@ -1,0 +1,49 @@
+"""Where stock's matrix products, and its kernels for int8 weights, are wrong."""
+
+from __future__ import annotations
+
+from tflite_ext.hosts.patterns.operands import is_per_axis, is_quantized
+from tflite_ext.hosts.site import Site
+
+
+def is_dynamic_range(site: Site) -> bool:
+    """A float input, and int8 weights."""
+    weights = site.input(1)
+    return weights.type_name == "int8" and site.x.type_name == "float32" and is_quantized(weights)
+
+
+def has_a_scale_for_each_unit(site: Site) -> bool:
+    return is_dynamic_range(site) and is_per_axis(site.input(1))
+
+
+def has_one_scale(site: Site) -> bool:
+    return is_dynamic_range(site) and not is_per_axis(site.input(1))
+
+
+def has_equal_scales(site: Site) -> bool:
+    """The kernel then reads the one scale of the weights, which is 0 where there are many."""
+    return has_a_scale_for_each_unit(site) and len(set(site.input(1).quantization.scales)) == 1
+
+
+def has_groups_of_one_scale(site: Site) -> bool:
+    """Eval takes the path for many scales in any grouped node, and Prepare does not expect it."""
+    if not is_dynamic_range(site) or site.x.shape[-1:] == site.input(1).shape[-1:]:
+        return False
+    return len(set(site.input(1).quantization.scales)) == 1
+
+
+def shares_the_second_matrix(site: Site) -> bool:
+    """The kernel then joins the first input's matrices into one, although they are transposed."""
+    first, second = site.x.shape, site.input(1).shape
+    return min(len(first), len(second)) > 2 and second[-3] == 1 != first[-3]
+
+
+def has_nested_batches(site: Site) -> bool:
+    """The kernel steps through the scales of the rows as if there were only one batch axis."""
+    return any(sum(size > 1 for size in site.input(side).shape[:-2]) > 1 for side in (0, 1))
+
+
+def squares_a_transpose(site: Site) -> bool:
+    """XNNPACK changes the TRANSPOSE to suit the second operand, and forgets the first."""
+    source = site.producer(1) if site.reads_one_tensor_twice else None
+    return bool(source and source.name == "TRANSPOSE")

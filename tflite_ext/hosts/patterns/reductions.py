@@ -1,0 +1,27 @@
+"""Where stock's reductions are wrong."""
+
+from __future__ import annotations
+
+from tflite_ext.hosts.patterns.operands import is_8_bit, size
+from tflite_ext.hosts.site import Site
+
+MAX_INT8_RUN = 4096
+"""The 16-bit lanes of XNNPACK's SSSE3 kernel hold this many. AVX2 holds twice that."""
+
+
+def sums_a_long_run(site: Site) -> bool:
+    """Whether each sum takes in too many values that lie side by side in memory."""
+    shape, axes = site.x.shape, site.constant(1)
+    if axes is None or not shape:
+        return False
+    reduced, run = {axis % len(shape) for axis in axes.ravel().tolist()}, 1
+    for axis, length in reversed(list(enumerate(shape))):
+        if axis not in reduced and length != 1:
+            break
+        run *= length
+    return run > MAX_INT8_RUN
+
+
+def lists_many_axes(site: Site) -> bool:
+    """The 8-bit kernel copies the axes into an array of four."""
+    return is_8_bit(site.x) and size(site.input(1)) > 4
