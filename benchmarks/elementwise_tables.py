@@ -1,7 +1,8 @@
 """Time an op between a DEQUANTIZE and a QUANTIZE, as three nodes and as one table."""
 
 import numpy as np
-from timing import medians, microseconds, number, ours, print_table, random_values, runtimes
+from cases import random_values
+from timing import medians, microseconds, number, ours, print_table, runtimes
 
 import tflite_ext
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from op_cases import MAIN_CASES, SHAPES, OpCase
+from cases import MAIN_CASES, SHAPES, OpCase
 from single_ops import checked, expected_output
 from timing import medians, microseconds, number, ours, print_table, runtimes
 

@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from timing import number, ours, print_table, random_values, runtimes, stock
+from cases import random_values
+from timing import number, ours, print_table, runtimes, stock
 from whole_models import path_of, read_model
 
 from tflite_ext.bridge.interpreters.guard import Guard

@@ -16,7 +16,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from timing import medians, number, outputs_of, print_table, random_values
+from cases import random_values
+from timing import medians, number, outputs_of, print_table
 
 import tflite_ext
 

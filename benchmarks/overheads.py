@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from op_cases import OpCase
-from timing import medians, number, ours, outputs_of, print_table, random_values, runtimes, stock
+from cases import OpCase, random_values
+from timing import medians, number, ours, outputs_of, print_table, runtimes, stock
 from whole_models import read_model
 
 import tflite_ext

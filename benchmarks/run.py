@@ -15,7 +15,7 @@ import overheads
 import plot
 import single_ops
 import whole_models
-from op_cases import MAIN_CASES, OTHER_CASES
+from cases import MAIN_CASES, OTHER_CASES
 from timing import runtimes
 
 from tflite_ext.backends.cpu import instruction_set

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from op_cases import OpCase
+from cases import OpCase
+from rivals import copy_model, onnx_call
 from timing import medians, microseconds, number, ours, outputs_of, print_table, runtimes, stock
 
 from tflite_ext.backends.cpu import instruction_set, instruction_sets
@@ -66,8 +67,8 @@ def contenders(case: OpCase, runtime: Runtime, expected: Array) -> dict[str, Cal
         interpreters["again"] = stock(runtime, model, inputs, "default")
         for isa in forced_sets():
             interpreters[f"ours, {isa}"] = ours(runtime, model, inputs, isa=isa, builtins="all")
-        calls["memcpy"] = checked(stock(runtime, case.copy_model(), inputs, "optimized"), inputs[0])
-        if call := case.onnx_call(expected):
+        calls["memcpy"] = checked(stock(runtime, copy_model(case), inputs, "optimized"), inputs[0])
+        if call := onnx_call(case, expected):
             calls["ONNX Runtime"] = call
     return calls | {name: checked(one, expected) for name, one in interpreters.items() if one}
 

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
-
 from tflite_ext import UsageError
 from tflite_ext.backends.cpu import instruction_sets
 from tflite_ext.bridge.interpreters.interpreter import interpreter_class
@@ -81,13 +79,6 @@ def started(interpreter: Any, inputs: Sequence[Array]) -> Any:
 
 def outputs_of(interpreter: Any) -> list[Array]:
     return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
-
-
-def random_values(shape: Sequence[int], dtype: Any) -> Array:
-    dice = np.random.default_rng(0)
-    if np.dtype(dtype).kind == "f":
-        return dice.uniform(-1, 1, shape).astype(dtype)
-    return dice.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
 def number(value: float | None, unit: str = "") -> str:

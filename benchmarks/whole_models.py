@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from cases import random_values
 from ceiling import with_copies
 from timing import (
     medians,
@@ -16,7 +17,6 @@ from timing import (
     ours,
     outputs_of,
     print_table,
-    random_values,
     runtimes,
     stock,
 )
