@@ -127,15 +127,6 @@ def test_mean(seed):
     assert is_ours(node) == (not has_vectors and not may_overflow)
 
 
-@some
-@given(seeds)
-def test_matrix_products(seed):
-    """Before LiteRT 2 the optimised kernel is fast already, and rounds in a way of its own."""
-    node = nodes.batch_matmul(Dice(seed))
-    assert is_ours(node) == (RUNTIME.name == "litert" and not RUNTIME.version.startswith("1."))
-    assert is_ours(node, "reference")
-
-
 @pytest.mark.parametrize(
     ("first", "second", "result", "adj_x", "is_taken"),
     [

@@ -13,6 +13,7 @@ from support.command import nnrun_json
 from support.models import Stock, assert_identical, chain, if_model, while_model
 from support.paths import EXAMPLES
 from tflite_ext import CKernel, ModelBuilder, Notice, OpError, RunError, UsageError, export
+from tflite_ext.bridge.abi.node import options_in_every_release
 from tflite_ext.model.builtins import OPTIONS_TABLES
 
 X = np.float32([-2, -0.5, 1, 3])
@@ -220,7 +221,7 @@ def test_a_failure_leaves_the_folder_as_it_was(no_cc, monkeypatch, tmp_path):
 
 def test_the_options_of_every_builtin_that_we_run_have_no_padding_in_c():
     for name in {getattr(op, "builtin", None) for op in tflite_ext.ops.SHIPPED} & {*OPTIONS_TABLES}:
-        options = OPTIONS_TABLES[name].options.values()
+        options = options_in_every_release(name)
         is_byte = [option.type == "bool" for option in options]
         assert is_byte == sorted(is_byte), name
         for option in options:

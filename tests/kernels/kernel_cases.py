@@ -1,5 +1,6 @@
 """Seeded nodes for every kernel, each with the results of its op's NumPy form."""
 
+import contextlib
 import functools
 import itertools
 import struct
@@ -10,11 +11,13 @@ import numpy as np
 import support.dice
 from support.builtin_nodes import DRAWS
 from support.dice import SPECIAL_FLOATS
+from support.matrix_nodes import PRODUCTS
 from tflite_ext import ops
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.ops.builtins.base import holding
+from tflite_ext.ops.builtins.product import FLOAT_WAYS, INTEGER_WAYS, ProductOp
 from tflite_ext.ops.registry import shipped_builtin
 from tflite_ext.ops.table import Table, TablePlan, every_value
 from tflite_ext.ops.tensorflow.lists.set_item import Journal
@@ -298,16 +301,34 @@ def set_item_cases(dice):
         yield Case(node, 1, 0, calls=1)  # each call takes a step
 
 
-def builtin_cases(draw, dice):
-    for _ in range(100):
+def builtin_cases(draw, dice, count=100):
+    for _ in range(count):
         node = draw(dice).node()
         op = shipped_builtin(node.name)()
         try:
             node.plan = op.prepare(node)
         except OpError:
             continue  # such a node stays with stock
+        states = [(x.data, x.data.copy()) for x in node.inputs if x and x.is_variable]
         op.eval(node)
-        yield Case(node, dice.pick(1, 1, 2, 3), 0)
+        for state, before in states:
+            state[...] = before
+        yield Case(node, dice.pick(1, 1, 2, 3), 0, calls=1 if states else 2)
+
+
+def product_cases(draw, dice):
+    """With no host to ask, an op takes the first of its arithmetics. These take any."""
+    for case in builtin_cases(draw, dice, 60):
+        node, op = case.node, shipped_builtin(case.node.name)()
+        if isinstance(op, ProductOp) and dice.pick(True, False):
+            ways = FLOAT_WAYS if node.outputs[0].dtype == np.float32 else INTEGER_WAYS
+            if getattr(node.plan.results, "sum_bits", 32) == 64:
+                ways = [way for way in ways if way.rounding in ("float64", "short multiplier")]
+            op._way = lambda *_, way=dice.pick(*ways): way  # noqa: B008
+            with contextlib.suppress(OpError):
+                node.plan = op.prepare(node)
+            op.eval(node)
+        yield case
 
 
 FAMILIES = {
@@ -321,7 +342,12 @@ FAMILIES = {
     "erf": erf_cases,
     "table": table_cases,
     **{name: functools.partial(builtin_cases, draw) for name, draw in DRAWS.items()},
+    **{name: functools.partial(product_cases, draw) for name, draw in PRODUCTS.items()},
 }
+
+
+def families_of(isa):
+    return PRODUCTS if isa.extends else FAMILIES
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import numpy as np
 
 from tflite_ext.backends.base import kernel_maker
 from tflite_ext.backends.cpu import library
-from tflite_ext.backends.cpu.params import Scratch
+from tflite_ext.backends.cpu.params import CACHE_LINE, Scratch
 from tflite_ext.backends.cpu.recipe import Target
 
 UNWRITTEN = 0xA5
@@ -45,7 +45,12 @@ def call(function, params, node):
     outputs = [np.empty(y.shape, y.dtype) for y in node.outputs]
     for output in outputs:
         output.reshape(-1).view(np.uint8)[:] = UNWRITTEN
-    return call_on(function, params, [x.data for x in node.inputs], outputs), outputs
+    return call_on(function, params, [values_of(x) for x in node.inputs], outputs), outputs
+
+
+def values_of(x):
+    """A state is copied, since the kernel changes it."""
+    return np.zeros(0) if x is None else x.data.copy() if x.is_variable else x.data
 
 
 def call_on(function, params, inputs, outputs):
@@ -81,15 +86,15 @@ def replay(command, cases, isa):
         return struct.pack("<Q", value)
 
     def block(array):
-        if isinstance(array, Scratch):  # it may hold numbers of any type
-            return word(array.bytes) + word(8) + bytes(array.bytes)
+        if isinstance(array, Scratch):
+            return word(array.bytes) + word(CACHE_LINE) + bytes(array.bytes)
         return word(array.nbytes) + word(array.itemsize) + array.tobytes()
 
     script = []
     for case in cases:
         recipe, node = recipe_for(case, isa), case.node
         # A build may lack the narrower set that a recipe prefers; the parameters are the same.
-        symbol = recipe.symbol.replace("avx2", isa.name)
+        symbol = recipe.symbol.replace("avx2", isa.extends or isa.name)
         script += [block(np.frombuffer(f"{symbol}\0".encode(), np.uint8))]
         packed, tables = b"", {}
         if recipe.params:
@@ -100,7 +105,7 @@ def replay(command, cases, isa):
         script += [block(np.frombuffer(packed, np.uint64))]
         script += [word(len(tables)), word(len(node.inputs)), word(len(node.outputs))]
         script += [word(offset) + block(values) for offset, values in tables.items()]
-        script += [block(x.data) for x in node.inputs]
+        script += [block(values_of(x)) for x in node.inputs]
         script += [word(y.data.nbytes) + word(y.dtype.itemsize) for y in node.outputs]
         script += [word(case.calls)]
     done = subprocess.run(command, input=b"".join(script), capture_output=True, check=False)

@@ -14,7 +14,7 @@
 
 #include "kernel.h"
 
-enum { MAX_BLOCKS = 64, MAX_TENSORS = 4, UNWRITTEN = 0xA5 };
+enum { MAX_BLOCKS = 128, MAX_TENSORS = 24, UNWRITTEN = 0xA5 };
 
 static void *allocations[MAX_BLOCKS];
 static int allocation_count, is_misaligned;
@@ -36,8 +36,9 @@ static uint64_t read_word(void) {
 static char *allocate(uint64_t size, uint64_t item_size) {
   uint64_t offset = is_misaligned ? item_size : 0;
   require(allocation_count < MAX_BLOCKS, "too many blocks");
-  char *memory = allocations[allocation_count++] = malloc(offset + size);
-  return memset(memory + offset, UNWRITTEN, size);
+  void **memory = &allocations[allocation_count++];
+  require(!posix_memalign(memory, 64, offset + size), "out of memory");
+  return memset((char *)*memory + offset, UNWRITTEN, size);
 }
 
 static void *read_block(void) {

@@ -48,10 +48,11 @@ def test_the_widest_set_is_the_one_that_numpy_finds(native):
 @pytest.mark.parametrize("name", SUPPORTED)
 def test_a_set_can_be_forced(name, monkeypatch):
     plan = prepared(ops.Neg, [Tensor([4])], [Tensor([4])]).plan
-    assert CpuBackend(name).kernel(plan, Site()).function.__name__.endswith(name)
+    extended = instruction_sets.choose(name).extends
+    assert CpuBackend(name).kernel(plan, Site()).function.__name__.endswith(extended or name)
     monkeypatch.setenv("TFLITE_EXT_ISA", name)
     assert instruction_set() == name
-    assert CpuBackend().kernel(plan, Site()).function.__name__.endswith(name)
+    assert CpuBackend().kernel(plan, Site()).function.__name__.endswith(extended or name)
 
 
 def test_an_unknown_set_is_refused(monkeypatch):

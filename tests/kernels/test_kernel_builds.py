@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from kernel_cases import FAMILIES, cases
+from kernel_cases import cases, families_of
 from kernel_running import replay
 
 from tflite_ext.backends.cpu import instruction_sets
-from tflite_ext.backends.cpu.instruction_sets import AVX512, NEON
+from tflite_ext.backends.cpu.instruction_sets import AVX512, NEON, NEON_DOT
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("TFLITE_EXT_TEST_BUILDS") != "1", reason="slow builds; run .ci/kernels"
@@ -49,7 +49,9 @@ BUILDS = {
     "sanitizers": Build("gcc", NATIVE, SANITIZERS),
     "clang": Build("clang", NATIVE),
     "aarch64": Build(
-        "aarch64-linux-gnu-gcc", (NEON,), emulator=("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu")
+        "aarch64-linux-gnu-gcc",
+        (NEON_DOT, NEON),
+        emulator=("qemu-aarch64", "-cpu", "max", "-L", "/usr/aarch64-linux-gnu"),
     ),
     "emulated": Build(
         "gcc",
@@ -80,7 +82,7 @@ def built(tmp_path_factory):
         build, folder = BUILDS[name], tmp_path_factory.mktemp(name)
         require([build.compiler, *build.emulator[:1]], build.headers)
         sources = [path for path in KERNELS.glob("*.c") if not path.stem.startswith("isa_")]
-        sources += [KERNELS / f"isa_{isa.name}.c" for isa in build.isas]
+        sources += [path for isa in build.isas for path in KERNELS.glob(f"isa_{isa.name}*.c")]
         compiler = (build.compiler, *FLAGS, *build.flags)
 
         def compiled(source):
@@ -96,13 +98,13 @@ def built(tmp_path_factory):
     return program
 
 
-@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(
-    ("name", "isa"),
+    ("name", "isa", "family"),
     [
-        pytest.param(name, isa, id=f"{name}-{isa.name}")
+        pytest.param(name, isa, family, id=f"{name}-{isa.name}-{family}")
         for name, build in BUILDS.items()
         for isa in build.isas
+        for family in families_of(isa)
     ],
 )
 def test_build_gives_the_numpy_results(built, name, isa, family):

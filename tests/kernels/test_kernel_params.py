@@ -61,8 +61,8 @@ def check_assertions(prelude, assertions, *flags):
 
 
 def every_kernel():
-    scalar = {recipe.source for recipe, _ in examples() if recipe.source.endswith(".c")}
-    return "".join(f'#include "{source}"\n' for source in ["isa_baseline.c", *sorted(scalar)])
+    sources = {recipe.source for recipe, _ in examples()}
+    return "".join(f'#include "{source}"\n' for source in ["isa_baseline.c", *sorted(sources)])
 
 
 def test_every_struct_has_the_names_offsets_sizes_and_types_of_its_c():
@@ -77,7 +77,7 @@ def test_the_layouts_hold_with_pointers_of_32_bits():
     structs = {cls.__name__ for cls in subclasses(Params)}
     blocks = [f"typedef struct {{{text}" for text in preprocessed.split("typedef struct {")[1:]]
     blocks = [block[: block.index(";", block.index("}")) + 1] for block in blocks]
-    prelude = "#include <stddef.h>\n#include <stdint.h>\nenum { MAX_STREAMS = 4 };\n"
+    prelude = "#include <stddef.h>\n#include <stdint.h>\nenum { MAX_STREAMS = 4, GATES = 4 };\n"
     prelude += "\n".join(block for block in blocks if block.split()[-1][:-1] in structs)
     claims = [c for r, _ in examples() for c in layout_assertions(r.params, ctypes.c_uint32)]
     abi = "-mx32" if instruction_sets.supported()[-1] is instruction_sets.SSE2 else "-mabi=ilp32"

@@ -1,6 +1,6 @@
 """Random nodes of the builtins that our ops stand in for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,26 +23,38 @@ class BuiltinNode:
     inputs: list
     output: Tensor
     options: dict = field(default_factory=dict)
+    intermediates: list = field(default_factory=list)
 
     @property
     def fed(self):
-        return [x.data for x in self.inputs if not x.is_constant]
+        return [x.data for x in self.inputs if x and not (x.is_constant or x.is_variable)]
 
     def node(self):
-        return Node(self.name, self.inputs, [self.output], self.options)
+        node = Node(self.name, self.inputs, [self.output], self.options)
+        node.intermediates = self.intermediates
+        return node
 
     def model(self):
         builder, y = ModelBuilder(), self.output
-        inputs = [
-            builder.constant(x.data, x.quantization)
-            if x.is_constant
-            else builder.input(f"x{place}", x.shape, x.dtype, x.quantization)
-            for place, x in enumerate(self.inputs)
-        ]
-        result = builder.tensor(y.shape, y.dtype, y.quantization)
+        graph = builder._graph  # the public builder has no states and no intermediates
+
+        def declared(place, x):
+            if x.is_constant:
+                return builder.constant(x.data, x.quantization)
+            if not x.is_variable:
+                return builder.input(f"x{place}", x.shape, x.dtype, x.quantization)
+            state = builder.tensor(x.shape, x.dtype, x.quantization)
+            graph.tensors[state.index].is_variable = 1
+            return state
+
+        inputs = [x and declared(place, x) for place, x in enumerate(self.inputs)]
+        result, *between = (
+            builder.tensor(x.shape, x.dtype, x.quantization) for x in (y, *self.intermediates)
+        )
         builder.output(
             builder.builtin(self.name, inputs, result, options=self.options or None), "y"
         )
+        graph.nodes[0] = replace(graph.nodes[0], intermediates=tuple(x.index for x in between))
         return builder.build()
 
 
@@ -155,26 +167,6 @@ def softmax(dice):
     return BuiltinNode("SOFTMAX", [x], y, {"beta": dice.pick(1.0, 1.0, 0.25)})
 
 
-def batch_matmul(dice):
-    rows, depth, columns = (dice.pick(1, 2, 3, 4, 7, 16, 33, 64, 70) for _ in range(3))
-    full = [dice.pick(1, 2, 3) for _ in range(dice.between(0, 3))]
-    partial = [dice.pick(size, 1) for size in full][dice.between(0, len(full)) :]
-    options = {key: dice.pick(True, False) for key in ("adj_x", "adj_y")}
-    batches = (full, full) if options["adj_x"] else dice.pick((full, partial), (partial, full))
-    first, second = (
-        tensor(dice, [*batch, *(sides[::-1] if is_transposed else sides)], "int8")
-        for batch, sides, is_transposed in zip(
-            batches, [(rows, depth), (depth, columns)], options.values(), strict=True
-        )
-    )
-    if dice.pick(True, False, False):
-        second = constant(second.data, "int8", second.quantization)
-    step = first.quantization.scale * second.quantization.scale
-    y_q = quantization(dice, "int8", step * dice.pick(20, 100) * depth**0.5)
-    y = Tensor([*np.broadcast_shapes(*batches), rows, columns], "int8", y_q)
-    return BuiltinNode("BATCH_MATMUL", [first, second], y, options)
-
-
 def rearranged(dice, rank):
     shape = [dice.pick(1, 2, 3, 6, 19) for _ in range(rank - 1)]
     shape = [min(size, 3) if rank > 4 else size for size in shape]
@@ -239,7 +231,6 @@ DRAWS = {
         extremes,
         mean,
         softmax,
-        batch_matmul,
         mirror_pad,
         tile,
         resize,

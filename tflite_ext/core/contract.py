@@ -77,6 +77,8 @@ class Node:
         self.host = host or latest_profile(runtime)
         self.runtime = self.host.name
         self.plan: Any = None
+        self.intermediates: tuple[Tensor, ...] = ()
+        """Tensors that only describe the quantisation inside a builtin, such as an LSTM."""
         self._stock_kernel: StockRun | None = None
         self._identity = object()  # shared by the descriptions of one node at different shapes
         self._resources: dict[Hashable, Any] = {}  # shared by all nodes of one interpreter

@@ -155,7 +155,8 @@ class Tensor:
     always a scalar, so `data[()]` reads or writes its one object.
 
     `declared_shape` is the shape in the model file, and `shape_signature` is the same with -1 for
-    each dimension that the file calls dynamic.
+    each dimension that the file calls dynamic. An input that `is_variable` holds a node's state,
+    and the node may write it.
     """
 
     def __init__(
@@ -179,6 +180,7 @@ class Tensor:
         self.index = index
         self.is_constant = constant is not None
         self.is_dynamic = False
+        self.is_variable = False
         self._graph: object = None  # the builder's subgraph in which `index` counts
         self._data = constant
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import platform
 from typing import Literal, NamedTuple, TypeAlias
 
 from tflite_ext.hosts.fault import Fault, Faults, Release, by_builtin
@@ -30,6 +31,13 @@ class Profile(NamedTuple):
 
     has_composites: bool
     """Whether it runs STABLEHLO_COMPOSITE."""
+
+    uses_reference_kernels: bool = False
+    """Whether the interpreter at hand is known to have that kernel set."""
+
+    @property
+    def is_on_arm(self) -> bool:
+        return platform.machine().lower().startswith(("arm", "aarch"))
 
     @property
     def faults(self) -> Faults:

@@ -33,6 +33,17 @@ class Scratch:
         return memory[start : start + self.bytes]
 
 
+class KeptScratch(Scratch):
+    """Scratch that the recipes for one node's shapes share, so that a resize keeps its contents."""
+
+    def allocate(self) -> Array:
+        return self._memory
+
+    @functools.cached_property
+    def _memory(self) -> Array:
+        return super().allocate()
+
+
 Value: TypeAlias = int | float | Array | Scratch | None
 
 

@@ -36,7 +36,8 @@ class Target(NamedTuple):
 
     def recipe(self, source: str, kernel: str, params: Params, threads: int = 1) -> Recipe:
         """The files in vector/ have a function for each instruction set."""
-        suffix = f"_{self.isa.name}" if source.startswith("vector/") else ""
+        isa = self.isa.name if "/matrix_" in source else self.isa.extends or self.isa.name
+        suffix = f"_{isa}" if source.startswith("vector/") else ""
         return Recipe(source, f"tfx_{kernel}{suffix}", params, threads)
 
 

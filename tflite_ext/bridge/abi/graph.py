@@ -122,7 +122,11 @@ class LiveGraph:
         constant = _constant(struct, shape, self._declarations) if make is Tensor else None
         tensor = make(shape, dtype, quantization, name=name, index=index, constant=constant)
         tensor.declared_shape, tensor.shape_signature = declared, signature
+        tensor.is_variable = struct.is_variable
         return tensor
+
+    def intermediates(self, node: int) -> tuple[Tensor, ...]:
+        return tuple(map(self.describe, read_ints(self.structs_of(node)[0].intermediates)))
 
     def encoding(self, index: int) -> str | None:
         """How a tensor is stored, if its values cannot be read as a plain array."""

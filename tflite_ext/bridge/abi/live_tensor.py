@@ -92,7 +92,7 @@ class LiveTensor(Tensor):
             "version": 3,
             "shape": self.shape,
             "typestr": self.dtype.str,
-            "data": (struct.data, not self._is_output),
+            "data": (struct.data, not (self._is_output or self.is_variable)),
         }
         self._data = np.asarray(_Memory(interface, self._scope.owner))
 

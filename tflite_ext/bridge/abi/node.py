@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from tflite_ext.backends.cpu import library
@@ -23,7 +24,7 @@ from tflite_ext.model.builtin_options import (
     op_options,
     with_options,
 )
-from tflite_ext.model.builtins import OPTIONS_TABLES, builtin_name
+from tflite_ext.model.builtins import OPTIONS_TABLES, Option, builtin_name
 from tflite_ext.model.composites import COMPOSITE, NamedOp, named_op
 from tflite_ext.model.model import NodeKey
 from tflite_ext.model.options import decode_options
@@ -38,6 +39,12 @@ C_POOL_FIELDS = (
     *("padding", "stride_w", "stride_h"),
     *("filter_width", "filter_height", "fused_activation_function"),
 )
+
+
+def options_in_every_release(builtin: str) -> list[Option]:
+    """Up to the type of the bias, which only newer releases have, and which the tensors show."""
+    options = OPTIONS_TABLES[builtin].options
+    return [options[name] for name in itertools.takewhile("quantized_bias_type".__ne__, options)]
 
 
 class LiveNode:
@@ -125,7 +132,7 @@ class LiveNode:
         if not shipped_builtin(self.name):
             return None
         # The struct of each of these starts with the schema's fields, with no padding among them.
-        options = OPTIONS_TABLES[self.name].options.values()
+        options = options_in_every_release(self.name)
         return ctypes.string_at(address, sum(1 if o.type == "bool" else 4 for o in options))
 
     def hide(self) -> None:
@@ -216,6 +223,7 @@ class LiveNode:
             host=graph.profile,
         )
         node._stock_kernel, node._identity = self.stock_kernel, self._identity
+        node.intermediates = graph.intermediates(self.index)
         return node
 
     @functools.cached_property

@@ -60,13 +60,13 @@ class StockKernel:
         piece: int | None = None,
     ) -> Array | None:
         """The result for these inputs, or None if the kernel refuses them. See `StockRun`."""
-        given = [*inputs, output]
+        given = [*inputs, output, *self._graph.intermediates(self._index)]
         tensors = (TfLiteTensor * (len(given) + MAX_SCRATCH_TENSORS))()
         options = self._graph.structs_of(self._index)[0].builtin_data
         node = structs.TfLiteNode(
             new_int_array([place if x else -1 for place, x in enumerate(inputs)]),
             new_int_array([len(inputs)]),
-            new_int_array([]),
+            new_int_array(range(len(inputs) + 1, len(given))),
             new_int_array([]),
             builtin_data=options if has_options else ctypes.addressof(NO_OPTIONS),
         )
@@ -147,6 +147,7 @@ def _describe(struct: TfLiteTensor, tensor: Tensor) -> object:
     """Give a struct the tensor's type and scales. Returns what must outlive it."""
     struct.type, struct.allocation_type = TYPE_CODES[tensor.type_name], structs.ARENA
     struct.name, struct.dims = b"sample", new_int_array(())
+    struct.is_variable = tensor.is_variable
     if (quantization := tensor.quantization) is None:
         return None
     if not quantization.is_per_axis:

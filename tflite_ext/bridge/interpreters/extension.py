@@ -23,6 +23,7 @@ from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.bridge.stock.xnnpack import Xnnpack
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
+from tflite_ext.hosts import Profile
 from tflite_ext.model.model import NodeKey
 
 
@@ -33,8 +34,10 @@ class Extension:
     must be taken back from it.
     """
 
-    def __init__(self, wrapper: Any, runtime: Runtime, declarations: Declarations) -> None:
-        self.live = LiveModel(wrapper, runtime.profile, declarations)
+    def __init__(
+        self, wrapper: Any, runtime: Runtime, profile: Profile, declarations: Declarations
+    ) -> None:
+        self.live = LiveModel(wrapper, profile, declarations)
         self.context = ExecutionContext((declarations, wrapper), self.live)
         self.xnnpack = Xnnpack(self.live, runtime)
         self.placer = Placer(self.live, self.xnnpack, self.context)

@@ -59,15 +59,17 @@ class Guard:
         self._may_have_run = self._is_forked = False
 
     @classmethod
-    def of(cls, interpreter: Any, model: Model | None = None) -> Guard:
+    def of(cls, interpreter: Any, model: Model | None = None, kernel_set: Any = None) -> Guard:
         """The interpreter's guard, which is put in place if there is none."""
         wrapper = getattr(interpreter, "_interpreter", None)
         if isinstance(wrapper, GuardedWrapper):
             return wrapper.guard
         if not hasattr(wrapper, "ModifyGraphWithDelegate"):
             raise UsageError(f"{interpreter!r} is not a stock TFLite Interpreter")
-        declarations = Declarations(interpreter, model)
-        guard = cls(wrapper, Extension(wrapper, runtime_of(interpreter), declarations))
+        declarations, runtime = Declarations(interpreter, model), runtime_of(interpreter)
+        is_reference = kernel_set == runtime.kernel_set("reference")
+        profile = runtime.profile._replace(uses_reference_kernels=is_reference)
+        guard = cls(wrapper, Extension(wrapper, runtime, profile, declarations))
         interpreter._interpreter = GuardedWrapper(wrapper, guard)
         return guard
 

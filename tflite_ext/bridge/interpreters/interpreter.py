@@ -54,7 +54,8 @@ class Delegate:
             frame = frame.f_back
         if frame is None:
             raise UsageError("pass this in experimental_delegates, or call tflite_ext.extend()")
-        guard = Guard.of(frame.f_locals["self"], self._model)
+        given = frame.f_locals
+        guard = Guard.of(given["self"], self._model, given.get(KERNEL_SET_KEYWORD))
         guard.take_nodes(self._settings, custom_only=self._custom_only)
         return guard.extension.live.address
 

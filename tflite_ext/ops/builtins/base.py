@@ -103,8 +103,8 @@ class BuiltinOp(ShippedOp):
         self, stock: StockRun, sample: Node, pieces: Iterable[int | None], has_options: bool
     ) -> bool:
         sample.plan, (y,) = self.reshape(sample), sample.outputs
-        self.eval(sample)
-        results = (stock.on(sample.inputs, y, has_options=has_options, piece=n) for n in pieces)
+        results = [stock.on(sample.inputs, y, has_options=has_options, piece=n) for n in pieces]
+        self.eval(sample)  # last, since it may change a state among the inputs
         return all(
             theirs is not None and theirs.tobytes() == y.data.tobytes() for theirs in results
         )
@@ -114,7 +114,9 @@ def _sample_of(
     node: Node, inputs: Sequence[Tensor | None], result: Quantization | None, options: Options
 ) -> Node:
     y = Tensor((), node.outputs[0].dtype, result)
-    return Node(node.name, inputs, [y], options, host=node.host)
+    sample = Node(node.name, inputs, [y], options, host=node.host)
+    sample.intermediates = node.intermediates
+    return sample
 
 
 def threads_of(node: Node) -> int:

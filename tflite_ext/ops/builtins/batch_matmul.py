@@ -1,114 +1,95 @@
-"""BATCH_MATMUL of int8 values."""
+"""BATCH_MATMUL of quantised values."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
-from tflite_ext.core.tensor import Array, Quantization, Shape, saturate
-from tflite_ext.ops.base import quantization_of, require_dtype
+from tflite_ext.core.tensor import Array, Shape, Tensor
+from tflite_ext.ops.base import require_dtype
 from tflite_ext.ops.broadcast import result_shape
-from tflite_ext.ops.builtins.base import BuiltinOp, Sample, holding, scattered
-from tflite_ext.ops.fixed_point import ALMOST_ONE, Multiplier, scale_ratio
+from tflite_ext.ops.builtins.product import ProductOp
 
-MAX_DEPTH = 2**30 // 255**2
 MIN_ROWS, MIN_COLUMNS = 8, 4
-"""Our kernel works on blocks of results, so stock is faster with fewer rows or columns."""
+"""A second input that varies is packed in each run, which fewer rows or columns do not repay."""
 
 
-class Product(NamedTuple):
-    """What no shape changes. `transposed` and `zero_points` have an entry for each operand."""
+class Batches(NamedTuple):
+    """[rows, depth] times [depth, columns]. The pairs have an entry for each operand."""
 
-    transposed: tuple[bool, bool]
-    zero_points: tuple[int, int]
-    multiplier: Multiplier
-    output_zero_point: int
-
-
-@dataclass(frozen=True)
-class BatchMatMulPlan:
-    """[rows, depth] times [depth, columns]. The operands' `batches` broadcast."""
-
-    kernels: ClassVar = {"cpu": "batch_matmul.batch_matmul_recipe"}
-
-    product: Product
     batches: tuple[Shape, Shape]
+    transposed: tuple[bool, bool]
     rows: int
     depth: int
     columns: int
 
-    def apply(self, first: Array, second: Array) -> Array:
-        product = self.product
-        # Float64 holds these sums exactly, and NumPy multiplies it far faster than integers.
+    @property
+    def spans(self) -> int:
+        return math.prod(self.batches[0]) * self.rows
+
+    def sums(self, x: Array, weights: Array) -> Array:
         a, b = (
-            (x.swapaxes(-1, -2) if is_transposed else x).astype(np.float64) - zero
-            for x, is_transposed, zero in zip(
-                (first, second), product.transposed, product.zero_points, strict=True
-            )
+            operand.swapaxes(-1, -2) if is_transposed else operand
+            for operand, is_transposed in zip((x, weights), self.transposed, strict=True)
         )
-        steps = product.multiplier.apply((a @ b).astype(np.int64))
-        return saturate(steps + product.output_zero_point, first.dtype)
+        return np.asarray(a @ b)
 
 
-class BatchMatMul(BuiltinOp):
+class BatchMatMul(ProductOp):
     """The matrix products of the last two axes."""
 
     name = "BATCH_MATMUL"
-    quantized_types = ("int8",)
-    plan_type = BatchMatMulPlan
-    samples_need_options = False
-    min_values = 256
+    quantized_types = ("int8", "int16")
+    weights_rank, column_axis = 0, -1
 
-    def create(self, node: Node) -> None:
-        first, second, y = self.operands(node, inputs=2)
-        require_dtype(second, "the second input", first.type_name)
-        a, b = quantization_of(first, "input"), quantization_of(second, "the second input")
-        result = quantization_of(y, "output")
-        # Only the product of the scales has the host's precision.
-        ratio = float(scale_ratio(node.host, 1.0, a.scale, b.scale)) / result.scale
-        if ratio >= ALMOST_ONE:
-            raise OpError("the output's scale is too far below the inputs'")
-        self.confirm(node, _samples)
-        transposed = bool(node.options.get("adj_x")), bool(node.options.get("adj_y"))
-        zero_points = a.zero_point, b.zero_point
-        multiplier = Multiplier.from_ratio(ratio)
-        self.product = Product(transposed, zero_points, multiplier, result.zero_point)
+    def check_weights(self, x: Tensor, weights: Tensor) -> None:
+        require_dtype(weights, "the second input", x.type_name.replace("float32", "int8"))
+        if weights.quantization and weights.quantization.is_per_axis:
+            raise OpError("the second input must have one scale")
 
-    def reshape(self, node: Node) -> BatchMatMulPlan:
-        transposed = self.product.transposed
-        first, second = (x.shape for x in node.inputs)
-        if min(len(first), len(second)) < 2 or 0 in (*first, *second):
-            raise OpError("each input needs two axes, and some values")
+    def geometry(self, node: Node) -> Batches:
+        first, second = (x.shape for x in node.inputs[:2])
+        if min(len(first), len(second)) < 2:
+            raise OpError("each input needs two axes")
+        transposed = _transposed(node)
         (rows, depth), (other_depth, columns) = map(_sides, (first, second), transposed)
         if depth != other_depth:
             raise OpError(f"rows of {depth} values do not fit columns of {other_depth}")
-        if depth > MAX_DEPTH:
-            raise OpError("the sum can overflow 32 bits")
         batches = first[:-2], second[:-2]
         if transposed[0] and batches[0] != batches[1]:
             raise OpError("releases differ on a first input that is transposed and broadcast")
         shape = result_shape(*batches, ("the first input's batches", "the second's"))
+        is_float = node.inputs[0].type_name == "float32"
+        if is_float and (transposed[0] or math.prod(batches[1]) > 1):
+            raise OpError("a float input must be rows that one matrix multiplies")
+        if is_float and self.is_asymmetric(node) and math.prod(batches[0]) > 1:
+            raise OpError("stock misplaces the zero points of a float input's batches")
         node.outputs[0].resize((*shape, rows, columns))
-        return BatchMatMulPlan(self.product, batches, rows, depth, columns)
+        return Batches(batches, transposed, rows, depth, columns)
+
+    def sample_shapes(self, node: Node, geometry: Batches) -> tuple[Shape, Shape]:
+        is_vector = geometry.rows == 1 and geometry.columns >= 4 and geometry.depth >= 8
+        rows, depth, columns = (1, 11, 255) if is_vector else (17, 11, 31)
+        first, second = map(_sides, ((rows, depth), (depth, columns)), geometry.transposed)
+        return first, second
 
     def is_faster(self, node: Node) -> bool:
         *_, rows, columns = 0, 0, *node.outputs[0].shape
-        return rows >= MIN_ROWS and columns >= MIN_COLUMNS and super().is_faster(node)
+        is_large = rows >= MIN_ROWS and columns >= MIN_COLUMNS
+        return is_large and node.outputs[0].size >= self.min_products
+
+    def has_only_plain_loops(self, node: Node) -> bool:
+        kind = node.outputs[0].type_name
+        return kind == "int16" or (kind == "int8" and node.host.release >= (1, 3))
+
+
+def _transposed(node: Node) -> tuple[bool, bool]:
+    return bool(node.options.get("adj_x")), bool(node.options.get("adj_y"))
 
 
 def _sides(shape: Shape, is_transposed: bool) -> tuple[int, int]:
     return (shape[-1], shape[-2]) if is_transposed else (shape[-2], shape[-1])
-
-
-def _samples() -> Iterator[Sample]:
-    """Ties for each of the two roundings, which move with the precision of the scales."""
-    a, b = Quantization(0.11, 2), Quantization(0.3, -1)
-    first, second = scattered((9, 3), "int8") % 9 - 2, scattered((3, 35), "int8", 99) % 9 - 5
-    for factor in (2, 4):
-        y = Quantization(factor * a.scale * b.scale, 7)
-        yield (holding(first, a), holding(second, b)), y

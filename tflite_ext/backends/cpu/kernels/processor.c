@@ -35,11 +35,27 @@ static bool has_avx2(void) {
 
 static bool has_avx512(void) {
   Leaf features = leaf(7);
-  return system_saves(SAVES_ZMM) && has_all(features.ecx, bit_AVX512VBMI) &&
+  return system_saves(SAVES_ZMM) && has_all(features.ecx, bit_AVX512VBMI | bit_AVX512VNNI) &&
          has_all(features.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
 }
 
 TFX_EXPORT int tfx_widest_vector_bytes(void) { return !has_avx2() ? 16 : has_avx512() ? 64 : 32; }
+
+/* AVX-VNNI, which a processor may have or lack beside AVX-512. */
+TFX_EXPORT int tfx_has_dot_product(void) {
+  Leaf found = {0};
+  if (leaf(7).eax) __get_cpuid_count(7, 1, &found.eax, &found.ebx, &found.ecx, &found.edx);
+  return has_all(found.eax, 1 << 4);
+}
 #else
 TFX_EXPORT int tfx_widest_vector_bytes(void) { return 16; }
+
+#ifdef __linux__
+#include <sys/auxv.h>
+TFX_EXPORT int tfx_has_dot_product(void) { return getauxval(AT_HWCAP) >> 20 & 1; }
+#elif defined(__ARM_FEATURE_DOTPROD)
+TFX_EXPORT int tfx_has_dot_product(void) { return true; }
+#else
+TFX_EXPORT int tfx_has_dot_product(void) { return false; }
+#endif
 #endif

@@ -1,7 +1,11 @@
 /* The vector kernels of this build. Any selection of them compiles. */
+#ifdef MATRIX_KERNELS /* these have files of their own, isa_*_matrix.c, to build side by side */
+#include "matrix_depthwise.h"
+#include "matrix_lstm.h"
+#include "matrix_product.h"
+#else
 #include "abs_neg.h"
 #include "argmax_pool.h"
-#include "batch_matmul.h"
 #include "bilinear.h"
 #include "binary.h"
 #include "gather.h"
@@ -16,3 +20,4 @@
 #include "table.h"
 #include "transpose_convolution.h"
 #include "unpool.h"
+#endif
