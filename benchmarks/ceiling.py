@@ -1,4 +1,4 @@
-"""The most that faster kernels could gain on a model, short of faster convolutions.
+"""The most that faster kernels could gain on a model, short of faster products and convolutions.
 
 Every node that XNNPACK leaves, other than convolutions and matrix products, becomes a plain copy.
 """

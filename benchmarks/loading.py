@@ -6,7 +6,6 @@ import itertools
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from whole_models import path_of, read_model
 
 from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.bridge.stock.runtime import Runtime
+from tflite_ext.system.timing import time_in_turns
 
 LOADED = ("mtcnn_onet_int8", "mobilenet_v3_int8", "encoder_int8", "style_int8")
 ROUNDS = 9
@@ -73,12 +73,14 @@ def loads(runtime: Runtime) -> Iterator[list[str]]:
 
 def alternating(work: Callable[[Any, int], object], *interpreters: Any) -> list[float]:
     """Median seconds for each interpreter. `work` also gets the number of the round."""
-    times: list[list[float]] = [[] for _ in interpreters]
-    for number_, (place, one) in itertools.product(range(ROUNDS), enumerate(interpreters)):
-        start = time.thread_time()
-        work(one, number_)
-        times[place].append(time.thread_time() - start)
-    return [statistics.median(each) for each in times]
+
+    def rival(interpreter: Any) -> Callable[[], object]:
+        rounds = itertools.count()
+        return lambda: work(interpreter, next(rounds))
+
+    rivals = dict(enumerate(map(rival, interpreters)))
+    times = time_in_turns(rivals, samples=ROUNDS, rounds=ROUNDS, warmup=0)
+    return [timing.median for timing in times.values()]
 
 
 def resize(interpreter: Any, shape: tuple[int, ...]) -> None:

@@ -32,7 +32,7 @@ MODELS = (
     *("mtcnn_pnet_int8", "mtcnn_onet_int8", "mtcnn_rnet_abs", "mtcnn_rnet_neg", "face_landmark"),
     *("kws_ref_model", "mobilenet_v1_0.25_128_quant", "selfie_segmentation", "hair_segmentation"),
 )
-GAINS = {"auto": "Speed-up", "all": 'with "all"', "fast": 'with "fast"', "ceiling": "Ceiling"}
+GAINS = {"auto": "Speed-up", "all": 'with "all"', "fast": 'with "fast"', "ceiling": "with copies"}
 
 
 def path_of(name: str) -> Path:
@@ -71,7 +71,7 @@ def row(runtime: Runtime, name: str, model: bytes, inputs: list[Array], threads:
         "optimized": stock(host, model, inputs, "optimized", threads),
     }
     if interpreters["default"] is None:
-        return ["stock refuses it", *"-" * 7]
+        return ["stock refuses it", *"-" * 6]
     require_agreement(outputs_of(interpreters["auto"]), outputs_of(interpreters["default"]))
     if name in ARCHITECTURES:
         interpreters["ceiling"] = with_copies(runtime, model, inputs, threads)
@@ -84,7 +84,6 @@ def row(runtime: Runtime, name: str, model: bytes, inputs: list[Array], threads:
         microseconds(best) + ("" if host == runtime else f" ({host.name})"),
         microseconds(seconds["auto"]),
         *(number(best / seconds[key], "x") if key in seconds else "-" for key in GAINS),
-        f"{seconds['ceiling'] / seconds['auto']:.0%}" if "ceiling" in seconds else "-",
         f"{abs(seconds['again'] / seconds['default'] - 1):.1%}",
     ]
 
@@ -97,7 +96,7 @@ def rows(runtime: Runtime, only: str, thread_counts: Sequence[int]) -> Iterator[
 
 
 def report(only: str, thread_counts: Sequence[int]) -> None:
-    header = ["Model", "Threads", "Stock", "Ours", *GAINS.values(), "Of the ceiling", "Noise"]
+    header = ["Model", "Threads", "Stock", "Ours", *GAINS.values(), "Noise"]
     for runtime in runtimes():
         title = f"Whole models on {runtime.name}, microseconds"
         print_table(title, header, rows(runtime, only, thread_counts))
