@@ -46,6 +46,8 @@ class PlannedNode:
     role: Role
     options: bytes | None
     fusion: Fusion | None
+    stands_by: bool
+    """Whether XNNPACK runs it under the exporting runtime."""
 
     @property
     def label(self) -> str:
@@ -80,23 +82,29 @@ class Selection:
     planned: list[PlannedNode] = field(default_factory=list)
     without_kernel: dict[NodeKey, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    undelegated: list[NodeKey] = field(default_factory=list)
+    """The builtins that stock's own kernels must run, since XNNPACK gets them wrong."""
 
 
 def select_nodes(session: Session, entry_points: set[int]) -> Selection:
     """For a session that has run each of the subgraphs in `entry_points`."""
-    selection, model = Selection(), session.entry.model
+    selection, model, placements = Selection(), session.entry.model, session.placements
     for record in session.claimed:
         may_vary, placement = record.has_late_shapes, record.placement
         role: Role = "REPLACES"
         if placement.how == "stand in" and not placement.avoids_xnnpack:
-            is_fixed = record.subgraph in entry_points and not may_vary
+            is_fixed = record.subgraph in entry_points and not (may_vary or placement.fault)
             role = "STANDS_IN" if is_fixed else "STANDS_IN_IF_IT_FITS"
         stored, kernel = model.node(record.key), _native_kernel(record)
         options = record.options_struct
         if role != "REPLACES" and (isinstance(kernel, str) or options is None):
             continue
         if isinstance(kernel, str):
-            if record.is_custom or record.source.overrides_stock:
+            if (
+                record.is_custom
+                or record.source.overrides_stock
+                or (placement.fault and record.node)
+            ):
                 selection.without_kernel[record.key] = kernel
             else:
                 selection.notes.append(f"{record.label} is left to stock, since {kernel}")
@@ -107,9 +115,13 @@ def select_nodes(session: Session, entry_points: set[int]) -> Selection:
                 "the library refuses any but those of these inputs"
             )
         assert record.node
+        is_held = bool(placements[record.key].delegate)
         selection.planned.append(
-            PlannedNode(stored, record.node, kernel, role, options, placement.fusion)
+            PlannedNode(stored, record.node, kernel, role, options, placement.fusion, is_held)
         )
+    ours = {planned.stored.key for planned in selection.planned}
+    kept = (key for key, answer in placements.items() if answer.avoids_xnnpack and answer.fault)
+    selection.undelegated = [key for key in kept if key not in ours]
     return selection
 
 

@@ -67,12 +67,20 @@ class Twin:
         )
 
 
-def twin_of(model: Model, records: Iterable[OurNode], inlined: Collection[NodeKey] = ()) -> Twin:
+def twin_of(
+    model: Model,
+    records: Iterable[OurNode],
+    inlined: Collection[NodeKey] = (),
+    builtins: Collection[NodeKey] = (),
+) -> Twin:
     """Nodes are lowered at the shapes that they last ran with, or else at the declared ones.
 
     A composite gives way to its decomposition if it is ours, or among those to be `inlined`.
+    A builtin of ours stays as it is, unless it is among `builtins`.
     """
-    custom = {record.key: record for record in records if record.is_custom}
+    custom = {
+        record.key: record for record in records if record.is_custom or record.key in builtins
+    }
     twin = Twin(model)
     editor = ModelEditor(model)
     inlined = {key for key in (*custom, *inlined) if model.node(key).decomposition is not None}

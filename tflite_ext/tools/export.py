@@ -27,6 +27,7 @@ from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.rewriting.decomposition import lacked_by
 from tflite_ext.rewriting.tidying import emptying_uncalled
 from tflite_ext.rewriting.twin import Twin, twin_of
+from tflite_ext.rewriting.undelegated import undelegated
 from tflite_ext.system.compiling.compiler import NoCompilerError, require_compiler, target_of_cc
 from tflite_ext.system.compiling.targets import Target, named_target, this_machine
 from tflite_ext.system.files import StrPath
@@ -91,22 +92,28 @@ def export(
     wanted = target_of_cc() if target is None else named_target(target)
     machine = wanted or this_machine()
     job, destination = Job(model, builtins, **keywords), Path(folder).absolute()
-    _require_portable(job.setup)
+    setup = _portable(job.setup)
     require_room(destination, {})
     cases = cases_of(job, inputs, seed)
     entry_points = {case.entry.subgraph for case in cases}
     with suspecting_random_data() if inputs is None else contextlib.nullcontext():
-        first = Session(job.entry, job.setup)
+        first = Session(job.entry, setup)
         outputs = run_cases(first, cases)
         without_kernel = select_nodes(first, entry_points).without_kernel
         twin = _with_twins(first, without_kernel)
+        mended = {key for key, answer in first.placements.items() if answer.fault}
         fixed = with_fixed_shapes(twin.model, zip(cases, outputs, strict=True))
         fixed = _without_composites(fixed, first)
         del first, outputs
         # Twins move the nodes, and declared shapes can change what XNNPACK takes.
-        session = Session(job.entry.within(fixed), job.setup)
+        session = Session(job.entry.within(fixed), setup)
         expected = run_cases(session, cases)
-    selection = select_nodes(session, entry_points)
+        selection = select_nodes(session, entry_points)
+        if selection.undelegated:
+            fixed = undelegated(fixed, selection.undelegated)
+            session = Session(job.entry.within(fixed), setup)
+            expected = run_cases(session, cases)
+            selection = select_nodes(session, entry_points)
     _require_kernels(session, selection.without_kernel)
     for text in selection.notes:
         note(text)
@@ -114,7 +121,11 @@ def export(
     result = Export(
         library=None,
         model=None,
-        nodes=[ExportedNode(p.stored.index, p.node.name, p.stored.subgraph) for p in planned],
+        nodes=[
+            ExportedNode(p.stored.index, p.node.name, p.stored.subgraph)
+            for p in planned
+            if not p.stands_by
+        ],
         rewritten=[
             RewrittenNode(
                 key[1],
@@ -128,7 +139,7 @@ def export(
         reason="",
         target=str(machine),
     )
-    needs_a_look = twin.lowered or any(isinstance(p.kernel, CKernel) for p in planned)
+    needs_a_look = set(twin.lowered) - mended or any(isinstance(p.kernel, CKernel) for p in planned)
     if needs_a_look and (fault := fault_of_the_ops(job.setup, cases)):
         return _unsaved(replace(result, reason=fault))
     runtime = f"{session.runtime.name} {session.runtime.version}"
@@ -142,19 +153,22 @@ def export(
     return replace(result, library=library, model=destination / MODEL)
 
 
-def _require_portable(setup: Setup) -> None:
+def _portable(setup: Setup) -> Setup:
+    """Any runtime may load the library, so it gets the remedies for the faults of them all."""
     assert setup.settings
     if setup.settings.backend != "cpu":
         raise UsageError('only the kernels of `backend="cpu"` can be exported')
     if setup.kernels == "fast":
         raise UsageError('`kernels="fast"` is set up from Python, so it cannot be exported')
+    return replace(setup, settings=setup.settings._replace(faults="every"))
 
 
 def _with_twins(session: Session, without_kernel: Mapping[NodeKey, str]) -> Twin:
     model = session.entry.model
     records = {record.key: record for record in session.claimed}
     stocks = [key for key in lacked_by(session.runtime.profile, model) if key not in records]
-    twin = twin_of(model, [records[key] for key in records if key in without_kernel], stocks)
+    mended = [key for key in without_kernel if records[key].placement.fault]
+    twin = twin_of(model, [records[key] for key in without_kernel], stocks, mended)
     stuck = {
         key: reason + (f", and it has no twin: {twin.missing[key]}" if key in twin.missing else "")
         for key, reason in without_kernel.items()

@@ -143,7 +143,7 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
         risks = list(earlier.risks)
     else:
         risks = [fault._replace(where=None) for fault in node.faults if fault.concerns(site)]
-    placement = _by_settings(node, settings, earlier.op if earlier else None)
+    placement = _by_settings(node, settings, earlier or A_BUILTIN)
     if not risks or (placement.source and placement.source.overrides_stock):
         return placement
     is_left = node.is_left or settings.faults == "every"  # another runtime may leave it
@@ -154,8 +154,8 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
         elif node.has_late_shapes and fault.remedy != "refuse":
             found.setdefault(fault.remedy, fault._replace(effect=TOO_LATE))
     mended = found.get("our kernel") or (found.get("our kernel if left") if is_left else None)
-    if mended and (replaced := _mended(node, settings, placement, mended)):
-        return replaced
+    if mended:
+        placement = _mended(node, settings, placement, mended) or placement
     if placement.how == "replace":
         return placement
     if kept := found.get("keep from XNNPACK"):
@@ -190,10 +190,13 @@ def _mended(
     if placement.how == "replace" and placement.source is source:
         reason = ALL if placement.reason == ALL else fault.effect
         return placement._replace(reason=reason, fault=fault.name)
+    if fault.remedy == "our kernel if left" and not node.is_left and type(placement.op) is source:
+        # An exported library stands by, for the runtime whose XNNPACK does leave it.
+        return placement._replace(how="stand in", source=source, fault=fault.name)
     return Placement(fault.effect, "replace", source, fault=fault.name)
 
 
-def _by_settings(node: Builtin, settings: Settings, op: Op | None) -> Placement:
+def _by_settings(node: Builtin, settings: Settings, earlier: Placement) -> Placement:
     """The answer if stock had no faults."""
     name, is_auto = node.site.name, settings.builtins == "auto"
     is_leftover = takes_only_leftovers(name)
@@ -207,6 +210,8 @@ def _by_settings(node: Builtin, settings: Settings, op: Op | None) -> Placement:
         return A_BUILTIN
     if settings.builtins == "none":
         return Placement('builtins is "none"')
+    if earlier.node and not is_leftover and _has_shapes_of(earlier.node, node.site):
+        return Placement(RIGHT_FOR_NOW, op=earlier.op, node=earlier.node, review="always")
     try:
         described = _readable(node, source)
     except OpError as error:
@@ -215,7 +220,7 @@ def _by_settings(node: Builtin, settings: Settings, op: Op | None) -> Placement:
         return Placement("your op replaces the builtin", "replace", source)
     if not (is_auto or is_leftover):
         return Placement(ALL, "replace", source)
-    op = op or instantiate(source)
+    op = earlier.op or instantiate(source)
     assert isinstance(op, ShippedOp)
     if is_leftover:
         return _standing_in(node, described, source, op, settings)
@@ -225,7 +230,7 @@ def _by_settings(node: Builtin, settings: Settings, op: Op | None) -> Placement:
         return Placement(f"stock would not name the fault: {error}", "replace", source, op)
     if may_be_faster and op.is_faster(described):
         return Placement("our kernel is faster", "replace", source, op, described)
-    return Placement(RIGHT_FOR_NOW, op=op, review="always")
+    return Placement(RIGHT_FOR_NOW, op=op, node=described, review="always")
 
 
 def _standing_in(
@@ -249,6 +254,10 @@ def _standing_in(
         return stock if is_auto else Placement(ALL, "replace", source, op, described)
     reason = "XNNPACK leaves it, and our kernel is faster" if is_auto else ALL
     return Placement(reason, "stand in", source, op, described, "if left", not is_auto)
+
+
+def _has_shapes_of(node: Node, site: Site) -> bool:
+    return all(x.shape == site.input(position).shape for position, x in enumerate(node.inputs))
 
 
 def _readable(node: Builtin, source: OpSource) -> Node:

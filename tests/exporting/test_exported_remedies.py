@@ -1,0 +1,79 @@
+"""An export is right under every runtime, whichever one made it. CI runs these under both."""
+
+import numpy as np
+import pytest
+from exported_models import run
+
+from support.models import Stock
+from tflite_ext import ModelBuilder, Quantization, export
+
+GENERATOR = np.random.default_rng(0)
+
+
+def whole(*shape):
+    return GENERATOR.integers(-4, 5, shape).astype(np.float32)
+
+
+def long_sum(builder):
+    x = np.full((1, 4096), -120, np.int8)
+    inputs = [builder.input("x", x.shape, np.int8, Quantization(1)), builder.constant([1])]
+    y = builder.builtin("SUM", inputs, builder.tensor([1], np.int8, Quantization(4096)))
+    return y, x, [-120]
+
+
+def transposed_square(builder):
+    x = whole(2, 4, 4)
+    turned = builder.builtin(
+        "TRANSPOSE", [builder.input("x", x.shape), builder.constant([0, 2, 1])]
+    )
+    y = builder.builtin("BATCH_MATMUL", [turned, turned])
+    return y, x, x.swapaxes(1, 2) @ x.swapaxes(1, 2)
+
+
+def large_stride(builder):
+    x, w = whole(1, 20, 20, 3), whole(2, 3, 3, 3)
+    inputs = [builder.input("x", x.shape), builder.constant(w), builder.constant([0.0, 0.0])]
+    options = {"padding": "SAME", "stride_h": 10, "stride_w": 10}
+    y = builder.builtin("CONV_2D", inputs, builder.tensor([1, 2, 2, 2]), options=options)
+    windows = x[0].reshape(2, 10, 2, 10, 3)[:, :3, :, :3]
+    return y, x, np.einsum("ihjwc,ohwc->ijo", windows, w)[None]
+
+
+def dense_with_many_scales(builder):
+    x, w, scales = whole(2, 8), whole(4, 8), np.float32([1, 2, 4, 8])
+    x[:, 0] = 127  # so that the kernel's own step is 1
+    weights = builder.constant(w.astype(np.int8), Quantization(scales, np.zeros(4, int), 0))
+    inputs = [builder.input("x", x.shape), weights, None]
+    y = builder.builtin("FULLY_CONNECTED", inputs, builder.tensor([2, 4]), version=1)
+    return y, x, x @ w.T * scales
+
+
+@pytest.fixture(autouse=True)
+def no_cc(monkeypatch):
+    monkeypatch.setenv("CC", "/absent/cc")
+
+
+@pytest.mark.parametrize(
+    "case, remedy",
+    [
+        (long_sum, "IF"),
+        (transposed_square, "IF"),
+        (large_stride, "IF"),
+        (dense_with_many_scales, "MUL"),
+    ],
+)
+def test_the_model_itself_holds_the_remedy(tmp_path, case, remedy):
+    builder = ModelBuilder()
+    y, x, expected = case(builder)
+    builder.output(y)
+    stock = Stock(str(export(builder.build(), tmp_path / "out", x).model))
+    assert remedy in [node["op_name"] for node in stock._get_ops_details()]
+    stock.allocate_tensors()
+    np.testing.assert_allclose(run(stock, [x])[0], expected, rtol=0.02, atol=1e-6)
+
+
+def test_the_library_holds_a_node_that_only_tflite_runtime_gets_wrong(tmp_path):
+    builder = ModelBuilder()
+    x = builder.input("x", [1, 4, 4, 8])
+    builder.output(builder.builtin("PRELU", [x, builder.constant(np.float32([0.25]))]))
+    assert [node.op for node in export(builder.build(), tmp_path / "out").nodes] == ["PRelu"]
