@@ -120,6 +120,7 @@ def _node(node: StoredNode, answer: Placement) -> dict[str, Any]:
         "runs_on": answer.runs_on,
         "reason": answer.reason,
         "delegate": answer.delegate,
+        "fault": answer.fault,
     }
 
 

@@ -112,7 +112,7 @@ class LiveNode:
 
     @property
     def label(self) -> str:
-        return node_label(self.name, self.index, self.graph.number)
+        return node_label(self.name_for(None), self.index, self.graph.number)
 
     @functools.cached_property
     def builtin_options(self) -> Options:

@@ -106,7 +106,7 @@ class Extension:
         """
         placer = self.placer
         found = {
-            key: f"{self.live.node(key).label} {placer.placements[key].refusal}"
+            key: f"{self.live.node(key).label}{placer.placements[key].refusal}"
             for key in placer.refused
             if key[0] == subgraph or not is_run
         }

@@ -10,6 +10,7 @@ from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.handles import retype_variants
 from tflite_ext.bridge.abi.live_model import LiveModel
 from tflite_ext.bridge.abi.node import LiveNode
+from tflite_ext.bridge.execution.checkpoint import Checkpoint
 from tflite_ext.bridge.execution.context import ExecutionContext
 from tflite_ext.bridge.execution.driver import SHAPES_REMEMBERED, Driver
 from tflite_ext.bridge.execution.stand_in import StandIn
@@ -43,6 +44,7 @@ class Placer:
         self._xnnpack = xnnpack
         self._context = context
         self._retired: list[Driver] = []
+        self._checkpoints: dict[LiveNode, Checkpoint] = {}
         self._open: dict[int, dict[LiveNode, Hashable]] = {}
         """By subgraph, the nodes whose answer may change, with the facts that it rests on."""
         self._answers: dict[NodeKey, dict[Hashable, Placement]] = {}
@@ -72,14 +74,16 @@ class Placer:
             return []
         left = set(graph.plan()) if has_picked else ()
         last_known = functools.cache(lambda: self.last_with_known_shapes(graph))
-        answers = []
+        answers, can_refuse = [], self.is_resized and not self._live.callers
         for live, before in open_nodes.items():
             earlier, is_left = self.placements[live.key], live.index in left
             if live.index > last or not (is_left or earlier.review == "always"):
                 continue
             is_late = earlier.review == "always" and self._is_late(live, last_known())
-            facts = is_left, not is_left or live.has_plain_outputs(), is_late
+            facts = is_left, not is_left or live.has_plain_outputs(), is_late, can_refuse
             if (state := (live.input_layout(), *facts)) == before:
+                if earlier.refusal and can_refuse:
+                    break
                 continue
             known = self._answers.setdefault(live.key, {})
             if state not in known or known[state].avoids_xnnpack != earlier.avoids_xnnpack:
@@ -90,6 +94,10 @@ class Placer:
                 )
             open_nodes[live] = state
             answers.append((live, known[state]))
+            if is_late and is_left:
+                self._check_in_the_run(live, known[state])
+            if known[state].refusal and can_refuse:
+                break  # the shapes after it are meaningless
         return answers
 
     def apply(self, answers: Answers, *, xnnpack_is_next: bool = True) -> bool:
@@ -141,7 +149,7 @@ class Placer:
         return min([*sizing, next(iter(writers), len(nodes))])
 
     def close(self) -> None:
-        for driver in (*self.drivers.values(), *self._retired):
+        for driver in (*self.drivers.values(), *self._retired, *self._checkpoints.values()):
             driver.close()
         vars(self).clear()
 
@@ -183,6 +191,17 @@ class Placer:
             return True
         signature = live.signature()
         return signature[:1] != (-1,) or -1 in signature[1:]
+
+    def _check_in_the_run(self, live: LiveNode, placement: Placement) -> None:
+        refusing = [fault for fault in placement.risks if fault.remedy == "refuse"]
+
+        def check() -> None:
+            site = self._live.site(live)
+            for fault in (fault for fault in refusing if fault.occurs(site)):
+                raise OpError(f"{live.label} {fault.message(site)}")
+
+        if refusing and live.stock_kernel and live not in self._checkpoints:
+            self._checkpoints[live] = Checkpoint(live, check, self._context.errors)
 
     def _replacing(self, graph: LiveGraph) -> Iterable[Driver]:
         drivers = self.drivers.values()

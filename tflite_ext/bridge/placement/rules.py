@@ -15,7 +15,7 @@ from tflite_ext.bridge.fallback import policy
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.contract import Node, Op
-from tflite_ext.core.errors import OpError
+from tflite_ext.core.errors import InputTooSmallError, OpError
 from tflite_ext.hosts import EVERY_FAULT, Fault, Faults, Profile, Site
 from tflite_ext.hosts.fault import by_builtin
 from tflite_ext.hosts.non_finite import NON_FINITE
@@ -52,7 +52,7 @@ class Placement(NamedTuple):
     fault: str | None = None
     """The name of the fault of stock's that this answer remedies."""
     refusal: str | None = None
-    """Why it must not run at its present shapes."""
+    """Why it must not run at its present shapes, as the words that follow its label."""
     risks: Sequence[Fault] = ()
     """The faults that it has, or can have at other shapes."""
     fusion: Fusion | None = None
@@ -88,6 +88,8 @@ class Builtin(NamedTuple):
     """Whether XNNPACK has had its pick, and does not hold the node."""
     has_plain_outputs: bool = True
     has_late_shapes: bool = False
+    can_refuse: bool = False
+    """Whether its shapes come from a resize, and every run would meet them."""
 
 
 def fault_table(settings: Settings, profile: Profile) -> Faults:
@@ -146,12 +148,16 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
     placement = _by_settings(node, settings, earlier or A_BUILTIN)
     if not risks or (placement.source and placement.source.overrides_stock):
         return placement
+    if placement.refusal:
+        return placement._replace(risks=risks)
     is_left = node.is_left or settings.faults == "every"  # another runtime may leave it
     found = {}
     for fault in reversed(risks):
+        if fault.remedy == "refuse" and node.has_late_shapes:
+            continue  # the shapes that it has now are left from another run
         if fault.occurs(site):
             found[fault.remedy] = fault
-        elif node.has_late_shapes and fault.remedy != "refuse":
+        elif node.has_late_shapes:
             found.setdefault(fault.remedy, fault._replace(effect=TOO_LATE))
     mended = found.get("our kernel") or (found.get("our kernel if left") if is_left else None)
     if mended:
@@ -166,7 +172,7 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
     if refused := found.get("refuse"):
         why = refused.message(site)
         reason = f"a run at the declared shapes is refused, since it {why}"
-        placement = placement._replace(reason=reason, refusal=why, fault=refused.name)
+        placement = placement._replace(reason=reason, refusal=f" {why}", fault=refused.name)
     if any(fault.at_shapes for fault in risks):
         placement = placement._replace(review="always")
     elif placement.review == "never" and "our kernel if left" in found:
@@ -227,6 +233,9 @@ def _by_settings(node: Builtin, settings: Settings, earlier: Placement) -> Place
     try:
         described.plan = op.prepare(described)
     except OpError as error:
+        if isinstance(error, InputTooSmallError) and node.can_refuse:
+            # A request that is refused must not change who runs the next one.
+            return Placement(RIGHT_FOR_NOW, op=op, review="always", refusal=f": {error}")
         return Placement(f"stock would not name the fault: {error}", "replace", source, op)
     if may_be_faster and op.is_faster(described):
         return Placement("our kernel is faster", "replace", source, op, described)
