@@ -28,7 +28,7 @@ from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.builtins import BUILTIN_CODES
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
-from tflite_ext.tools.watched_op import WatchedOp
+from tflite_ext.tools.poisoning_op import PoisoningOp
 
 POISONS = (0x55, 0xAA)
 
@@ -111,14 +111,14 @@ class _Trial:
             *[("elementwise", self._check_elementwise)] * self.op.is_elementwise,
         ]
 
-    def _watched(self, poison: int = POISONS[0]) -> Session:
+    def _poisoned(self, poison: int = POISONS[0]) -> Session:
         return Session(
-            self.entry, replace(self.setup, settings=Settings.of([WatchedOp(self.op, poison)]))
+            self.entry, replace(self.setup, settings=Settings.of([PoisoningOp(self.op, poison)]))
         )
 
     def _check_eval(self) -> None:
         try:
-            self._watched().run(self.inputs)
+            self._poisoned().run(self.inputs)
         except RunError as error:
             if "read-only" in str(error) or "WRITEABLE" in str(error):
                 raise OpError(f"it writes to an input ({error})") from error
@@ -127,7 +127,7 @@ class _Trial:
             raise
 
     def _check_outputs(self) -> None:
-        runs = [self._watched(poison).run(self.inputs) for poison in POISONS]
+        runs = [self._poisoned(poison).run(self.inputs) for poison in POISONS]
         for n, (a, b) in enumerate(zip(*runs, strict=True)):
             if self.entry.outputs[n].type_name == "string":
                 if a.tolist() != b.tolist():
@@ -153,14 +153,14 @@ class _Trial:
         tried, failure = False, None
         for larger in self._larger_inputs():
             try:
-                expected = self._watched().run(larger)
+                expected = self._poisoned().run(larger)
             except RunError as error:  # the inputs may no longer fit each other, so try the rest
                 shapes = [list(x.shape) for x in larger]
                 failure = failure or f"Prepare accepts shapes {shapes}, but Eval fails: {error}"
                 continue
             except OpError:  # refusing a shape in Prepare is its right
                 continue
-            session = self._watched()
+            session = self._poisoned()
             first, second = session.run(self.inputs), session.run(self.inputs)
             resized = session.run(larger)
             if all(_content(a) == _content(b) for a, b in zip(first, second, strict=True)):
@@ -192,7 +192,7 @@ class _Trial:
         arrays = np.broadcast_arrays(*self.inputs)
         if not arrays or (size := arrays[0].size) < 2:
             return "skipped: it has too few values"
-        session, shape = self._watched(), arrays[0].shape
+        session, shape = self._poisoned(), arrays[0].shape
         whole = session.run(self.inputs)
         places = np.resize(np.arange(size // 2, size)[::-1], shape)
         for part, y in zip(session.run([x.ravel()[places] for x in arrays]), whole, strict=True):
@@ -222,7 +222,7 @@ class _Trial:
             for x in self.entry.inputs
         }
         inputs = [ports.get(index) for index in stored.operator.inputs]
-        shapes = [y.shape for y in self._watched().run(self.inputs)]
+        shapes = [y.shape for y in self._poisoned().run(self.inputs)]
         outputs = [
             builder.tensor(shape, y.type_name, y.quantization)
             for y, shape in zip(self.entry.outputs, shapes, strict=True)

@@ -1,4 +1,4 @@
-"""An op that watches another: it poisons the outputs first, and checks the inputs afterwards."""
+"""An op around another: it poisons the outputs first, and checks the inputs afterwards."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tflite_ext.core.tensor import Array, Tensor
 MARGIN = 4096
 
 
-class WatchedOp(Op):
+class PoisoningOp(Op):
     """Runs another op for `check_op`, with `poison` in each byte that the op has yet to write."""
 
     def __init__(self, source: OpSource, poison: int) -> None:
