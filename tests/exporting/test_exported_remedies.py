@@ -15,9 +15,9 @@ def whole(*shape):
 
 
 def long_sum(builder):
-    x = np.full((1, 4096), -120, np.int8)
+    x = np.full((1, 16384), -120, np.int8)
     inputs = [builder.input("x", x.shape, np.int8, Quantization(1)), builder.constant([1])]
-    y = builder.builtin("SUM", inputs, builder.tensor([1], np.int8, Quantization(4096)))
+    y = builder.builtin("SUM", inputs, builder.tensor([1], np.int8, Quantization(16384)))
     return y, x, [-120]
 
 
