@@ -5,37 +5,21 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 import numpy.typing as npt
 
-from tflite_ext.authoring.resolver import OpSource, instantiate, resolver_over
+from tflite_ext.authoring.resolver import instantiate, resolver_over
 from tflite_ext.core.contract import Node, Op, Options
 from tflite_ext.core.errors import Error, NoTwinError, OpError
 from tflite_ext.core.tensor import Quantization, Tensor
-from tflite_ext.hosts import Profile
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import part_of
 from tflite_ext.ops import twins
 from tflite_ext.rewriting.decomposition import inline
+from tflite_ext.rewriting.our_node import OurNode
 from tflite_ext.rewriting.tidying import emptying_uncalled, renumbered
-
-
-@dataclass(frozen=True)
-class OurNode(Protocol):
-    """What a twin needs of a node's record."""
-
-    key: NodeKey
-    name: str
-    is_custom: bool
-    version: int | None
-    host: Profile
-    source: OpSource
-    op: Op | None
-    node: Node | None
-    absorbed: tuple[int, ...]
 
 
 @dataclass

@@ -149,8 +149,10 @@ class Placer:
         return min([*sizing, next(iter(writers), len(nodes))])
 
     def close(self) -> None:
-        for driver in (*self.drivers.values(), *self._retired, *self._checkpoints.values()):
+        for driver in (*self.drivers.values(), *self._retired):
             driver.close()
+        for checkpoint in self._checkpoints.values():
+            checkpoint.close()
         vars(self).clear()
 
     def _first_answer(self, live: LiveNode) -> Placement:

@@ -5,33 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tflite_ext.authoring.resolver import OpSource
 from tflite_ext.bridge.execution.driver import Driver
 from tflite_ext.bridge.placement.rules import Placement
-from tflite_ext.core.contract import Node, Op, node_label
-from tflite_ext.hosts import Profile
-from tflite_ext.model.model import NodeKey
+from tflite_ext.rewriting.our_node import OurNode
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class NodeRecord:
+class NodeRecord(OurNode):
     """One of our nodes: its placement, and its state when the record was asked for."""
 
     placement: Placement
-    subgraph: int
-    index: int
-    name: str
-    """The custom name, or what our op calls the builtin."""
-    is_custom: bool
-    version: int | None
     inputs: tuple[int, ...]
     """Tensor indices, with -1 for an input that is left out."""
     outputs: tuple[int, ...]
-    host: Profile
-    source: OpSource
-    op: Op | None
-    node: Node | None
-    """As Prepare last saw it, with its plan. This and `backend` are None until it is prepared."""
     backend: str | None
     runs: int
     has_late_shapes: bool
@@ -57,26 +43,14 @@ class NodeRecord:
             node=prepared.node if prepared else None,
             backend=prepared.backend if prepared else None,
             runs=driver.runs,
+            absorbed=placement.fusion.absorbed if placement.fusion else (),
             has_late_shapes=live.index > last_known,
             options_struct=live.options_struct,
         )
 
     @property
-    def key(self) -> NodeKey:
-        return self.subgraph, self.index
-
-    @property
-    def label(self) -> str:
-        return node_label(self.name, self.index, self.subgraph)
-
-    @property
     def reason(self) -> str:
         return self.placement.reason
-
-    @property
-    def absorbed(self) -> tuple[int, ...]:
-        """The DEQUANTIZE and QUANTIZE that are in this node's table. It then has their tensors."""
-        return self.placement.fusion.absorbed if self.placement.fusion else ()
 
 
 @dataclass(frozen=True)
