@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import ClassVar, TypeAlias
 
@@ -12,6 +13,7 @@ from tflite_ext.core.contract import Node, Options, StockRun
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
 from tflite_ext.ops.base import ShippedOp
+from tflite_ext.ops.fixed_point import KEPT
 
 Sample: TypeAlias = tuple[Sequence[Tensor | None], Quantization | None]
 """Inputs that hold their data, and the output's quantisation."""
@@ -38,7 +40,8 @@ class BuiltinOp(ShippedOp):
     samples_need_options: ClassVar[bool] = True
     maps_values: ClassVar[bool] = False
     """Whether stock treats inputs of one shape as flat lists of values."""
-    _agrees_in: dict[Hashable, bool] | None = None
+    computes_in_integers: ClassVar[bool] = False
+    """Whether the scales reach stock's kernel only as multipliers, which it treats all alike."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -62,42 +65,34 @@ class BuiltinOp(ShippedOp):
         node's threads. A kernel is asked once in a process for each type, set of options, number
         of threads and `form`, which names all else that picks another path in stock.
 
-        `own` gives small values for each input, or None to keep a constant. They are run once for
-        each node and `form`, with the node's own scales, weights and options. So call this only
-        when `reshape` can work.
+        `own` gives small values for each input, or None to keep a constant. They are run with the
+        node's own scales, weights and options, unless a node with such scales has been. So call
+        this only when `reshape` can work.
         """
         if (stock := node._stock_kernel) is None:
             return
-        known = self._agrees_in = self._agrees_in or {}
-        if (key := (node.inputs[0].dtype, form)) not in known:
-            known[key] = self._kind_agrees(stock, node, samples, form) and (
-                own is None or self._node_agrees(stock, node, own())
-            )
-        if not known[key]:
-            raise OpError(ROUNDS_OTHERWISE)
-
-    def _kind_agrees(
-        self, stock: StockRun, node: Node, samples: Callable[[], Iterable[Sample]], form: Hashable
-    ) -> bool:
-        def agrees(inputs: Sequence[Tensor | None], result: Quantization | None) -> bool:
-            sample, op = _sample_of(node, inputs, result, options), type(self)()
-            op.create(sample)
-            is_flat = self.maps_values and len({x and x.shape for x in inputs}) == 1
-            pieces = (None, REMAINDER) if is_flat else (None,)
-            return op._gives_the_same(stock, sample, pieces, self.samples_need_options)
-
-        types = [tensor and tensor.type_name for tensor in (*node.inputs, *node.outputs)]
         options = node.options if self.samples_need_options else {}
-        key = (self.name, stock.identity, *types, *options.values(), form)
-        if key not in _confirmed:
-            _confirmed[key] = all(agrees(*sample) for sample in samples())
-        return _confirmed[key]
+        tensors = (*node.inputs, *node.outputs)
+        kind = (self.name, stock.identity, *[t and t.type_name for t in tensors], *form)
 
-    def _node_agrees(self, stock: StockRun, node: Node, values: Sequence[Array | None]) -> bool:
-        pairs = zip(node.inputs, values, strict=False)
-        inputs = [x if given is None else x.holding(given) for x, given in pairs]
-        sample = _sample_of(node, inputs, node.outputs[0].quantization, node.options)
-        return self._gives_the_same(stock, sample, [None], True)
+        def agrees_on(sample: Sample) -> bool:
+            other, op = _sample_of(node, *sample, options), type(self)()
+            op.create(other)
+            is_flat = self.maps_values and len({x and x.shape for x in other.inputs}) == 1
+            pieces = (None, REMAINDER) if is_flat else (None,)
+            return op._gives_the_same(stock, other, pieces, self.samples_need_options)
+
+        def agrees_at_own_scales(values: Sequence[Array | None]) -> bool:
+            pairs = zip(node.inputs, values, strict=False)
+            inputs = [x if given is None else x.holding(given) for x, given in pairs]
+            other = _sample_of(node, inputs, node.outputs[0].quantization, node.options)
+            return self._gives_the_same(stock, other, [None], True)
+
+        _require((kind, *options.values()), lambda: all(map(agrees_on, samples())))
+        if own:
+            scales = tuple(tensor and tensor.quantization for tensor in tensors)
+            case = _special_cases(scales) if self.computes_in_integers else scales
+            _require((kind, case, *node.options.values()), lambda: agrees_at_own_scales(own()))
 
     def _gives_the_same(
         self, stock: StockRun, sample: Node, pieces: Iterable[int | None], has_options: bool
@@ -108,6 +103,21 @@ class BuiltinOp(ShippedOp):
         return all(
             theirs is not None and theirs.tobytes() == y.data.tobytes() for theirs in results
         )
+
+
+def _require(key: Hashable, agrees: Callable[[], bool]) -> None:
+    if (answer := _confirmed.get(key)) is None:
+        if len(_confirmed) > KEPT:
+            _confirmed.clear()
+        answer = _confirmed[key] = agrees()
+    if not answer:
+        raise OpError(ROUNDS_OTHERWISE)
+
+
+def _special_cases(quantizations: Sequence[Quantization | None]) -> Hashable:
+    """Integer kernels have short cuts for scales that are equal, or are powers of two."""
+    scales = [quantization.scale for quantization in quantizations if quantization]
+    return tuple([(scales.index(scale), math.frexp(scale)[0] == 0.5) for scale in scales])
 
 
 def _sample_of(

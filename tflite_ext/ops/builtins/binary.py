@@ -91,7 +91,7 @@ class BinaryOp(BuiltinOp):
     kind: ClassVar[Kind]
     quantized_types: ClassVar[tuple[str, ...]] = QUANTIZABLE
     plan_type = BinaryPlan
-    maps_values = True
+    maps_values = computes_in_integers = True
     samples_need_options = False  # an activation would hide how negative results are rounded
 
     def create(self, node: Node) -> None:

@@ -55,6 +55,7 @@ class Mean(BuiltinOp):
     name = "MEAN"
     quantized_types = QUANTIZABLE
     plan_type = MeanPlan
+    computes_in_integers = True
 
     def create(self, node: Node) -> None:
         x, axes, y = self.operands(node, inputs=2)
