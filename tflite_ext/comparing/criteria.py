@@ -75,22 +75,22 @@ class Criteria:
         self._default, self._real_units = default, real_units
         self._has_bounds = bounds != Bounds()
         self._has_figures = real_units or bool(bounds.minimums)
-        self._written_only = (varying := Nondeterminism(entry)).written_only
-        self._is_partly_unwritten = varying.is_partly_unwritten
+        self._varying = Nondeterminism(entry)
         self._outputs = list(map(_Output, self.ports, others or self.ports))
         for keyword, bound in bounds.minimums.items():
             self._add_minimum(entry, keyword, bound)
 
     def differences(self, ours: Sequence[Array], theirs: Sequence[Array]) -> list[Difference]:
-        return list(map(self._difference, self._outputs, *map(self._written_only, (ours, theirs))))
+        written = map(self._varying.written_only, (ours, theirs))
+        return list(map(self._difference, self._outputs, *written))
 
     def judge(
         self, report: Findings, ours: Sequence[Array], theirs: Sequence[Array], label: str
     ) -> None:
         """Give the report its differences, and the verdict that they make."""
         failures, free, report.differences = [], [], self.differences(ours, theirs)
-        is_any_unwritten = False
-        for n, (y, a, b) in enumerate(zip(self._outputs, ours, theirs, strict=True)):
+        written = map(self._varying.written_only, (ours, theirs))
+        for n, (y, a, b) in enumerate(zip(self._outputs, *written, strict=True)):
             found = report.differences[n]
             if self._has_figures:
                 y.add(found, a, b)
@@ -102,9 +102,11 @@ class Criteria:
                 free += [y.port] * bool(found.unequal and not y.has_minimum)
             if not is_elementwise:
                 report.shortfall = max(report.shortfall, _shortfall(y, found))
-            is_any_unwritten |= self._is_partly_unwritten(y.port.index) and not is_identical(a, b)
         report.status, report.reason = self._verdict(report.differences, failures, free, label)
-        if is_any_unwritten:
+        if any(
+            self._varying.is_partly_unwritten(y.index) and not is_identical(a, b)
+            for y, a, b in zip(self.ports, ours, theirs, strict=True)
+        ):
             report.reason += f", leaving out the rows that stock's {DETECTOR} leaves unwritten"
 
     def conclude(self, report: Findings, label: str) -> None:

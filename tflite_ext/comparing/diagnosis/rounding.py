@@ -26,7 +26,7 @@ from tflite_ext.core.errors import Error, printable
 from tflite_ext.core.tensor import Array
 
 ROUNDING = "our nodes' rounding"
-XNNPACK = "XNNPACK's, which changes where our nodes cut its graph"
+XNNPACK = "XNNPACK's, since with it off on both sides only that rounding is left"
 
 
 class _Unexplained(Exception):
