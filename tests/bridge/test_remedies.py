@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tflite_ext
+from support.fault_examples import example
 from support.models import Stock, assert_identical, invoke
 from tflite_ext import ModelBuilder, OpError, Quantization, Runner
 from tflite_ext.bridge.interpreters.session import Session, Setup
@@ -51,6 +52,11 @@ def test_a_fault_that_only_a_resize_brings_is_remedied(make):
     for length in (8, 16384, 8):
         invoke(interpreter, np.full((1, length), -120, np.int8))
         assert interpreter.get_tensor(interpreter.get_output_details()[1]["index"]) == [-120]
+
+
+def test_a_stock_interpreter_is_not_left_to_crash():
+    with pytest.raises(tflite_ext.ModelError, match=r"would crash .*: ADD \(node 0\)"):
+        tflite_ext.extend(Stock(model_content=example("tiny scale of a sum").model))
 
 
 def frames(is_sized_in_eval):

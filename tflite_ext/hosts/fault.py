@@ -33,6 +33,11 @@ class Fault(NamedTuple):
     since: Release = TFLITE_RUNTIME
     mended: Release = NEVER
 
+    @property
+    def is_fatal(self) -> bool:
+        """Whether the model is refused at loading."""
+        return self.remedy == "refuse" and not self.at_shapes
+
     def concerns(self, site: Site) -> bool:
         """Whether it can occur in this node at some shapes."""
         return bool(_answer(self.where, site))

@@ -6,7 +6,7 @@ import functools
 
 from tflite_ext.core.errors import printable
 from tflite_ext.core.tensor import Array, Quantization
-from tflite_ext.hosts import Profile, Subgraph
+from tflite_ext.hosts import Profile, Site, Subgraph
 from tflite_ext.hosts.site import Wires
 from tflite_ext.model.model import Model, quantization_of
 from tflite_ext.model.schema import CUSTOM, TYPE_NAMES
@@ -53,13 +53,16 @@ def stored_subgraph(model: Model, number: int) -> Subgraph:
     )
 
 
+def fatal_fault(site: Site, host: Profile) -> str | None:
+    """Why no shapes can save this node, continuing a sentence after its label."""
+    for fault in host.faults.get(site.name, ()):
+        if fault.is_fatal and fault.occurs(site):
+            return fault.message(site)
+    return None
+
+
 def refusal(model: Model, host: Profile) -> str | None:
     """Why this runtime must not be given the model, continuing a sentence after its name."""
-    refused = {
-        builtin: rows
-        for builtin, faults in host.faults.items()
-        if (rows := [row for row in faults if row.remedy == "refuse" and not row.at_shapes])
-    }
     for number, subgraph in enumerate(model.root.subgraphs):
         for tensor in () if host.has_block_scales else subgraph.tensors:
             if tensor.quantization and tensor.quantization.block_scales:
@@ -68,9 +71,7 @@ def refusal(model: Model, host: Profile) -> str | None:
                     f"{TYPE_NAMES[tensor.type]} tensor '{printable(tensor.name)}'; {UPGRADE}"
                 )
         graph = stored_subgraph(model, number)
-        for index, node in enumerate(graph.nodes):
-            for fault in () if node.is_custom else refused.get(node.name, ()):
-                if fault.occurs(site := graph.site(index)):
-                    label = model.node((number, index))
-                    return f"would crash {host.name}: {label} {fault.message(site)}"
+        for index in range(len(graph.nodes)):
+            if why := fatal_fault(graph.site(index), host):
+                return f"would crash {host.name}: {model.node((number, index))} {why}"
     return None

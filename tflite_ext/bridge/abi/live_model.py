@@ -50,7 +50,7 @@ class LiveModel:
         self.calls = StockCalls(wrapper)
         self.wrapper = wrapper
         self.profile = profile
-        self._declarations = declarations
+        self.declarations = declarations
         self.errors: list[BaseException] = []
         """What callbacks could not raise, for the guard."""
         self._wiring: dict[int, Subgraph] = {}
@@ -155,7 +155,7 @@ class LiveModel:
         if not self.graphs:
             layout.check_context(address)
         number = layout.subgraph_number(self.wrapper, address, self.graphs)
-        graph = LiveGraph(address, number, self.profile, self._declarations)
+        graph = LiveGraph(address, number, self.profile, self.declarations)
         if number == 0:
             layout.check_nodes(self.wrapper, graph)
         if not self.graphs:

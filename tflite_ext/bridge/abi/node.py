@@ -50,15 +50,20 @@ def options_in_every_release(builtin: str) -> list[Option]:
 class LiveNode:
     """A node as it was before we touched it. `name` is the custom name or the builtin's.
 
-    Most nodes stay with stock, so all but the name is read when it is first asked for.
+    Most nodes stay with stock, so all but name and wiring is read when it is first asked for.
     """
 
     def __init__(
-        self, graph: LiveGraph, index: int, registration: structs.TfLiteRegistration
+        self,
+        graph: LiveGraph,
+        index: int,
+        node: structs.TfLiteNode,
+        registration: structs.TfLiteRegistration,
     ) -> None:
         self.graph = graph
         self.index = index
         self.key: NodeKey = graph.number, index
+        self.inputs, self.outputs = read_ints(node.inputs), read_ints(node.outputs)
         self._registration = own = structs.TfLiteRegistration.from_buffer_copy(registration)
         self.is_custom = own.builtin_code == CUSTOM
         name = (own.custom_name or b"").decode(errors="backslashreplace") if self.is_custom else ""
@@ -75,14 +80,6 @@ class LiveNode:
             self.name, self.is_custom = self.composite.name, True
             if self.builtin == "IF":
                 self.condition, self.inputs = self.inputs[:1], self.inputs[1:]
-
-    @functools.cached_property
-    def inputs(self) -> tuple[int, ...]:
-        return read_ints(self.graph.structs_of(self.index)[0].inputs)
-
-    @functools.cached_property
-    def outputs(self) -> tuple[int, ...]:
-        return read_ints(self.graph.structs_of(self.index)[0].outputs)
 
     @functools.cached_property
     def version(self) -> int | None:
@@ -161,7 +158,7 @@ class LiveNode:
             self.graph.tensor_struct(index).data = None
         structs.write_ints(node.inputs, inputs)
         structs.write_ints(node.outputs, outputs)
-        vars(self).update(inputs=tuple(inputs), outputs=tuple(outputs))
+        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
 
     def restore_inputs(self) -> None:
         """Give the runtime the inputs that we know the node by."""
@@ -275,5 +272,5 @@ def read_nodes(graph: LiveGraph) -> list[LiveNode]:
         node, registration = graph.structs_of(index)
         if node.delegate:
             break
-        nodes.append(LiveNode(graph, index, registration))
+        nodes.append(LiveNode(graph, index, node, registration))
     return nodes

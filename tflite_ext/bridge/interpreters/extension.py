@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Hashable
 from typing import Any
 
 from tflite_ext.backends import open_backends
@@ -13,7 +14,7 @@ from tflite_ext.bridge.abi.live_model import LiveModel
 from tflite_ext.bridge.execution.context import ExecutionContext
 from tflite_ext.bridge.execution.driver import Driver
 from tflite_ext.bridge.execution.stand_in import StandIn
-from tflite_ext.bridge.placement.placer import Placer
+from tflite_ext.bridge.placement.placer import Placer, Scope
 from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.bridge.placement.rules import Placement, has_native_kernels
 from tflite_ext.bridge.settings import Settings
@@ -25,6 +26,8 @@ from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
 from tflite_ext.hosts import Profile
 from tflite_ext.model.model import NodeKey
+
+MOST_SHAPES = 256
 
 
 class Extension:
@@ -45,6 +48,9 @@ class Extension:
         self.fuses = True
         self._allocated: set[int] = set()
         """The subgraphs that have been allocated, and so have had their nodes fused."""
+        self._resized: dict[tuple[int, int], bytes] = {}
+        self._sound: set[Hashable] = set()
+        """The input shapes at which nothing was wrong with any node that XNNPACK holds."""
 
     def take_nodes(self, settings: Settings, *, custom_only: bool = False) -> None:
         """`custom_only` leaves a user's delegate its pick, until this is called again."""
@@ -54,10 +60,12 @@ class Extension:
         if not self.live.graphs:
             self.live.apply()
             take_back_from_flex(self.live, self.xnnpack, settings)
+        self._sound.clear()
         self.placer.place_all(settings, custom_only=custom_only)
 
-    def before_resize(self) -> None:
+    def before_resize(self, tensor: tuple[int, int], shape: bytes) -> None:
         """An XNNPACK for fixed shapes misses a resize in a subgraph that WHILE or IF has run."""
+        self._resized[tensor] = shape
         self.placer.is_resized, xnnpack = True, self.xnnpack
         is_at_risk = self.live.callers and xnnpack.takes_only_fixed_shapes
         if is_at_risk and not xnnpack.is_lifted and xnnpack.can_be_lifted:
@@ -79,8 +87,10 @@ class Extension:
         number, xnnpack = next(iter(subgraph), 0), self.xnnpack
         graphs, xnnpack_failed = self.live.reached_from(number), False
         self.context.collector.forget_order()
+        shapes = number, *self._resized.items()
+        is_new = shapes not in self._sound or bool(self.placer.refused or self.live.callers)
         while True:
-            failure, last = self._attempt(subgraph, graphs)
+            failure, last = self._attempt(subgraph, graphs if is_new else [])
             if failure and not xnnpack.is_lifted and xnnpack.gives_way_after(failure):
                 # XNNPACK names no node and hides its shapes. Stock's own kernels do neither.
                 xnnpack_failed |= failure.kind == "XNNPACK's part"
@@ -89,15 +99,18 @@ class Extension:
             if self.context.errors:
                 return  # the guard raises them
             if failure or xnnpack.is_lifted:
-                if self._review(graphs, number, last, has_picked=False):
+                if is_new and self._review(graphs, number, last, "before the pick"):
                     continue
                 if failure:
                     raise self.refusal(number, is_run=False) or failure.error
                 # As in stock, an XNNPACK that declines a subgraph is no error. One that fails is.
                 if not xnnpack.restore() and xnnpack_failed:
                     raise self._naming_the_node()
-            if not (self._review(graphs, number, last, has_picked=True) or self._fuse(graphs)):
-                return
+            scope: Scope = "after the pick" if is_new else "left only"
+            if not (self._review(graphs, number, last, scope) or self._fuse(graphs)):
+                break
+        if not self.placer.refused and len(self._sound) < MOST_SHAPES:
+            self._sound.add(shapes)
 
     def refusal(self, subgraph: int = 0, *, is_run: bool) -> OpError | None:
         """The first node that cannot run at its present shapes, which may be why a later one fails.
@@ -184,9 +197,13 @@ class Extension:
     def _attempt(
         self, subgraph: tuple[int, ...], graphs: list[LiveGraph]
     ) -> tuple[Failure | None, float]:
-        """Allocate once. Also gives the index of the last node whose inputs have true shapes."""
+        """Allocate once, with true shapes in these graphs. Gives the last node that has them."""
         allocate = functools.partial(self.live.calls.allocate, *subgraph)
-        if self.xnnpack.may_hide_shapes and any(map(self.placer.needs_inner_shapes, graphs)):
+        if (
+            graphs
+            and self.xnnpack.may_hide_shapes
+            and any(map(self.placer.needs_inner_shapes, graphs))
+        ):
             with self.live.propagating_shapes():
                 failure = first = allocate()
             if failure and self.xnnpack.holds_nodes and not self.context.errors:
@@ -196,14 +213,12 @@ class Extension:
         self.xnnpack.notice()
         return failure, first.node if first and first.node is not None else math.inf
 
-    def _review(
-        self, graphs: list[LiveGraph], subgraph: int, last: float, *, has_picked: bool
-    ) -> bool:
+    def _review(self, graphs: list[LiveGraph], subgraph: int, last: float, scope: Scope) -> bool:
         answers = [
             answer
             for graph in graphs
             for answer in self.placer.review(
-                graph, has_picked=has_picked, last=last if graph.number == subgraph else math.inf
+                graph, scope, last if graph.number == subgraph else math.inf
             )
         ]
         return bool(answers) and self.placer.apply(answers)

@@ -86,7 +86,7 @@ class Guard:
     def ResizeInputTensor(self, index: int, shape: Any, strict: bool, subgraph: int = 0) -> Any:
         if not np.array_equal(self._shape(index, subgraph), shape):
             self._allocated.clear()
-            self._call(self.extension.before_resize)
+            self._call(self.extension.before_resize, (subgraph, index), np.asarray(shape).tobytes())
         return self._call(self._wrapper.ResizeInputTensor, index, shape, strict, subgraph)
 
     def SetTensor(self, index: int, value: Any, *subgraph: int) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.handles import retype_variants
@@ -20,10 +20,14 @@ from tflite_ext.bridge.placement.rules import Builtin, Placement
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS, Xnnpack
 from tflite_ext.core.contract import Node
-from tflite_ext.core.errors import OpError, UsageError, printable
+from tflite_ext.core.errors import ModelError, OpError, UsageError, printable
 from tflite_ext.model.model import Model, NodeKey
+from tflite_ext.model.sites import fatal_fault
 
 Answers: TypeAlias = Sequence[tuple[LiveNode, Placement]]
+Scope: TypeAlias = Literal["before the pick", "after the pick", "left only"]
+"""Whether XNNPACK has picked its nodes, and whether those need a look."""
+AT_LOADING = tuple(Builtin._field_defaults.values())
 
 
 class Placer:
@@ -53,6 +57,8 @@ class Placer:
         """Place every node that no delegate of the user's runs."""
         self.settings = settings
         self._faults = rules.fault_table(settings, self._live.profile)
+        if not (self._live.declarations.is_checked or self.placements):
+            self._refuse_what_would_crash()
         self.fallback = self.fallback or (Fallback() if settings.fallback else None)
         self._open.clear()
         self._answers.clear()
@@ -68,18 +74,21 @@ class Placer:
                         answers.append((live, placement))
         self.apply(answers, xnnpack_is_next=not custom_only)
 
-    def review(self, graph: LiveGraph, *, has_picked: bool, last: float) -> Answers:
+    def review(self, graph: LiveGraph, scope: Scope, last: float) -> Answers:
         """The new answers after an allocation, which has prepared no node after `last`."""
         if not (open_nodes := self._open.get(graph.number)):
             return []
-        left = set(graph.plan()) if has_picked else ()
-        last_known = functools.cache(lambda: self.last_with_known_shapes(graph))
+        left = () if scope == "before the pick" else set(graph.plan())
+        last_known = None
         answers, can_refuse = [], self.is_resized and not self._live.callers
         for live, before in open_nodes.items():
             earlier, is_left = self.placements[live.key], live.index in left
-            if live.index > last or not (is_left or earlier.review == "always"):
+            is_always = earlier.review == "always"
+            if live.index > last or not (is_left or (is_always and scope != "left only")):
                 continue
-            is_late = earlier.review == "always" and self._is_late(live, last_known())
+            if is_always and last_known is None:
+                last_known = self.last_with_known_shapes(graph)
+            is_late = is_always and self._is_late(live, last_known or 0)
             facts = is_left, not is_left or live.has_plain_outputs(), is_late, can_refuse
             if (state := (live.input_layout(), *facts)) == before:
                 if earlier.refusal and can_refuse:
@@ -104,8 +113,8 @@ class Placer:
         """Act on the answers. True if the interpreter must then be allocated again."""
         replaced = [live for live, placement in answers if placement.how == "replace"]
         kept = [live for live, p in answers if p.avoids_xnnpack and not live.is_hidden]
-        plan = functools.cache(lambda graph: set(graph.plan()))
-        must_lift = any(live.index not in plan(live.graph) for live in (*replaced, *kept))
+        plans = {graph: set(graph.plan()) for graph in {live.graph for live in (*replaced, *kept)}}
+        must_lift = any(live.index not in plans[live.graph] for live in (*replaced, *kept))
         if must_lift and not self._xnnpack.can_be_lifted:
             # Forget the facts, so that another attempt is refused too.
             self._open = {number: dict.fromkeys(nodes) for number, nodes in self._open.items()}
@@ -154,6 +163,14 @@ class Placer:
         for checkpoint in self._checkpoints.values():
             checkpoint.close()
         vars(self).clear()
+
+    def _refuse_what_would_crash(self) -> None:
+        """For an interpreter that stock made, whose model nobody has checked."""
+        for nodes in self._live.nodes.values():
+            for live in nodes:
+                if why := fatal_fault(self._live.site(live), self._live.profile):
+                    host = self._live.profile.name
+                    raise ModelError(f"the model would crash {host}: {live.label} {why}")
 
     def _first_answer(self, live: LiveNode) -> Placement:
         if live.composite:
@@ -232,6 +249,8 @@ class Placer:
         (self.refused.add if placement.refusal else self.refused.discard)(key)
         if placement.review == "never":
             self._open[key[0]].pop(live, None)
+        elif state is None and placement.review == "always" and placement.how == "stock":
+            self._open[key[0]][live] = live.input_layout(), *AT_LOADING
         else:
             self._open[key[0]][live] = state
 

@@ -144,7 +144,11 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
     if earlier:
         risks = list(earlier.risks)
     else:
-        risks = [fault._replace(where=None) for fault in node.faults if fault.concerns(site)]
+        risks = [
+            fault._replace(where=None)
+            for fault in node.faults
+            if not fault.is_fatal and fault.concerns(site)
+        ]
     placement = _by_settings(node, settings, earlier or A_BUILTIN)
     if not risks or (placement.source and placement.source.overrides_stock):
         return placement
