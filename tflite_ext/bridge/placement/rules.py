@@ -6,7 +6,7 @@ Every rule is here. The `Placer` acts on the answers, and the tools report them.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tflite_ext.authoring.resolver import OpSource, instantiate, is_added
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 ALL = 'builtins is "all"'
 TOO_LATE = "its shapes are known only during a run, too late to check stock"
 ON_REQUEST = Fault("on request", (), "it was asked for", "keep from XNNPACK")
+MOST_REMEMBERED = 4096
+_left_to_stock: set[Hashable] = set()
 
 
 class Placement(NamedTuple):
@@ -149,7 +151,7 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
             for fault in node.faults
             if not fault.is_fatal and fault.concerns(site)
         ]
-    placement = _by_settings(node, settings, earlier or A_BUILTIN)
+    placement = _by_settings(node, settings, earlier.op if earlier else None)
     if not risks or (placement.source and placement.source.overrides_stock):
         return placement
     if placement.refusal:
@@ -206,7 +208,7 @@ def _mended(
     return Placement(fault.effect, "replace", source, fault=fault.name)
 
 
-def _by_settings(node: Builtin, settings: Settings, earlier: Placement) -> Placement:
+def _by_settings(node: Builtin, settings: Settings, op: Op | None) -> Placement:
     """The answer if stock had no faults."""
     name, is_auto = node.site.name, settings.builtins == "auto"
     is_leftover = takes_only_leftovers(name)
@@ -220,8 +222,9 @@ def _by_settings(node: Builtin, settings: Settings, earlier: Placement) -> Place
         return A_BUILTIN
     if settings.builtins == "none":
         return Placement('builtins is "none"')
-    if earlier.node and not is_leftover and _has_shapes_of(earlier.node, node.site):
-        return Placement(RIGHT_FOR_NOW, op=earlier.op, node=earlier.node, review="always")
+    likeness = None if is_leftover else _likeness(node.site, source, settings)
+    if likeness in _left_to_stock:
+        return Placement(RIGHT_FOR_NOW, review="always")
     try:
         described = _readable(node, source)
     except OpError as error:
@@ -230,7 +233,7 @@ def _by_settings(node: Builtin, settings: Settings, earlier: Placement) -> Place
         return Placement("your op replaces the builtin", "replace", source)
     if not (is_auto or is_leftover):
         return Placement(ALL, "replace", source)
-    op = earlier.op or instantiate(source)
+    op = op or instantiate(source)
     assert isinstance(op, ShippedOp)
     if is_leftover:
         return _standing_in(node, described, source, op, settings)
@@ -243,6 +246,8 @@ def _by_settings(node: Builtin, settings: Settings, earlier: Placement) -> Place
         return Placement(f"stock would not name the fault: {error}", "replace", source, op)
     if may_be_faster and op.is_faster(described):
         return Placement("our kernel is faster", "replace", source, op, described)
+    if likeness and len(_left_to_stock) < MOST_REMEMBERED:
+        _left_to_stock.add(likeness)
     return Placement(RIGHT_FOR_NOW, op=op, node=described, review="always")
 
 
@@ -269,8 +274,17 @@ def _standing_in(
     return Placement(reason, "stand in", source, op, described, "if left", not is_auto)
 
 
-def _has_shapes_of(node: Node, site: Site) -> bool:
-    return all(x.shape == site.input(position).shape for position, x in enumerate(node.inputs))
+def _likeness(site: Site, source: OpSource, settings: Settings) -> Hashable:
+    """All that the answer for a float node rests on. A network repeats its layers many times."""
+    if source.overrides_stock or settings.builtins != "auto" or settings.faults == "every":
+        return None
+    indices = *site.node.inputs, *site.node.outputs
+    tensors = [site.graph.tensor(index) for index in indices if index >= 0]
+    if any(tensor.type_name != "float32" for tensor in tensors):
+        return None
+    shapes = [tensor.shape for tensor in tensors[: len(site.node.inputs)]]
+    options = site.graph.options(site.index).values()
+    return source, settings.backend, len(indices), len(tensors), *shapes, *options
 
 
 def _readable(node: Builtin, source: OpSource) -> Node:
