@@ -24,13 +24,15 @@ def name(page):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text()) and p.name not in NOT_RUN], ids=name
+    "page",
+    [p for p in PAGES if BLOCK.search(p.read_text("utf-8")) and p.name not in NOT_RUN],
+    ids=name,
 )
 def test_examples_run(page, tmp_path):
     """A Python block that starts with `# x.py` is that file; the others make one program."""
     shutil.copytree(EXAMPLES, tmp_path / "models")
     program, commands = [], []
-    for skipped, language, text in BLOCK.findall(page.read_text()):
+    for skipped, language, text in BLOCK.findall(page.read_text("utf-8")):
         if "import numba" in text:
             pytest.importorskip("numba")
         if skipped:
@@ -54,21 +56,21 @@ def test_examples_run(page, tmp_path):
 
 def anchors(page):
     """The headings, as GitHub names them in a link."""
-    prose = re.sub(r"```[\s\S]*?```", "", page.read_text())
+    prose = re.sub(r"```[\s\S]*?```", "", page.read_text("utf-8"))
     headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_the_op_reference_is_what_nnrun_ops_lists():
-    text = (ROOT / "docs/ops.md").read_text()
+    text = (ROOT / "docs/ops.md").read_text("utf-8")
     for op in catalog()["ops"]:
         if op["family"] not in ("elementwise", "pool", "mediapipe"):
             continue

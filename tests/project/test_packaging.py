@@ -111,7 +111,7 @@ def test_a_runtime_that_cannot_be_imported_is_not_the_default(tmp_path):
 )
 def test_what_each_platform_is_given(system, machine, python, runtimes, keeps_numpy_2):
     place = {"sys_platform": system, "platform_machine": machine, "python_version": python}
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     wanted = [r for r in map(Requirement, listed) if not r.marker or r.marker.evaluate(place)]
     assert {r.name for r in wanted} & {"ai-edge-litert", "tflite-runtime"} == runtimes
     assert all("2.4" in r.specifier for r in wanted if r.name == "numpy") == keeps_numpy_2

@@ -32,7 +32,7 @@ MODULES = {module_name(path): path for path in PACKAGE.rglob("*.py")}
 def imports_of(module):
     """Wherever they stand: at the top, in a function or under TYPE_CHECKING."""
     found = set()
-    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
@@ -151,12 +151,12 @@ def test_a_model_imports_only_the_ops_that_it_holds():
 
 
 def test_the_index_of_shipped_ops_is_up_to_date():
-    assert INDEX.read_text() == index_text(), "run: python -m tflite_ext.ops"
+    assert INDEX.read_text("utf-8") == index_text(), "run: python -m tflite_ext.ops"
 
 
 def test_one_new_file_ships_an_op_even_as_bytecode_alone(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "tflite_ext")
-    page = (ROOT / "docs/development.md").read_text()
+    page = (ROOT / "docs/development.md").read_text("utf-8")
     example = (
         page.partition("## Adding a NumPy op")[2].partition("```python")[2].partition("```")[0]
     )

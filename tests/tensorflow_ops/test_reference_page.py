@@ -42,7 +42,9 @@ def with_current_tables(text):
 
 
 def test_the_tables_are_current():
-    assert PAGE.read_text() == with_current_tables(PAGE.read_text()), f"run {__file__}"
+    assert PAGE.read_text("utf-8") == with_current_tables(PAGE.read_text("utf-8")), (
+        f"run {__file__}"
+    )
 
 
 def test_every_op_says_what_it_does():
@@ -50,4 +52,4 @@ def test_every_op_says_what_it_does():
 
 
 if __name__ == "__main__":
-    PAGE.write_text(with_current_tables(PAGE.read_text()))
+    PAGE.write_text(with_current_tables(PAGE.read_text("utf-8")))

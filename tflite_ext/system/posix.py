@@ -13,6 +13,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 if TYPE_CHECKING:
@@ -152,9 +153,11 @@ def skip_native_exit_handlers() -> None:
 
 def peak_memory() -> int:
     """The most bytes that this process has held."""
+    if IS_LINUX:  # where getrusage counts the parent of a spawned process too
+        return 1024 * int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0])
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1024 if IS_LINUX else 1)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def are_readable(*addresses: int | None) -> bool:
@@ -169,7 +172,7 @@ def are_readable(*addresses: int | None) -> bool:
         os.close(writer)
 
 
-def is_private(folder: os.PathLike[str]) -> bool:
+def is_private(folder: Path) -> bool:
     """Whether no other user can put a file there."""
-    status = os.stat(folder)  # noqa: PTH116
+    status = folder.stat()
     return status.st_uid == os.geteuid() and not status.st_mode & 0o022

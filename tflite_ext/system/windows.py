@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from ctypes.wintypes import HANDLE
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 assert sys.platform == "win32"
@@ -159,6 +160,6 @@ def are_readable(*addresses: int | None) -> bool:
     )
 
 
-def is_private(folder: os.PathLike[str]) -> bool:
+def is_private(folder: Path) -> bool:
     """A user's own folders are closed to others by their access lists, which have no mode."""
     return True
