@@ -12,13 +12,12 @@ import psutil
 import pytest
 
 from support.availability import needs_posix, symlink_or_skip
-from support.command import COMMAND, SKEWED_PRELU, assert_gone, nnrun, python
+from support.command import COMMAND, SKEWED_PRELU, assert_gone, nnrun, patience, python
 from support.models import Case, chain, while_model
 from support.paths import EXAMPLES
 from tflite_ext import InputError, ModelBuilder, Runner, UsageError
 from tflite_ext.comparing.findings import Repro
 from tflite_ext.system.files import write_atomically
-from tflite_ext.system.worker import start_method
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +70,7 @@ def press_ctrl_c(pid, _signal):
 
 @pytest.mark.parametrize("command", ["run", "bench"])
 def test_timeout_ends_an_endless_while(command):
-    seconds = "4" if start_method() == "fork" else "12"  # a new Python must start in that time
+    seconds = str(2 + patience())
     process = start_endless_loop(command, "--timeout", seconds)
     assert_ends_whole(process, 3, f"timed out after {seconds} s")
 

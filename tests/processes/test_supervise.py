@@ -12,12 +12,11 @@ import psutil
 import pytest
 
 import tflite_ext
+from support.command import patience
 from support.models import chain
 from tflite_ext import ModelBuilder, Quantization, RunError, find_crash, supervise
-from tflite_ext.system.worker import start_method
 
 KEPT_OPEN = []
-PATIENCE = 2 if start_method() == "fork" else 8  # a new Python must start in that time
 
 
 def test_results_and_errors_come_back():
@@ -40,7 +39,7 @@ def test_a_jobs_files_are_finished_and_the_callers_are_left_alone(tmp_path, hang
         own.write("once")
         if hangs:
             with pytest.raises(RunError, match="timed out"):
-                supervise(job, timeout=PATIENCE)
+                supervise(job, timeout=patience())
         else:
             supervise(job)
     assert gzip.decompress((tmp_path / "log.gz").read_bytes()) == b"text"
@@ -67,7 +66,7 @@ def test_a_jobs_processes_end_with_it_and_the_callers_do_not(tmp_path, ending):
 
     with subprocess.Popen(SLEEPER) as bystander:
         with pytest.raises(RunError, match=r"timed out|exited"):
-            supervise(job, timeout=PATIENCE)
+            supervise(job, timeout=patience())
         assert bystander.poll() is None
         bystander.kill()
     assert not any(map(psutil.pid_exists, map(int, (tmp_path / "pids").read_text().split())))

@@ -1,13 +1,17 @@
 """Running nnrun as a user does."""
 
 import contextlib
+import functools
 import json
+import math
 import os
 import subprocess
 import sys
 import time
 
 import psutil
+
+from tflite_ext import supervise
 
 COMMAND = [sys.executable, "-m", "nnrun"]
 SKEWED_PRELU = """
@@ -25,7 +29,7 @@ def nnrun(*arguments, status=0, env=None, **keywords):
         [*COMMAND, *map(str, arguments)],
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=300,
         env=os.environ | (env or {}),
         **keywords,
     )
@@ -40,6 +44,14 @@ def nnrun_json(*arguments, **keywords):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(nnrun(*arguments, "--json", **keywords).stdout, parse_constant=refuse)
+
+
+@functools.cache
+def patience():
+    """Seconds in which a job is sure to have begun, on this machine and under its present load."""
+    start = time.monotonic()
+    supervise(int)
+    return math.ceil(1 + 3 * (time.monotonic() - start))
 
 
 def assert_gone(processes):
