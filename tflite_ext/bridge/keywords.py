@@ -85,7 +85,8 @@ def completed(given: Mapping[str, Any], group: type) -> dict[str, Any]:
             raise TypeError(f"got an unexpected keyword argument {name!r}")
         _, default, choices = KEYWORDS[name]
         if choices and value not in (*choices, default):
-            raise UsageError(f"{name} is {value!r}; it must be one of {', '.join(choices)}")
+            allowed = f"one of {', '.join(choices)}" if choices[1:] else f'"{choices[0]}"'
+            raise UsageError(f"{name} is {value!r}; it must be {allowed}")
     return {name: given.get(name, KEYWORDS[name].default) for name in group.__annotations__}
 
 
