@@ -37,12 +37,10 @@ def test_the_widest_set_is_the_one_that_numpy_finds(native):
     """A build that misread the processor would be slow, and pass every other test."""
     core = importlib.import_module("numpy._core" if np.__version__ >= "2" else "numpy.core")
     features = {name for name, has in core._multiarray_umath.__cpu_features__.items() if has}
-    expected = "baseline"
-    if features >= {"AVX2", "FMA3", "F16C"}:
-        expected = "avx2"
-    if features >= {"AVX512BW", "AVX512DQ", "AVX512VL", "AVX512VBMI"}:
-        expected = "avx512"
-    assert SUPPORTED[0].startswith(expected) or "NEON" in features
+    expected = 32 if features >= {"AVX2", "FMA3", "F16C"} else 16
+    if features >= {"AVX512BW", "AVX512DQ", "AVX512VL", "AVX512VBMI", "AVX512VNNI"}:
+        expected = 64
+    assert instruction_sets.supported()[0].vector_bytes == expected
 
 
 @pytest.mark.parametrize("name", SUPPORTED)

@@ -9,6 +9,7 @@ import platform
 import re
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -138,3 +139,28 @@ def test_clang_compiles_the_sets_that_this_machine_cannot_run():
     run("clang", *FLAGS, "-O0", "-c", "-o", os.devnull, KERNELS / "isa_avx512.c")
     for source in KERNELS.glob("*.c"):
         run("clang", *FLAGS, "-O0", "--target=aarch64-linux-gnu", "-c", "-o", os.devnull, source)
+
+
+@pytest.mark.skipif(not IS_X86, reason="it emulates older x86 processors")
+@pytest.mark.parametrize(
+    "compiler",
+    [("gcc",), (sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu.2.17", "-s")],
+    ids=["gcc", "zig"],
+)
+def test_each_processor_gets_its_instruction_set(compiler, tmp_path):
+    require(["qemu-x86_64"])
+    main, program = tmp_path / "main.c", tmp_path / "widest"
+    main.write_text(
+        '#include <stdio.h>\n#include "processor.c"\n'
+        'int main(void) { printf("%d", tfx_widest_vector_bytes()); }'
+    )
+    run(*compiler, f"-I{KERNELS}", main, "-o", program)
+    assert int(run(program)) == NATIVE[0].vector_bytes
+    widths = {
+        "Nehalem": 16,
+        "IvyBridge": 16,
+        "Haswell": 32,
+        "Haswell,-xsave": 16,
+        "Haswell,-fma": 16,
+    }
+    assert {cpu: int(run("qemu-x86_64", "-cpu", cpu, program)) for cpu in widths} == widths
