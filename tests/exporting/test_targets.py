@@ -67,19 +67,22 @@ def test_with_no_compiler_for_the_target_the_remedy_is_named(monkeypatch, tmp_pa
     assert result.model.exists()
 
 
+def test_the_command_names_the_target_and_what_was_checked(tmp_path):
+    command = "export", EXAMPLES / "edges_float.tflite", "-o", tmp_path, "--target", "aarch64-macos"
+    report = nnrun_json(*command, env={"CC": "/absent/cc"})
+    assert (report["target"], report["checked_on"]) == ("aarch64-macos", None)
+    assert "./libtflite_ext_plugin.dylib" in (tmp_path / "README.md").read_text("utf-8")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("target", LIBRARIES)
 def test_each_target_gets_its_kind_of_library(native, tmp_path, target):
-    report = nnrun_json(
-        "export", EXAMPLES / "edges_float.tflite", "-o", tmp_path, "--target", target
-    )
+    result = export(chain("Abs"), tmp_path, target=target)
     name, start = LIBRARIES[target]
-    assert report["library"] == str(tmp_path / name)
-    assert (tmp_path / name).read_bytes().startswith(start)
+    assert result.library == tmp_path / name and result.library.read_bytes().startswith(start)
     assert len(list(tmp_path.glob("*tflite_ext_plugin.[sd]*"))) == 1
-    assert (report["target"], report["checked_on"]) == (target, HERE)
-    assert report["comparison"]["status"] == "match"
-    assert ("cannot be run here" in report["comparison"]["reason"]) == (target != HERE)
+    assert (result.status, result.target, result.checked_on) == ("match", target, HERE)
+    assert ("cannot be run here" in result.reason) == (target != HERE)
 
 
 @pytest.mark.slow

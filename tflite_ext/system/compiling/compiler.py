@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -103,7 +104,8 @@ def _zig(target: Target) -> Command | None:
 def _builds_for(compiler: Command) -> Target:
     """A command that does not say is taken for this machine's, and fails when it is used."""
     try:
-        triple = run_compiler(compiler, ["-dumpmachine"], None).rpartition("\n")[2]
-    except CompilerError:
-        return this_machine()
-    return target_of(triple) if "-" in triple and " " not in triple else this_machine()
+        printed = run_compiler(compiler, ["-dumpmachine"], None)
+    except CompilerError as error:
+        printed = str(error)  # zig answers, and then objects to a version of glibc
+    triple = re.search(r"^\w+(-[\w.]+)+\r?$", printed, re.MULTILINE)
+    return target_of(triple[0]) if triple else this_machine()
