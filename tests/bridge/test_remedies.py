@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tflite_ext
+from support.control_flow import loop
 from support.fault_examples import example
 from support.models import Stock, assert_identical, invoke
 from tflite_ext import ModelBuilder, OpError, Quantization, Runner
@@ -83,6 +84,23 @@ def test_a_refusal_names_the_node_and_leaves_the_runner_usable(is_sized_in_eval,
         with pytest.raises(OpError, match=rf"CONV_2D \(node {int(is_sized_in_eval)}\)"):
             run(length)
         assert_identical(run(72)["y"], np.full((1, 1, 3, 4), 41, np.float32))
+
+
+def test_a_node_in_a_loop_is_refused_too():
+    def step(body, _, x, total):
+        weights = [body.constant(np.ones(shape, np.float32)) for shape in ([1, 1, 4, 1], [1])]
+        y = body.builtin("CONV_2D", [x, *weights], options={"padding": "VALID"})
+        y = body.builtin("SUM", [y, body.constant([1, 2, 3])], body.tensor([1]))
+        return body.builtin("ABS", [x]), body.builtin("ADD", [total, y])
+
+    builder = ModelBuilder()
+    carried = [builder.input("x", [1, 1, -1, 1]), builder.constant([0.0])]
+    builder.output(loop(builder, carried, 2, step)[1], "y")
+    runner = Runner(builder.build())
+    for _ in range(2):
+        assert runner.run(np.ones((1, 1, 6, 1), np.float32))["y"] == [30]
+        with pytest.raises(OpError, match="has a VALID window of width 4"):
+            runner.run(np.ones((1, 1, 3, 1), np.float32))
 
 
 def test_a_refused_request_changes_no_placement():

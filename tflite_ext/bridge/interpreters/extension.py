@@ -113,15 +113,12 @@ class Extension:
             self._sound.add(shapes)
 
     def refusal(self, subgraph: int = 0, *, is_run: bool) -> OpError | None:
-        """The first node that cannot run at its present shapes, which may be why a later one fails.
-
-        A subgraph that another one calls may never run, so a run is not refused for it.
-        """
-        placer = self.placer
+        """The first node that cannot run at its present shapes. A later one may fail for that."""
+        placer, certain = self.placer, self._always_run_by(subgraph)
         found = {
             key: f"{self.live.node(key).label}{placer.placements[key].refusal}"
             for key in placer.refused
-            if key[0] == subgraph or not is_run
+            if key[0] in certain or not is_run
         }
         if is_run and not found:
             return None
@@ -175,6 +172,18 @@ class Extension:
         self.live.close()
         self.context.errors.clear()
         vars(self).clear()
+
+    def _always_run_by(self, subgraph: int) -> set[int]:
+        """This subgraph, and those that it has prepared and calls other than as a branch."""
+        found, waiting = set(), [subgraph]
+        while waiting:
+            found.add(number := waiting.pop())
+            if number in self.live.callers:
+                last = self.placer.last_with_known_shapes(self.live.graphs[number])
+                for node in self.live.nodes[number][: last + 1]:
+                    if node.name != "IF" and node.key not in self.placer.drivers:
+                        waiting += set(node.called_subgraphs) - found
+        return found
 
     def _plans(self) -> dict[int, set[int]]:
         """The nodes that can run, by subgraph. A decomposition that our ops replace has none."""
