@@ -15,7 +15,6 @@ from tflite_ext.comparing.references.stock import Stock
 from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.sessions import NoReference, Sample
 from tflite_ext.comparing.running.subject import Run
-from tflite_ext.comparing.running.twin import StockTwin
 from tflite_ext.comparing.tolerance import Bounds, Tolerance
 from tflite_ext.core.errors import InputError, printable
 from tflite_ext.core.tensor import Array
@@ -29,8 +28,8 @@ class StoredOutputs(Stock):
     def __init__(
         self, entry: Entry, expected: Expectations, bounds: Bounds, *, by_node: bool = False
     ) -> None:
-        self.twin, self._by_node, self._expected = StockTwin(), by_node, expected
-        self.label = "the expected outputs"
+        super().__init__(entry, by_node=by_node)
+        self.label, self._expected = "the expected outputs", expected
         self.criteria = Criteria(replace(entry, outputs=tuple(expected.ports)), Tolerance(), bounds)
         self._stored: list[Array] = []
         self._frames_left = 0
@@ -98,7 +97,8 @@ class StoredLayers(StoredOutputs):
 
     def __init__(self, entry: Entry, expected: Expectations, bounds: Bounds) -> None:
         super().__init__(entry, expected, bounds)
-        self.label, self.criteria.noun = "the expected values", "tensor"
+        self.label = "the expected values"
+        self.criteria.noun = "tensor" if expected.inner else "output"
         graph, held = Graph(entry), [port.index for port in expected.ports]
         self._left_out = [port.name for port in entry.outputs if port.index not in held]
         known = [*(port.index for port in entry.inputs), *filter(graph.origin.__contains__, held)]
