@@ -100,6 +100,18 @@ def test_a_long_sum_hides_no_percent_and_stocks_drift_raises_no_alarm(value, dty
         assert compare(model, x, ops=[mean], kernels="reference").status == status
 
 
+def test_a_long_mean_that_is_subtracted_hides_no_percent():
+    def lower(node, graph):
+        (x,) = node.inputs
+        mean = graph.builtin("MEAN", [x, graph.constant([0])], graph.tensor([]))
+        return graph.builtin("SUB", [x, mean], graph.tensor(x.shape))
+
+    x = np.random.default_rng(0).uniform(0.9, 1, 50_000).astype(np.float32)
+    for factor, status in ((1, "match"), (1.01, "mismatch")):
+        centre = op("Centre", lower=lower)(lambda x, f=factor: np.float32(f * (x - x.mean())))
+        assert compare(chain("Centre", shape=x.shape), x, ops=[centre]).status == status
+
+
 def test_large_logits_hide_no_percent():
     builder = ModelBuilder()
     builder.output(builder.builtin("SOFTMAX", [builder.input("x", [1, 4])], options={"beta": 1}))

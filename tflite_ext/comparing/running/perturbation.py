@@ -53,6 +53,7 @@ INEXACT_NEAR_ZERO = ("LOGISTIC", "GELU", "ELU", "SIN", "COS", "LOG", "LOG_SOFTMA
 # In units of the type's epsilon.
 PER_STEP, PER_HALF_STEP, PER_TERM, PER_QUANTIZE, NEAR_ZERO = 64, 1.5, 1 / 4, 2, 8
 PER_STEEP_OPERAND = 4
+LONG_SUM = 256  # terms
 MOST_FOR_A_SUM = 1e-3  # of its result, so that no length hides a percent
 DRAWS = 12  # in a few, the moves of some value of a large tensor would cancel by chance
 
@@ -133,8 +134,8 @@ class _Noise:
                 found = found & self.unrounded.get(index, False)
         return found
 
-    def size(self, step: _Step, dtype: DType, *, is_result: bool) -> float:
-        """How far a value of this step is moved, as a share of itself.
+    def size(self, step: _Step, dtype: DType, drift: Array | float | None) -> Array | float:
+        """How far a value of this step is moved, as a share of itself. An operand has no `drift`.
 
         The errors of a sum's terms mostly cancel, but in a sum of like values they can all add up.
         """
@@ -143,12 +144,11 @@ class _Noise:
             return PER_QUANTIZE * epsilon
         is_half = self.is_half or dtype == np.float16
         half = PER_HALF_STEP * float(np.finfo(np.float16).eps) if is_half else 0
-        if step.stored.name in STEEP and not is_result:
+        if drift is None and step.stored.name in STEEP:
             return PER_STEEP_OPERAND * epsilon + half
-        terms = (
-            PER_TERM * step.terms if is_result else min(PER_TERM * step.terms, 2 * step.terms**0.5)
-        )
-        return PER_STEP * epsilon + min(terms * epsilon, MOST_FOR_A_SUM) + half
+        if drift is None:
+            drift = min(PER_TERM * step.terms, 2 * math.sqrt(step.terms)) * epsilon
+        return PER_STEP * epsilon + np.fmin(drift, MOST_FOR_A_SUM) + half
 
 
 class _Perturb(Op):
@@ -171,8 +171,8 @@ class _Perturb(Op):
         draws = noise.generator.uniform(-1, 1, x.shape)
         draws = noise.sign * (draws + np.sign(draws))  # at least 1, and no two alike
         with np.errstate(all="ignore"):
-            values = _without_drift(step, node.inputs[1:], x.data)
-            moved = values * (1 + noise.size(step, x.dtype, is_result=len(node.inputs) > 1) * draws)
+            values, drift = _summed(step, node.inputs[1:], x.data)
+            moved = values * (1 + noise.size(step, x.dtype, drift) * draws)
             if len(node.inputs) > 1 and step.stored.name in INEXACT_NEAR_ZERO:
                 moved = moved + NEAR_ZERO * np.finfo(np.float32).eps * draws
             node.outputs[0].data[...] = moved
@@ -216,22 +216,31 @@ def _terms(stored: StoredNode, operands: Sequence[Tensor], result: Tensor) -> in
     return operands[0].size // max(result.size, 1)
 
 
-def _without_drift(step: _Step, operands: Sequence[Tensor], result: Array) -> Array:
-    """Stock adds in float32 and in order, so its sum of a million like values is 1% off."""
-    name, share = step.stored.name, step.terms * np.finfo(np.float32).eps
-    if not operands or step.stored.is_custom or PER_TERM * share < MOST_FOR_A_SUM:
-        return result
-    if name in ("MEAN", "SUM"):
-        axes = tuple({int(axis) % operands[0].ndim for axis in operands[1].data.flat})
-    elif name == "AVERAGE_POOL_2D" and step.terms * result.size == operands[0].size:
-        axes = (1, 2)
-    else:
-        return result
-    exact = (np.sum if name == "SUM" else np.mean)(operands[0].data, axes, np.float64)
-    if exact.size != result.size:
-        return result
-    exact = exact.reshape(result.shape)
-    return np.where(np.abs(exact - result) <= share * np.abs(exact), exact, result)
+def _summed(
+    step: _Step, operands: Sequence[Tensor], result: Array
+) -> tuple[Array, Array | float | None]:
+    """A step's result, and the share of it by which adding in float32 can move it.
+
+    Stock's sum of a million like values is 1% off. So a long sum is made again in float64 where
+    that is simple, and its drift is measured. Any other is taken to drift as far as it can.
+    """
+    if not operands:
+        return result, None
+    name, epsilon = step.stored.name, float(np.finfo(np.promote_types(result.dtype, "f4")).eps)
+    x, worst = operands[0], (result, PER_TERM * step.terms * epsilon)
+    if step.terms < LONG_SUM or step.stored.is_custom or step.terms * result.size != x.size:
+        return worst
+    if name not in ("MEAN", "SUM", "AVERAGE_POOL_2D") or x.dtype != np.float32:
+        return worst
+    axes = [1, 2] if "POOL" in name else sorted({n % x.ndim for n in operands[1].data.flat})
+    if math.prod(x.shape[axis] for axis in axes) != step.terms:
+        return worst
+    terms = np.moveaxis(x.data, axes, range(-len(axes), 0)).reshape(*result.shape, step.terms)
+    exact = terms.sum(-1, np.float64)
+    drift = np.abs(terms.cumsum(-1)[..., -1] / exact - 1) + math.sqrt(step.terms) * epsilon / 2
+    exact = exact / (1 if name == "SUM" else step.terms)
+    is_drifted = np.abs(exact - result) <= step.terms * epsilon * np.abs(exact)
+    return np.where(is_drifted, exact, result), drift
 
 
 def _rounds(stored: StoredNode) -> bool:
