@@ -6,7 +6,7 @@ import pytest
 import tflite_ext
 from support.models import chain, invoke, ran
 from tflite_ext import MissingOpsError, Runner
-from tflite_ext.ops.tensorflow.input_names import names_by_op
+from tflite_ext.ops.tensorflow.input_names import input_names, names_by_op
 
 SEQUENCES = np.random.default_rng(0).normal(size=(3, 5, 4)).astype(np.float32)
 SEQUENCES[0, 3:] = 0  # steps to mask
@@ -97,8 +97,12 @@ def test_with_the_fallback_on_the_message_says_why_an_op_is_refused():
 def test_the_input_names_of_stubs_are_tensorflows(tf):
     from tensorflow.python.framework import op_def_registry
 
-    assert len(names_by_op()) > 700
-    for op, names in names_by_op().items():
+    shipped = {op.name for op in tflite_ext.ops.SHIPPED if op_def_registry.get(op.name)}
+    known = {
+        op: names for op in {*names_by_op(), *shipped} if (names := input_names(op)) is not None
+    }
+    assert len(known) > 700
+    for op, names in known.items():
         arguments = op_def_registry.get(op).input_arg
         assert names == tuple(
             "*" * bool(x.number_attr or x.type_list_attr) + x.name for x in arguments
