@@ -18,7 +18,9 @@ from nnrun.verdict import show_run, show_verdict, special_values, verdict_of
 
 AGAINST = {"numpy": "NumPy eval", "tensorflow": "TensorFlow", None: "not compared"}
 # The flags that a repro needs, to fail in the same way.
-REPRO_FLAGS = "against fallback runtime backend device kernels num_threads max_tensor_bytes"
+REPRO_FLAGS = (
+    "against fallback runtime builtins backend device kernels num_threads max_tensor_bytes"
+)
 
 
 class CompareFlags(VerdictFlags):
@@ -71,7 +73,7 @@ def compare(flags: CompareFlags) -> Result:
     elif flags.repro and report.against:
         note("a comparison of every layer writes no repro")
     elif flags.repro:
-        note("no node of ours differs on its own, so there is no repro to write")
+        note("no node differs on its own, so there is no repro to write")
     if flags.output:
         report.save_outputs(flags.output)
     return verdict_of(report.to_dict() | {"repro": repro}, flags)

@@ -100,7 +100,9 @@ def show_verdict(document: Document, flags: VerdictFlags) -> None:
         details = _described(found) if found else ()
         field("diverges", f"first at {node_label(first)}, {how}", *details, first["note"])
     if comparison["blame"]:
-        field("blame", comparison["blame"])
+        field("blame", with_flags(comparison["blame"]))
+    if comparison["non_finite"]:
+        field("source", comparison["non_finite"])
     if flags.strict and (unchecked := comparison["unchecked"]):
         more = f" and {len(unchecked) - 5:,} more" if len(unchecked) > 5 else ""
         field("unchecked", ", ".join(map(node_label, unchecked[:5])) + more)

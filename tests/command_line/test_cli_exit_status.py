@@ -144,7 +144,9 @@ def test_strict_passes_only_what_was_checked():
     Path("mine.py").write_text("import tflite_ext\nf = tflite_ext.op('Mine')(lambda x: x + 1)")
     nnrun("abs.tflite", "--strict")
     nnrun(MODEL, "--strict", "--ops", "skewed.py", status=1)
-    assert "skipped" in nnrun("stock.tflite", "--strict", status=4).stdout
+    assert "match     a second opinion" in nnrun("stock.tflite", "--strict").stdout
+    Path("empty.tflite").write_bytes(chain("Abs", shape=[0]))
+    assert "skipped" in nnrun("empty.tflite", "--strict", status=4).stdout
     found = nnrun_json("compare", "mine.tflite", "--ops", "mine.py", "--strict", status=4)
     assert [node["op"] for node in found["comparison"]["unchecked"]] == ["Mine"]
 

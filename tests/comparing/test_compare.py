@@ -94,8 +94,9 @@ def test_when_stock_dies_or_refuses_we_still_give_our_outputs(native, case, reas
 
 
 def test_a_comparison_that_could_not_fail_is_no_match(native):
-    assert "none of our nodes ran" in compare(chain("TANH")).reason
-    assert "none of our nodes ran" in compare(chain("ABS"), builtins="none").reason
+    for report in (compare(chain("TANH")), compare(chain("ABS"), builtins="none")):
+        assert report.checks[0].status == "skipped"
+        assert "none of our nodes ran" in report.checks[0].reason
     assert compare(chain("Abs", shape=[0])).status == "skipped"
     report = compare(chain("Erf", "Sinh"), ops=[op("Sinh")(np.sinh)])
     assert not report and report.status == "skipped" and "no twin" in report.reason
@@ -226,7 +227,7 @@ def test_a_large_drift_matches_only_where_it_is_shown_to_be_rounding():
 def test_a_node_in_a_branch_that_was_not_taken_did_not_run():
     model, inputs, wrong = if_model("Neg", "TANH"), [np.array([False]), X], op("Neg")(np.abs)
     report = compare(model, inputs, ops=[wrong], by_node=False)
-    assert (report.status, report.nodes) == ("skipped", [])
+    assert (report.checks[0].status, report.nodes) == ("skipped", [])
     assert compare(model, inputs, ops=[wrong]).first_divergence.subgraph == 1
 
 

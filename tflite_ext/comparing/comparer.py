@@ -18,6 +18,8 @@ from tflite_ext.core.errors import UsageError
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry, by_name
 
+SECOND_OPINION = "a second opinion"
+
 
 class Check(NamedTuple):
     """One subject against one reference, where that `applies` to the first check's run."""
@@ -112,15 +114,15 @@ def report_of(run: Run) -> Report:
 def combined(reports: Mapping[str, Report], required: Container[str] = ()) -> Report:
     """The first report, with the verdict and the evidence of the worst.
 
-    A check that was skipped counts only if it is `required`, or left one of our nodes unchecked.
+    A check that was skipped counts only if it is `required`, or left something open.
     """
     first, *others = reports.values()
     if not others:
         return first
     results = [CheckResult(name, r.status, r.reason, r.nodes) for name, r in reports.items()]
-    counted = [
-        (n, r) for n, r in reports.items() if r.status != "skipped" or r.unchecked or n in required
-    ]
+    counted = [(n, r) for n, r in reports.items() if n in required or _counts(r)]
+    if not counted:  # where none of our nodes ran, it is the second opinion that is missing
+        counted = [(n, r) for n, r in reports.items() if n == SECOND_OPINION and not first.nodes]
     name, worst = max(
         counted, key=lambda each: BEST_TO_WORST.index(each[1].status), default=("", first)
     )
@@ -128,6 +130,9 @@ def combined(reports: Mapping[str, Report], required: Container[str] = ()) -> Re
     ran = {(n.subgraph, n.index): n for r in (*others, first) for n in r.nodes}
     first.nodes = [ran[key] for key in sorted(ran)]
     first.unchecked = list(dict.fromkeys(n for r in reports.values() for n in r.unchecked))
+    first.non_finite = next(filter(None, (r.non_finite for r in reports.values())), None)
+    if not first.differences and (other := reports.get(SECOND_OPINION)):
+        first.differences, first.references = other.differences, other.references
     if worst.status == "mismatch":
         first.node_checks = worst.node_checks
     else:
@@ -137,6 +142,11 @@ def combined(reports: Mapping[str, Report], required: Container[str] = ()) -> Re
         first.first_divergence, first.blame = worst.first_divergence, worst.blame
         first.repro = worst.repro
     return first
+
+
+def _counts(report: Report) -> bool:
+    is_unexplained = not all(found.matches for found in report.differences)
+    return report.status != "skipped" or bool(report.unchecked) or is_unexplained
 
 
 def _own_checks(checks: Sequence[NodeCheck]) -> int:

@@ -132,7 +132,8 @@ class Findings:
 
     `references` has the outputs that ours were compared with, and `differences` the result.
     `node_checks` is filled where the nodes were judged, and `unchecked` lists those of ours that
-    had nothing to be compared with. `blame` says who is the odd one out.
+    had nothing to be compared with. `blame` says who is the odd one out, and `non_finite`
+    which node first made a NaN or an infinity that an output holds.
 
     A comparison layer by layer says what it was `against`, and fills `layers`, `worst_layer`,
     `unpaired` and the outputs' `agreements`. `settings` are the keywords that gave this result, as
@@ -169,6 +170,7 @@ class Findings:
     signature_names: dict[str, str | None] = field(default_factory=dict)
     shipped_nodes: list[RanNode] = field(default_factory=list)
     checks: list[CheckResult] = field(default_factory=list)
+    non_finite: str | None = None
     signatures_not_run: list[str] = field(default_factory=list)
     unused_ops: list[str] = field(default_factory=list)
     """The names of the user's ops, if no node uses any of them."""

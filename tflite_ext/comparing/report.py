@@ -51,6 +51,7 @@ class Report(Findings):
             "reason": self.reason,
             "outputs": self.differences,
             "blame": self.blame,
+            "non_finite": self.non_finite,
             "first_divergence": self.first_divergence,
             "nodes": self.node_checks,
             "unchecked": self.unchecked,

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from tflite_ext.core.errors import ModelError
-from tflite_ext.system.files import release_pages
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -226,6 +225,12 @@ class EditReader(Reader):
         table = super()._table(cls, position)
         table.position = None
         return table
+
+
+def release_pages(data: object) -> None:
+    """Let go of what was read through a mapped file. It stays in the system's cache."""
+    if isinstance(data, mmap.mmap) and hasattr(data, "madvise"):  # Windows trims it by itself
+        data.madvise(mmap.MADV_DONTNEED)
 
 
 def _endless() -> ModelError:

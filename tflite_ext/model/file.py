@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from tflite_ext.core.errors import ModelError, printable
+from tflite_ext.core.flatbuffer import release_pages
 from tflite_ext.core.tensor import Array
-from tflite_ext.system.files import release_pages
 
 LARGE = 2**24
 """From this size on, a copy of a file costs more than the rest of a job."""

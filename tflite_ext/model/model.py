@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 from collections import defaultdict
@@ -14,7 +13,7 @@ import numpy as np
 
 from tflite_ext.core.contract import Node, Options, node_label
 from tflite_ext.core.errors import ModelError, printable
-from tflite_ext.core.flatbuffer import EditReader, Reader
+from tflite_ext.core.flatbuffer import EditReader, Reader, release_pages
 from tflite_ext.core.tensor import Array, Quantization, Tensor
 from tflite_ext.core.text import unpack_text
 from tflite_ext.hosts import Profile
@@ -35,10 +34,11 @@ from tflite_ext.model.schema import (
     TensorDef,
 )
 from tflite_ext.ops.registry import op_name_of
-from tflite_ext.system.files import release_pages
 
 NodeKey = tuple[int, int]
 """A subgraph's index, and a node's index within it."""
+WORTH_DETACHING = 2**21
+"""Fewer unused bytes than this are quicker to copy than the tables are to write again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +88,20 @@ class Model:
         weights = [self.buffer_bytes(self.root.buffers[index]) for index in large]
         return self if self.front else replace(self, file=self.file.without(weights))
 
-    def _joined(self) -> bytes:
-        from tflite_ext.model.write import has_offsets, write_detached, write_model
+    def detached(self) -> bytes:
+        """The model in one piece, with nothing of the original that it does not use."""
+        from tflite_ext.model.write import write_detached, write_model
 
-        if self.is_part:
-            with contextlib.suppress(ModelError):  # fields that we do not know stay where they are
-                return write_detached(self._without_offsets())
+        try:
+            return write_detached(self._without_offsets())
+        except ModelError:  # fields that we do not know can only stay where they are
+            return write_model(self.root, self.file.data)
+
+    def _joined(self) -> bytes:
+        from tflite_ext.model.write import has_offsets, write_model
+
+        if self.is_part and len(self.file) - sum(self.buffer_sizes) > WORTH_DETACHING:
+            return self.detached()
         if has_offsets(self.root):
             return write_model(self.root, self.file.data)
         return b"".join([self.front, self.file.data])

@@ -16,7 +16,7 @@ import numpy as np
 
 from tflite_ext.core.errors import ModelError
 from tflite_ext.core.flatbuffer import Slot, Table, slots
-from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef, OperatorDef
+from tflite_ext.model.schema import FILE_IDENTIFIER, BufferDef, ModelDef, OperatorDef
 
 ALIGNMENT = 64
 DATA_ALIGNMENT = 16
@@ -102,6 +102,7 @@ class _Encoder:
         self._alignment = alignment
         self._builder = flatbuffers.Builder(1024)
         self._builder.Prep(ALIGNMENT, 0)
+        self._no_data = 0
 
     def finish(self, root: ModelDef) -> bytes:
         self._builder.Finish(self._table(root), FILE_IDENTIFIER)
@@ -113,6 +114,12 @@ class _Encoder:
         return self._new_table(table)
 
     def _new_table(self, table: Table) -> int:
+        if isinstance(table, BufferDef) and table.data is None and not table.offset:
+            self._no_data = self._no_data or self._encoded(BufferDef())  # a part has many
+            return self._no_data
+        return self._encoded(table)
+
+    def _encoded(self, table: Table) -> int:
         if table.has_unknown_fields:
             raise ModelError("the model has fields of a newer schema, which a rewrite would lose")
         cls: type = type(table)

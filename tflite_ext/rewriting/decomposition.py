@@ -10,7 +10,7 @@ from tflite_ext.core.tensor import Tensor
 from tflite_ext.hosts import Profile
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.model import Model, NodeKey, StoredNode
-from tflite_ext.rewriting.tidying import renumbered, with_moved_scales
+from tflite_ext.model.parts import renumbered, with_moved_scales
 
 
 def lacked_by(host: Profile, model: Model) -> list[NodeKey]:

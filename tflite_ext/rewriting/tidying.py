@@ -9,8 +9,8 @@ from tflite_ext.model.builtin_options import stored_table, with_options
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.flow import reached_subgraphs
 from tflite_ext.model.model import Model, StoredNode
-from tflite_ext.model.parts import calling
-from tflite_ext.model.schema import NamedIndex, OperatorDef, TensorDef
+from tflite_ext.model.parts import calling, renumbered, used_tensors, with_moved_scales
+from tflite_ext.model.schema import NamedIndex, OperatorDef
 
 
 def tidied(model: Model) -> Model:
@@ -71,13 +71,8 @@ def _with_its_table(node: StoredNode) -> OperatorDef:
 
 def _drop_unused(graph: GraphEditor, named: set[int]) -> dict[int, int]:
     """The last tensors fill the gaps, so that all others keep their indices. Returns the moves."""
-    used = {*named, *graph.inputs, *graph.outputs}
-    for node in graph.nodes:
-        used.update(node.inputs, node.outputs, node.intermediates)
-    for tensor in [graph.tensors[index] for index in used if index >= 0]:
-        if blocks := tensor.quantization and tensor.quantization.block_scales:
-            used.update((blocks.scales, blocks.zero_points))
-    count = sum(index >= 0 for index in used)
+    used = {*named, *graph.inputs, *graph.outputs, *used_tensors(graph.tensors, graph.nodes)}
+    count = len(used)
     gaps = [index for index in range(count) if index not in used]
     moves = dict(zip(sorted(index for index in used if index >= count), gaps, strict=True))
     for old, new in moves.items():
@@ -87,23 +82,6 @@ def _drop_unused(graph: GraphEditor, named: set[int]) -> dict[int, int]:
     graph.inputs = [moves.get(index, index) for index in graph.inputs]
     graph.outputs = [moves.get(index, index) for index in graph.outputs]
     return moves
-
-
-def renumbered(node: OperatorDef, moves: Mapping[int, int]) -> OperatorDef:
-    """The node with other tensors in place of some of its own."""
-    operands = node.inputs, node.outputs, node.intermediates
-    moved = tuple(tuple(moves.get(index, index) for index in indices) for indices in operands)
-    if moved == operands:
-        return node
-    return replace(node, inputs=moved[0], outputs=moved[1], intermediates=moved[2])
-
-
-def with_moved_scales(tensor: TensorDef, moves: Mapping[int, int]) -> TensorDef:
-    if not (tensor.quantization and (blocks := tensor.quantization.block_scales)):
-        return tensor
-    scales, zero_points = (moves.get(index, index) for index in (blocks.scales, blocks.zero_points))
-    details = replace(blocks, scales=scales, zero_points=zero_points)
-    return replace(tensor, quantization=replace(tensor.quantization, details=details))
 
 
 def _moved_names(names: Sequence[NamedIndex], moves: Mapping[int, int]) -> list[NamedIndex]:

@@ -15,11 +15,11 @@ from tflite_ext.core.errors import Error, NoTwinError, OpError
 from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.model import Model, NodeKey
-from tflite_ext.model.parts import part_of
+from tflite_ext.model.parts import part_of, renumbered
 from tflite_ext.ops import twins
 from tflite_ext.rewriting.decomposition import inline
 from tflite_ext.rewriting.our_node import OurNode
-from tflite_ext.rewriting.tidying import emptying_uncalled, renumbered
+from tflite_ext.rewriting.tidying import emptying_uncalled
 
 
 @dataclass

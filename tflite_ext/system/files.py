@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
 import os
 import sys
 from collections.abc import Iterator
@@ -73,9 +72,3 @@ def write_atomically(path: StrPath) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise RunError(f"cannot write {printable(str(path))}: {error.strerror}") from error
-
-
-def release_pages(data: object) -> None:
-    """Let go of what was read through a mapped file. It stays in the system's cache."""
-    if isinstance(data, mmap.mmap) and hasattr(data, "madvise"):  # Windows trims it by itself
-        data.madvise(mmap.MADV_DONTNEED)

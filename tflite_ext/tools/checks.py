@@ -8,8 +8,9 @@ from tflite_ext.bridge.fallback.policy import require_tensorflow
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.keywords import Keywords
 from tflite_ext.bridge.stock.runtime import KERNEL_SETS, PACKAGES
-from tflite_ext.comparing.comparer import Check
+from tflite_ext.comparing.comparer import SECOND_OPINION, Check
 from tflite_ext.comparing.references.base import Reference
+from tflite_ext.comparing.references.second_opinion import SecondOpinion
 from tflite_ext.comparing.references.stock import Stock
 from tflite_ext.comparing.running.sessions import ChildSessions
 from tflite_ext.comparing.running.subject import Run, Subject
@@ -56,8 +57,16 @@ class Plan:
         everywhere = replace(self.setup, settings=self.setup.settings._replace(builtins="all"))
         shipped = Subject(entry, self.setup, child)
         stock = Stock(entry, self.bounds, by_node=self.by_node, is_wanted=is_needed)
+        second = SecondOpinion(
+            entry,
+            child.second_worker,
+            self.bounds,
+            by_node=self.by_node,
+            is_bound=lambda run: not run.ran and not is_needed(run),
+        )
         return [
             Check(SHIPPED, shipped, stock),
+            Check(SECOND_OPINION, shipped, second),
             Check(OUR_KERNELS, Subject(entry, everywhere, child), stock, is_needed),
         ]
 

@@ -23,6 +23,7 @@ from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.file import LARGE
 from tflite_ext.model.load import load_model
 from tflite_ext.model.model import Model, NodeKey, StoredNode
+from tflite_ext.model.schema import TYPE_NAMES
 from tflite_ext.model.sites import stored_subgraph
 from tflite_ext.system.worker import call_in_worker
 
@@ -50,7 +51,9 @@ def _of_an_interpreter(model: Model, settings: Settings, runtime: Runtime) -> An
     is_large = len(model.file) >= LARGE
     model, kernels = (model.hollow(), "optimized") if is_large else (model, "default")
     guard = Guard.of(open_interpreter(runtime, model, settings, kernels))
-    if is_large:
+    # tflite-runtime applies no XNNPACK to a model that has no floats.
+    types = {TYPE_NAMES[x.type] for graph in model.root.subgraphs for x in graph.tensors}
+    if is_large and ("float32" in types or not runtime.profile.default_omits_8_bit_xnnpack):
         guard.extension.xnnpack.use_dry()
     others = {(signature.subgraph,) for signature in model.root.signatures if signature.subgraph}
     for subgraph in [(), *others]:  # tflite-runtime applies XNNPACK only where none is named

@@ -15,6 +15,7 @@ from tflite_ext.comparing.layers.graph import Graph
 from tflite_ext.comparing.layers.pairing import Pairing
 from tflite_ext.comparing.layers.ports import paired_inputs, paired_outputs
 from tflite_ext.comparing.references.base import Reference
+from tflite_ext.comparing.references.second_opinion import SecondOpinion
 from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.sessions import NoReference
 from tflite_ext.comparing.running.subject import Run
@@ -54,6 +55,7 @@ class OtherKernels(_SecondRun):
         graph = Graph(entry)
         super().__init__(Pairing.with_itself(graph, graph.origin), setup)
         self.criteria = Criteria(entry, Tolerance(), bounds, real_units=True)
+        self._second: SecondOpinion | None = None
 
     def values(self, run: Run) -> Sequence[Array]:
         try:
@@ -64,6 +66,10 @@ class OtherKernels(_SecondRun):
     def diagnose(self, run: Run, report: Report) -> None:
         """Count as unchecked the custom nodes, since our ops run them on both sides."""
         report.first_divergence = self._layers.first_own_difference
+        if report.status == "mismatch" and run.on_xnnpack:
+            worker = run.subject.child.second_worker
+            self._second = self._second or SecondOpinion(run.subject.entry, worker)
+            self._second.blame(run, report)
         shared = [record for record in run.ran if record.is_custom]
         report.unchecked = ran_nodes(shared if report.references else run.ran)
         is_same = _stock_kernels(run.subject.setup) == _stock_kernels(self._setup)

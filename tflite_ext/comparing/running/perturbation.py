@@ -21,21 +21,9 @@ from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array, DType, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
+from tflite_ext.model.flow import EXACT_BUILTINS
 from tflite_ext.model.model import StoredNode
 
-EXACT_BUILTINS = frozenset(
-    """
-    ABS NEG SIGN PRELU RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 FLOOR CEIL ROUND CAST DEQUANTIZE
-    MAXIMUM MINIMUM MAX_POOL_2D REDUCE_MAX REDUCE_MIN ARG_MAX ARG_MIN TOPK_V2 UNIQUE WHERE
-    EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL SELECT SELECT_V2 REAL IMAG BITCAST
-    RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE BROADCAST_TO TILE CONCATENATION PACK UNPACK SPLIT SPLIT_V
-    SLICE STRIDED_SLICE DYNAMIC_UPDATE_SLICE GATHER GATHER_ND EMBEDDING_LOOKUP PAD PADV2 MIRROR_PAD
-    REVERSE_V2 REVERSE_SEQUENCE RESIZE_NEAREST_NEIGHBOR DEPTH_TO_SPACE SPACE_TO_DEPTH
-    BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND MATRIX_DIAG MATRIX_SET_DIAG SPARSE_TO_DENSE DENSIFY
-    FILL ONE_HOT ZEROS_LIKE SHAPE RANK FLOOR_DIV FLOOR_MOD
-    """.split()  # noqa: SIM905
-)
-"""Their results are copies, or one IEEE operation that every right kernel rounds alike."""
 ARITHMETIC = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide}
 """Each is one IEEE operation."""
 STAIRCASES = ("FLOOR", "CEIL", "ROUND", "SIGN", "CAST", "FLOOR_DIV", "FLOOR_MOD")

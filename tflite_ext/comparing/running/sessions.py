@@ -112,6 +112,8 @@ class ChildSessions(Sessions):
     def __init__(self) -> None:
         super().__init__()
         self._worker = Worker()
+        self.second_worker = Worker()
+        """For a check whose sessions must outlast the restarts of the first."""
         self._theirs = Sessions()
         self._setups: dict[Setup, Setup] = {}
 
@@ -120,6 +122,7 @@ class ChildSessions(Sessions):
 
     def __exit__(self, *_: object) -> None:
         self._worker.stop()
+        self.second_worker.stop()
 
     def share(self, entry: Entry, setup: Setup) -> tuple[Sessions, Entry, Setup]:
         """Make a model known to the child. That can restart it, so share many before a run."""

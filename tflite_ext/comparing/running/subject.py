@@ -15,6 +15,7 @@ from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import computed_tensors, constant_results, exposing
 from tflite_ext.model.flow import reached_subgraphs
+from tflite_ext.model.model import NodeKey
 
 if TYPE_CHECKING:  # imported late, since a run whose outputs agree cuts out no node
     from tflite_ext.comparing.running.alone import NodeAlone
@@ -35,6 +36,7 @@ class Run(NamedTuple):
     recording: Recording
     recorded_outputs: list[Array]
     fused: list[NodeRecord]
+    on_xnnpack: frozenset[NodeKey]
 
     @property
     def as_run(self) -> list[NodeRecord]:
@@ -77,19 +79,19 @@ class Subject:
     def run(self, sample: Sample) -> Run:
         recording = Recording()
         if not self._records:
-            outputs, nodes = self._run(sample, self.setup)
+            outputs, nodes, held = self._run(sample, self.setup)
             ran = [record for record in nodes if record.runs]
-            return Run(self, sample, outputs, nodes, ran, recording, outputs, [])
-        recorded, nodes = self._run(sample, self.unfused, recording)
+            return Run(self, sample, outputs, nodes, ran, recording, outputs, [], held)
+        recorded, nodes, held = self._run(sample, self.unfused, recording)
         outputs, ran, fused = recorded, [r for r in nodes if recording.has_run(r.key)], []
         if any(map(_differs_unrecorded, nodes)):
-            outputs, as_used = self._run(sample, self.setup)
+            outputs, as_used, _ = self._run(sample, self.setup)
             fused = [r for r in as_used if r.absorbed and recording.has_run(r.key)]
         if (shapes := input_shapes(nodes)) != self._shapes and self._alone:
             self.child.forget()
             self._alone = {}
         self._shapes = shapes
-        return Run(self, sample, outputs, nodes, ran, recording, recorded, fused)
+        return Run(self, sample, outputs, nodes, ran, recording, recorded, fused, held)
 
     def alone(self, record: NodeRecord, values: Values) -> NodeAlone:
         """One node cut out, at the shapes of these inputs."""
@@ -107,12 +109,14 @@ class Subject:
 
     def _run(
         self, sample: Sample, setup: Setup, recording: Recording | None = None
-    ) -> tuple[list[Array], list[NodeRecord]]:
+    ) -> tuple[list[Array], list[NodeRecord], frozenset[NodeKey]]:
         outputs = self.sessions.run(
             self.entry, setup, sample, "", recording.record if recording else None
         )
-        running = self.sessions.session(self.entry, setup).running
-        return outputs, [record for record in running if record.subgraph in self.subgraphs]
+        session = self.sessions.session(self.entry, setup)
+        nodes = [record for record in session.running if record.subgraph in self.subgraphs]
+        held = (key for key, placement in session.placements.items() if placement.delegate)
+        return outputs, nodes, frozenset(key for key in held if key[0] in self.subgraphs)
 
 
 def input_shapes(records: list[NodeRecord]) -> object:

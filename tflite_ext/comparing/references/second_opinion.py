@@ -1,0 +1,243 @@
+"""Stock's other kernels as the reference, for the nodes that stock itself runs.
+
+Outputs that agree with those of a run without XNNPACK clear its nodes. Otherwise each is judged
+alone, and so is every node that computes on a builtin kernel in both runs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.bridge.stock.runtime import KERNEL_SETS
+from tflite_ext.comparing.criteria import Criteria
+from tflite_ext.comparing.findings import NodeCheck
+from tflite_ext.comparing.references.base import Reference
+from tflite_ext.comparing.report import Report
+from tflite_ext.comparing.running.sessions import NoReference, Sample, Sessions
+from tflite_ext.comparing.running.subject import Run
+from tflite_ext.comparing.tolerance import Bounds, Tolerance
+from tflite_ext.core.errors import Error
+from tflite_ext.core.tensor import Array
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.extract import constant_results
+from tflite_ext.model.flow import EXACT_BUILTINS, is_random, reached_subgraphs
+from tflite_ext.model.model import Model, NodeKey, StoredNode
+from tflite_ext.model.schema import DTYPES
+from tflite_ext.system.worker import Worker, WorkerDied
+
+if TYPE_CHECKING:  # imported in the child, and only where the outputs do not settle it
+    from tflite_ext.comparing.second_opinion.examination import Examination, Result
+    from tflite_ext.comparing.second_opinion.opinions import Fault
+
+T = TypeVar("T")
+NAMES = {
+    "XNNPACK": "XNNPACK",
+    "optimized": "the optimised kernels",
+    "reference": "the reference kernels",
+    "float": "the same in float",
+    "numpy": "NumPy",
+}
+
+
+class SecondOpinion(Reference):
+    """With `by_node`, XNNPACK's nodes are judged even where the outputs agree.
+
+    The user's tolerances can clear the outputs. They fail them only in a run that `is_bound`.
+    """
+
+    label = "stock's builtin kernels"
+
+    def __init__(
+        self,
+        entry: Entry,
+        worker: Worker,
+        bounds: Bounds = Bounds(),  # noqa: B008 - it is frozen
+        *,
+        by_node: bool = True,
+        is_bound: Callable[[Run], bool] = lambda _: False,
+    ) -> None:
+        self.criteria = Criteria(entry, Tolerance(), bounds)
+        self._by_node, self._is_bound = by_node, is_bound
+        self._worker = worker
+        self._child: _Child | None = None
+        self._isolates = False
+
+    def our_values(self, run: Run) -> Sequence[Array]:
+        return run.recorded_outputs
+
+    def values(self, run: Run) -> Sequence[Array]:
+        if not run.on_xnnpack:
+            raise NoReference("stock runs no node that it has other kernels for")
+        try:
+            return self._call(run, _Child.without_xnnpack)
+        except Error as error:
+            how = error if isinstance(error, WorkerDied) else f"refused it ({error})"
+            raise NoReference(f"{self.label} {how}") from None
+
+    def diagnose(self, run: Run, report: Report) -> None:
+        candidates, model = _candidates(run), run.subject.entry.model
+        agreed = report.status == "match"
+        is_settled = agreed and not self._by_node
+        suspects = {
+            key
+            for key, computes in candidates.items()
+            if not is_settled or (computes and key not in run.on_xnnpack)
+        }
+        has_specials = any(x.dtype.kind in "fc" and not np.isfinite(x).all() for x in run.outputs)
+        if not suspects and not has_specials and report.status != "mismatch":
+            return self._accept(run, report, 0, 0)
+        try:
+            theirs = list(report.references.values()) or None
+            result = self._examined(run, suspects, theirs)
+        except Error as error:
+            if not agreed:
+                report.status, report.reason = (
+                    "skipped",
+                    f"its nodes could not be run alone: {error}",
+                )
+            return None
+        report.non_finite = result.non_finite
+        if result.fault and not (agreed and self._has_bounds_for_all(run)):
+            return _blame(report, result.fault, model)
+        stateful = (key for key in run.on_xnnpack if key not in candidates)
+        if not report.references and model.is_stateful and any(stateful):
+            return None  # only a run of the whole model can check those
+        return self._accept(run, report, result.checked, result.unchecked)
+
+    def blame(self, run: Run, report: Report) -> None:
+        """Add the fault behind another check's mismatch, if stock's nodes have one."""
+        with contextlib.suppress(Error):
+            if fault := self._examined(run, set(_candidates(run)), None).fault:
+                reason = report.reason
+                _blame(report, fault, run.subject.entry.model)
+                report.reason = f"{reason}; {report.reason}"
+
+    def _has_bounds_for_all(self, run: Run) -> bool:
+        ports = run.subject.entry.outputs
+        return all(self.criteria.tolerances.given(y.name, y.dtype) for y in ports)
+
+    def _accept(self, run: Run, report: Report, checked: int, unchecked: int) -> None:
+        """No node is at fault, so what is left of the difference is rounding."""
+        pairs = list(zip(run.subject.entry.outputs, report.differences, strict=False))
+        given = self.criteria.tolerances.given
+        if self._is_bound(run) and any(not d.matches and given(y.name, y.dtype) for y, d in pairs):
+            report.reason += ", by more than the tolerance that was given"
+            return
+        nodes = f"{checked:,} of stock's nodes agree" if checked > 1 else "stock's node agrees"
+        if report.status != "match" and checked:
+            report.reason = f"{nodes} with its other kernels"
+            if report.status == "mismatch":
+                report.reason += ", and their rounding moves the outputs"
+            report.status = "match"
+        elif report.status == "mismatch":
+            report.status = "skipped"
+            report.reason += ", and none of XNNPACK's nodes can be run alone"
+        if unchecked:
+            report.reason += f"; too large for the reference kernels, or refused: {unchecked:,}"
+        report.differences = [found.accounted_for() for found in report.differences]
+
+    def _examined(self, run: Run, suspects: set[NodeKey], theirs: list[Array] | None) -> Result:
+        job = run.on_xnnpack, suspects, run.recorded_outputs, theirs
+        try:
+            return self._call(run, _Child.examine, self._isolates, *job)
+        except WorkerDied:
+            if self._isolates:
+                raise
+            self._isolates = True
+            return self._examined(run, suspects, theirs)
+
+    def _call(self, run: Run, method: Callable[..., T], *arguments: object) -> T:
+        subject = run.subject
+        self._child = self._child or self._worker.share(_Child(subject.entry, subject.unfused))
+        return self._worker.call(method, self._child, run.sample._replace(stream=()), *arguments)
+
+
+class _Child:
+    """What the child process keeps from sample to sample. It is given every frame of a stream."""
+
+    def __init__(self, entry: Entry, setup: Setup) -> None:
+        self._entry, self._setup, self._sessions = entry, setup, Sessions()
+        self._examinations: dict[object, Examination] = {}
+
+    def without_xnnpack(self, sample: Sample) -> list[Array]:
+        sessions = (
+            Sessions() if self._entry.model.file.path and not sample.serial else self._sessions
+        )
+        return sessions.run(self._entry, replace(self._setup, kernels="optimized"), sample)
+
+    def examine(
+        self,
+        sample: Sample,
+        isolates: bool,
+        on_xnnpack: frozenset[NodeKey],
+        suspects: set[NodeKey],
+        outputs: list[Array],
+        theirs: list[Array] | None,
+    ) -> Result:
+        from tflite_ext.comparing.second_opinion.examination import Examination
+
+        if (key := (on_xnnpack, isolates)) not in self._examinations:
+            made = Examination(self._entry, self._setup, on_xnnpack, isolates=isolates)
+            self._examinations = {key: made}
+        return self._examinations[key].result(sample, suspects, outputs, theirs)
+
+
+def _candidates(run: Run) -> dict[NodeKey, bool]:
+    """Stock's nodes that can be run alone, and whether each does more than copy values."""
+    model, ours = run.subject.entry.model, {record.key for record in run.nodes}
+    found = {}
+    for number in run.subject.subgraphs:
+        weights = constant_results(model, number)
+        for node in model.nodes(number):
+            if (
+                node.key not in ours
+                and weights.isdisjoint(node.operator.outputs)
+                and _is_plain(node)
+            ):
+                found[node.key] = node.name not in EXACT_BUILTINS
+    return found
+
+
+def _is_plain(node: StoredNode) -> bool:
+    """Whether its results are numbers that depend on its inputs alone."""
+    model, operator = node.model, node.operator
+    is_stocks = not node.is_custom or node.decomposition is not None
+    if not is_stocks or is_random(node.name) or not operator.outputs:
+        return False
+    tensors = [node.graph.tensors[i] for i in operator.inputs + operator.outputs if i >= 0]
+    if any(x.is_variable or not (x.type in DTYPES or model.is_constant(x)) for x in tensors):
+        return False
+    called = {n for first in node.called_subgraphs for n in reached_subgraphs(model, first)}
+    inner = (each for number in called for each in model.nodes(number))
+    return not any(is_random(each.name) or each.name == "VAR_HANDLE" for each in inner)
+
+
+def _blame(report: Report, fault: Fault, model: Model) -> None:
+    nodes, who = [model.node(key) for key in fault.nodes], NAMES[fault.kernels]
+    others = " and ".join(NAMES[source] for source in fault.others)
+    if not others:
+        report.reason = (
+            f"each of XNNPACK's {len(nodes):,} nodes is right alone, but not all together"
+        )
+    elif nodes[1:]:
+        listed = ", ".join(map(str, nodes))
+        report.reason = f"XNNPACK gets {listed} right one by one, but wrong when it fuses them"
+    else:
+        report.reason = f"{nodes[0]} is wrong on {who}"
+    report.blame = f"{who}, against {others}" if others else "XNNPACK's fusing"
+    if right := next((k for k in fault.others or ["optimized"] if k in KERNEL_SETS), None):
+        report.blame += f'; `kernels="{right}"` avoids it'
+    elif fault.kernels != "XNNPACK":
+        report.blame += "; every kernel set shares this code, so try another `runtime`"
+    last = nodes[-1]
+    note = "with the nodes that XNNPACK fuses it with" if nodes[1:] else None
+    report.first_divergence = NodeCheck(
+        last.index, last.name, last.subgraph, "stock", None, fault.difference, "stock", note
+    )
+    report.status, report.repro = "mismatch", fault.repro

@@ -1,0 +1,204 @@
+"""One sample's second opinion, from the first node to the last. It runs in a child process."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.comparing.findings import Repro
+from tflite_ext.comparing.running.nondeterminism import Nondeterminism
+from tflite_ext.comparing.running.recording import Values
+from tflite_ext.comparing.running.sessions import Sample, Sessions
+from tflite_ext.comparing.running.slices import Slices
+from tflite_ext.comparing.second_opinion import rounding
+from tflite_ext.comparing.second_opinion.non_finite import NonFinite
+from tflite_ext.comparing.second_opinion.opinions import XNNPACK, Fault, Opinions
+from tflite_ext.core.errors import Error
+from tflite_ext.core.tensor import Array
+from tflite_ext.model.entry import Entry, by_name
+from tflite_ext.model.extract import constant_results
+from tflite_ext.model.model import NodeKey, StoredNode
+
+MOST_ITERATIONS = 64
+FURTHER_THAN_KERNELS = 8
+"""Fusing changes the rounding of a few nodes. It cannot move outputs much more than all do."""
+
+
+@dataclass
+class Result:
+    """How many nodes other kernels confirmed and how many had none, or else the first `fault`."""
+
+    checked: int = 0
+    unchecked: int = 0
+    fault: Fault | None = None
+    non_finite: str | None = None
+
+
+class Examination:
+    """Checks the `suspects` among an entry's nodes, and then what XNNPACK's fusing does to them."""
+
+    def __init__(
+        self, entry: Entry, setup: Setup, on_xnnpack: Collection[NodeKey], *, isolates: bool = False
+    ) -> None:
+        if not on_xnnpack and setup.kernels != "reference":
+            setup = replace(setup, kernels="optimized")
+        self._entry, self._setup, self._isolates = entry, setup, isolates
+        self._slices = Slices(entry, setup, on_xnnpack)
+        self._opinions = Opinions(self._slices, on_xnnpack, isolates=isolates)
+        self._varying = Nondeterminism(entry)
+
+    def result(
+        self,
+        sample: Sample,
+        suspects: Collection[NodeKey],
+        outputs: Sequence[Array],
+        builtin_outputs: Sequence[Array] | None,
+    ) -> Result:
+        """`outputs` are the run's. `builtin_outputs` are those of a run without XNNPACK."""
+        opinions, specials = self._opinions, NonFinite(self._entry, outputs, sample.inputs)
+        opinions.start()
+        fault, values = None, Values()
+        for nodes, values in self._slices.walk(sample):
+            specials.follow(nodes, values)
+            fault = fault or self._first_fault(nodes, suspects, values)
+            if fault and not specials.is_wanted:
+                break
+        fault = fault or self._wrong_constant(sample, outputs, builtin_outputs or outputs)
+        if not fault and any(key in opinions.on_xnnpack for key in suspects):
+            fault = self._fusing_fault(sample, suspects, values, outputs, builtin_outputs)
+        return Result(opinions.checked, opinions.unchecked, fault, specials.source())
+
+    def _first_fault(
+        self, nodes: Sequence[StoredNode], suspects: Collection[NodeKey], values: Values
+    ) -> Fault | None:
+        for node in self._opinions.disputed([n for n in nodes if n.key in suspects], values):
+            ours = {index: values[index] for index in self._slices.results([node])}
+            fault = self._opinions.fault([node], values, ours)
+            is_run_inside = node.decomposition and node.key not in self._opinions.on_xnnpack
+            if fault and (is_run_inside or node.builtin in ("WHILE", "IF")):
+                with contextlib.suppress(Error):
+                    fault = self._fault_inside(node, suspects, values)
+            if fault:
+                return fault
+        return None
+
+    def _fault_inside(
+        self, node: StoredNode, suspects: Collection[NodeKey], values: Values
+    ) -> Fault | None:
+        """A loop can enlarge rounding without limit, so the nodes that it calls decide."""
+        model, (first, *rest) = node.model, node.called_subgraphs
+        inputs = [
+            values[index] if index in values else model.tensor(node.subgraph, index).data
+            for index in node.operator.inputs
+        ]
+
+        def called(number: int) -> Examination:
+            graph = model.root.subgraphs[number]
+            ports = (
+                tuple(model.tensor(number, i) for i in io) for io in (graph.inputs, graph.outputs)
+            )
+            on_xnnpack = self._opinions.on_xnnpack
+            return Examination(
+                Entry(model, number, *ports), self._setup, on_xnnpack, isolates=self._isolates
+            )
+
+        if not rest:
+            return called(first)._call(inputs, suspects)[1]
+        if node.builtin == "IF":
+            return called(first if inputs[0].all() else rest[0])._call(inputs[1:], suspects)[1]
+        condition, body = called(first), called(rest[0])
+        for _ in range(MOST_ITERATIONS):
+            (goes_on,), fault = condition._call(inputs, suspects)
+            if not fault and goes_on.all():
+                inputs, fault = body._call(inputs, suspects)
+            if fault or not goes_on.all():
+                return fault
+        return None
+
+    def _call(
+        self, inputs: Sequence[Array], suspects: Collection[NodeKey]
+    ) -> tuple[list[Array], Fault | None]:
+        """The outputs of a called subgraph, and its first fault."""
+        fault, sample = None, Sample(inputs)
+        values = {port.index: x for port, x in zip(self._entry.inputs, inputs, strict=True)}
+        for nodes, values in self._slices.walk(sample):
+            fault = fault or self._first_fault(nodes, suspects, values)
+        outputs = [y.data if y.is_constant else values[y.index] for y in self._entry.outputs]
+        return outputs, fault or self._search(sample, suspects)[0]
+
+    def _search(self, sample: Sample, suspects: Collection[NodeKey]) -> tuple[Fault | None, bool]:
+        """A fault of fusing, and whether fusing changes any result at all."""
+        from tflite_ext.comparing.second_opinion.fusing import Fusing
+
+        keys = (key for key in suspects if key in self._opinions.on_xnnpack)
+        fusing = Fusing(self._opinions, {i for number, i in keys if number == self._entry.subgraph})
+        return fusing.fault(sample), bool(fusing.rounded)
+
+    def _wrong_constant(
+        self, sample: Sample, outputs: Sequence[Array], theirs: Sequence[Array]
+    ) -> Fault | None:
+        """An output that is computed from weights alone is in no slice."""
+        model, subgraph = self._entry.model, self._entry.subgraph
+        weights = constant_results(model, subgraph)
+        for y, a, b in zip(self._entry.outputs, outputs, theirs, strict=True):
+            if y.index in weights and (a.shape != b.shape or rounding.wrong_values(a, b, 0).any()):
+                nodes = [n.key for n in model.nodes(subgraph) if y.index in n.operator.outputs]
+                repro = self._whole(sample)
+                return Fault(nodes, XNNPACK, ["optimized"], rounding.figures(y, a, b, 0), repro)
+        return None
+
+    def _fusing_fault(
+        self,
+        sample: Sample,
+        suspects: Collection[NodeKey],
+        values: Values,
+        outputs: Sequence[Array],
+        builtin_outputs: Sequence[Array] | None,
+    ) -> Fault | None:
+        """XNNPACK fuses no nodes whose results are exposed, so the outputs can be others."""
+        ports, steady = self._entry.outputs, self._varying.written_only
+        exposed = steady([values.get(y.index, x) for y, x in zip(ports, outputs, strict=True)])
+        outputs = steady(outputs)
+        moved = [
+            n
+            for n, (y, a, b) in enumerate(zip(ports, outputs, exposed, strict=True))
+            if not self._varying.cause(y.index) and a is not b and y.index in values
+            if a.shape != b.shape or (a.size and rounding.wrong_values(a, b, 0).any())
+        ]
+        if not moved:
+            return None
+        fault, has_rounded = self._search(sample, suspects)
+        if fault:
+            return fault
+        for n in moved:
+            ours, theirs = outputs[n], exposed[n]
+            others = None if builtin_outputs is None else steady(builtin_outputs)[n]
+            if has_rounded and (others is None or _is_no_further(ours, others, theirs)):
+                continue
+            if sample.serial or np.array_equal(ours, self._again(sample)[n], equal_nan=True):
+                nodes = sorted(self._opinions.on_xnnpack)
+                repro = self._whole(sample)
+                return Fault(nodes, XNNPACK, [], rounding.figures(ports[n], ours, theirs, 0), repro)
+        return None
+
+    def _whole(self, sample: Sample) -> Repro:
+        return Repro(self._entry.model.content, by_name(self._entry.inputs, sample.inputs))
+
+    def _again(self, sample: Sample) -> list[Array]:
+        """A user's op may give other results in each run, which is no fault of XNNPACK's."""
+        return self._varying.written_only(Sessions().run(self._entry, self._setup, sample))
+
+
+def _is_no_further(ours: Array, others: Array, centre: Array) -> bool:
+    """An index or a count can jump for any rounding, so only floats of one shape are measured."""
+    if not (ours.shape == others.shape == centre.shape and ours.dtype.kind == "f"):
+        return True
+    with np.errstate(all="ignore"):
+        distance, usual = (np.linalg.norm(np.nan_to_num(x - centre)) for x in (ours, others))
+    return bool(
+        distance <= FURTHER_THAN_KERNELS * usual + 1e-3 * np.linalg.norm(np.nan_to_num(centre))
+    )
