@@ -95,7 +95,7 @@ def test_one_file_reads_the_text_of_stocks_messages():
 SYSTEM_MODULES = "_winapi fcntl msvcrt multiprocessing psutil pwd resource signal subprocess winreg"
 SYSTEM_USES = re.compile(
     rf"^\s*(import|from) ({SYSTEM_MODULES.replace(' ', '|')})\b"
-    r"|\b(sys\.platform|os\.name|platform\.system|CDLL\(None|WinDLL|windll)\b|[\"']/(proc|dev|sys)/"
+    r"|\b(sys\.platform|os\.name|platform\.system|CDLL\(None|pythonapi|WinDLL|windll)\b|[\"']/(proc|dev|sys)/"
     r"|\bos\.(fork|kill|wait|exec|spawn|posix_|system|popen|sched_|get\w?[ug]id|memfd|register_at)",
     re.MULTILINE,
 )

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 Link: TypeAlias = "Connection"
-IS_LINUX = sys.platform == "linux"
+NAME: str = sys.platform
+IS_LINUX = NAME == "linux"
 # The system libraries of macOS do not survive a fork.
 START_METHODS = ("fork", "spawn") if IS_LINUX else ("spawn",)
 CAN_ADOPT_ORPHANS = IS_LINUX

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from multiprocessing.connection import PipeConnection
 
 Link: TypeAlias = "PipeConnection"
+NAME: str = sys.platform
 START_METHODS = ("spawn",)
 CAN_ADOPT_ORPHANS = False  # nor is there a need, since a job object holds all descendants
 KILLED = 128 + signal.SIGTERM

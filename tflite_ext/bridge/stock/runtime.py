@@ -14,7 +14,10 @@ import numpy as np
 
 from tflite_ext.core.errors import UsageError
 from tflite_ext.hosts import Profile, RuntimeName, measured_profile, nearest_profile
+from tflite_ext.system import host_os
 
+MEASURED_ON = "linux"
+"""A build for another system had another compiler, so it is asked how it rounds."""
 RUNTIME_VARIABLE = "TFLITE_EXT_RUNTIME"
 PACKAGES: dict[RuntimeName, str] = {"litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime"}
 NAMES_BY_PACKAGE: dict[str, RuntimeName] = {
@@ -38,7 +41,8 @@ class Runtime(NamedTuple):
 
     @property
     def profile(self) -> Profile:
-        return measured_profile(self.name, self.version) or _unmeasured_profile(self)
+        measured = measured_profile(self.name, self.version)
+        return measured if measured and host_os.NAME == MEASURED_ON else _unmeasured_profile(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return find_runtime, (self.name,)
@@ -80,7 +84,8 @@ def runtime_of(interpreter: object) -> Runtime:
 def _unmeasured_profile(runtime: Runtime) -> Profile:
     from tflite_ext.bridge.stock.unmeasured import probed_profile
 
-    nearest = nearest_profile(runtime.name, runtime.version)
+    release = runtime.name, runtime.version
+    nearest = measured_profile(*release) or nearest_profile(*release)
     return probed_profile(nearest, runtime.version, runtime.module)
 
 

@@ -25,6 +25,7 @@ from tflite_ext.ops.builtins.base import (
 )
 from tflite_ext.ops.builtins.softmax_int16 import EXPONENT_RANGE, LAST, Int16SoftmaxPlan
 from tflite_ext.ops.fixed_point import KEPT, Multiplier
+from tflite_ext.system import host_os
 
 BELOW_HALF = 0.5 - 2**-25  # added to a float32 that is then truncated, it rounds exactly
 
@@ -106,7 +107,7 @@ class Softmax(BuiltinOp):
 @functools.lru_cache(KEPT)
 def _exponentials(step: float) -> Array:
     """From the C library, as stock's are; NumPy's last bit can differ."""
-    expf = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(("expf", ctypes.pythonapi))
+    expf = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(("expf", host_os.libc))
     return np.array([expf(-step * below) for below in range(255, -1, -1)], np.float32)
 
 
