@@ -65,7 +65,7 @@ class Drawing:
         finite = real[np.abs(real) < 1e9]
         low, high = finite.min(initial=0), finite.max(initial=0)
         low, high = (low, high) if high - low > 1e-6 else (-1, 1)
-        scale = (high - low) / 255 * self.pick(*[1] * 10, 1.3, 1.3, 0.5, 4, 30, 0.05)
+        scale = (high - low) / 255 * self.pick(*[1] * 20, *(1.3, 0.5, 4) * 2, 30, 1000, 0.05, 0.002)
         zero_point = round(-low / (high - low) * 255) - 128
         if self.chance(0.1):
             scale, zero_point = 2.0 ** round(math.log2(scale)), self.pick(0, zero_point)

@@ -15,6 +15,7 @@ SUMS = (*WEIGHTED, "SUM", "MEAN", "AVERAGE_POOL_2D", "RESIZE_BILINEAR")
 STEEP = ("DIV", "RSQRT", "LOG", "POW", "EXP")
 HUGE = 1e30
 """Stock's builtin kernels clamp an infinity to the largest float, so both count as this."""
+SUBNORMAL = np.finfo(np.float32).tiny
 NOISY_RUNS = 24
 
 
@@ -80,9 +81,9 @@ class Trial:
             rng, noises = np.random.default_rng(0), {s: noise_of(s) for s in self.graph.steps}
 
             def disturb(step, _, real):
-                return real + noises[step] * rng.choice(
-                    [-1, -1, 0, 1, 1], real.shape if run % 3 else ()
-                )
+                shape = real.shape if run % 3 else ()
+                share = rng.choice([-1, -1, 0, 1, 1], shape) * rng.uniform(0.6, 1.2, shape)
+                return np.where(abs(real) < SUBNORMAL * (run % 2), 0, real + noises[step] * share)
 
             self._spreads = [np.zeros(y.shape) for y in self.right]
             for run in range(NOISY_RUNS):  # noqa: B007
@@ -93,6 +94,8 @@ class Trial:
             if any(step.name in STEEP for step in self.graph.steps):
                 for spread, right in zip(self._spreads, self.right, strict=True):
                     spread[spread > np.abs(right.astype(float))] = np.inf  # it is near a pole
+                    if any(step.name == "DIV" for step in self.graph.steps):
+                        spread[np.isinf(right)] = np.inf  # its sign is that of a zero
         return self._spreads
 
     def verdict(self):

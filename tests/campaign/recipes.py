@@ -272,7 +272,8 @@ def matmul(draw):
         other = draw.weights(x, shape, len(shape) - 1 - adj_y)
     else:
         other = draw.stored(draw.numbers(shape), x.data.dtype.name)
-    return draw.add("BATCH_MATMUL", [x, other], adj_x=adj_x, adj_y=adj_y)
+    options = {"asymmetric_quantize_inputs": draw.kind == "dynamic range" and draw.chance(0.5)}
+    return draw.add("BATCH_MATMUL", [x, other], adj_x=adj_x, adj_y=adj_y, **options)
 
 
 def requantize(draw):
@@ -341,14 +342,22 @@ RECIPES = (
 )
 
 
+def is_the_last(step):
+    """Nothing reads a result that is large, or that holds NaN or a huge value."""
+    y = step.outputs[-1].data
+    is_large = y.size > MAX_VALUES // 16 and step.name != "DEQUANTIZE"
+    return is_large or (y.dtype.kind == "f" and not np.abs(y).max(initial=0) < 1e8)
+
+
 def random_graph(seed):
     draw = Drawing(seed)
     if draw.chance(0.02):
         long_reduction(draw)
     for _ in range(draw.pick(1, 1, 2, 2, 3, 3, 4, 5) - len(draw.values)):
         draw.pick(*RECIPES)(draw)
-        latest = draw.graph.steps[-1].outputs[-1].data
-        if latest.size > MAX_VALUES // 16 or not np.isfinite(latest).all():
+        if is_the_last(draw.graph.steps[-1]):
             break
+    steps = draw.graph.steps
+    del steps[next((place + 1 for place, s in enumerate(steps) if is_the_last(s)), len(steps)) :]
     draw.graph.exposed = [y for y in draw.graph.written if draw.chance(0.1)]
     return draw.graph

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from campaign.graph import Graph, Value, integers
 from campaign.judging import run
-from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, is_right
+from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, is_right, ramp
 from support.models import RUNTIME
 from support.paths import ROOT
 from tflite_ext.hosts.table import TABLE
@@ -67,3 +68,29 @@ def test_we_are_right_on_every_release(worker, fault, kernels):
         assert all(is_right(fault.name, outputs) for outputs in runs), (runs[0], right)
     elif fault in HERE:
         assert isinstance(runs, str) and re.search(refusal, runs), runs
+
+
+@pytest.mark.parametrize("form", ["squared difference", "difference of means"])
+def test_a_normalisation_stays_whole(form):
+    graph, x, axis = Graph(), ramp(2, 8), integers([1])
+    mean = graph.add("MEAN", [x, axis], keep_dims=True)
+    if form == "squared difference":
+        variance = graph.add("MEAN", [graph.add("SQUARED_DIFFERENCE", [x, mean]), axis])
+    else:
+        squares = graph.add("MEAN", [graph.add("SQUARE", [x]), axis], keep_dims=True)
+        variance = graph.add("SUB", [squares, graph.add("MUL", [mean, mean])])
+    graph.add("RSQRT", [graph.add("ADD", [variance, Value.of(1e-5, is_constant=True)])])
+    assert remedied(graph.model()) == set()
+
+
+def test_no_model_of_the_corpus_loses_xnnpack_or_is_refused(corpus):
+    paths = sorted(corpus.glob("architectures/*.tflite"))
+    assert paths
+    assert {path.name: found for path in paths if (found := remedied(path))} == {}
+
+
+def remedied(model):
+    """The faults of any release that would cut XNNPACK's part in two, or end a run."""
+    graph = stored_subgraph(load_model(model), 0)
+    costly = (fault for fault in TABLE if fault.remedy in ("keep from XNNPACK", "refuse"))
+    return {f.name for f in costly for n in f.builtins for site in graph.sites(n) if f.occurs(site)}

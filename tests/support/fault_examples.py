@@ -7,8 +7,8 @@ import numpy as np
 from campaign.graph import Graph, Value, integers
 from tflite_ext import ModelBuilder, Quantization
 
-NOT_ALWAYS_SHOWN = {"long int8 sum", "rsqrt of zero", "extreme activation"}
-"""The first two depend on the processor, and the last on what the stack happens to hold."""
+NOT_ALWAYS_SHOWN = {"long int8 sum", "rsqrt of zero", "wrapped result", "extreme activation"}
+"""The first three depend on the processor, and the last on what the stack happens to hold."""
 
 
 class Example(NamedTuple):
@@ -222,6 +222,15 @@ MAKERS = {
         stride_h=2,
         stride_w=3,
     ),
+    "rescaling by 256": lambda: node(
+        "FULLY_CONNECTED",
+        [stored([[1, -2]], "int8", 100), weights(3, 2), None],
+        into("int8", 0.005),
+    ),
+    "wrapped result": lambda: node(
+        "ADD", [ramp(256, dtype="int8", scale=1 / 63) for _ in "ab"], into("int8", 2e-5)
+    ),
+    "huge exponential": lambda: node("EXP", [stored([-9, 99], "int8", 0.5)], into("int8", 0.01)),
     "mean of five axes": lambda: node(
         "MEAN",
         [ramp(1, 2, 3, 3, 1, 3, dtype="int8", scale=0.02, zero_point=9), integers(range(6))],

@@ -253,6 +253,21 @@ TABLE = (
         "stock's own kernel overruns its list of axes", "our kernel if left",
         reductions.lists_many_axes, mended=(2, 2),
     ),
+    Fault(
+        "rescaling by 256", (*CONVOLUTIONS, "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
+        "it takes the node, and then fails on so large a ratio of scales", "keep from XNNPACK",
+        products.rescales_by_256, since=(1, 1),
+    ),
+    Fault(
+        "wrapped result", ("ADD", "SUB", "MUL"),
+        "stock's own kernel wraps a result that it should clamp", "our kernel if left",
+        elementwise.result_can_wrap,
+    ),
+    Fault(
+        "huge exponential", ("EXP",),
+        "stock's own kernel gives the least value where the result is huge", "our kernel if left",
+        elementwise.exp_overflows, mended=(1, 1),
+    ),
 )
 # fmt: on
 

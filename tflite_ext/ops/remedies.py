@@ -189,20 +189,20 @@ class DepthwiseConv(Conv):
     filter_axis = 3
 
 
-class Binary(ShippedOp):
-    """Arithmetic on two operands that broadcast at any rank."""
+class Elementwise(ShippedOp):
+    """A function of one operand, or of two that broadcast at any rank."""
 
     types = ("float32",)
     quantized_types = QUANTIZABLE
-    function: ClassVar[Callable[[Array, Array], Array]]
+    function: ClassVar[Callable[..., Array]]
 
     def create(self, node: Node) -> None:
-        first, second, _ = self.operands(node, inputs=2)
-        require_dtype(second, "the second input", first.type_name)
+        *inputs, _ = self.operands(node, inputs=1 if self.name == "EXP" else 2)
+        require_dtype(inputs[-1], "the second input", inputs[0].type_name)
         self._bounds = _bounds(node)
 
     def reshape(self, node: Node) -> None:
-        shapes = (x.shape for x in node.inputs)
+        shapes = node.inputs[0].shape, node.inputs[-1].shape
         node.outputs[0].resize(result_shape(*shapes, ("the first input", "the second")))
 
     def eval(self, node: Node) -> None:
@@ -210,9 +210,13 @@ class Binary(ShippedOp):
             _store(clamp(type(self).function(*map(_real, node.inputs)), *self._bounds), node)
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
-        return twins.without_broadcasting(
-            graph, self.name, node.inputs, node.outputs[0], node.options
-        )
+        inputs, (y,) = [twins.to_float(graph, x) for x in node.inputs], node.outputs
+        real = graph.tensor(y.shape)
+        if y.ndim > twins.MAX_BROADCAST_RANK:
+            real = twins.without_broadcasting(graph, self.name, inputs, real, node.options)
+        else:
+            real = graph.builtin(self.name, inputs, real, options=node.options)
+        return twins.from_float(graph, real, y)
 
 
 class Mean(ShippedOp):
@@ -268,12 +272,12 @@ def _without_scales(graph: Graph, weights: Tensor, axis: int) -> tuple[Tensor, A
     return graph.constant(weights.data, Quantization(1)), np.array(quantization.scales, np.float32)
 
 
-def _binary(name: str, function: Callable[[Array, Array], Array]) -> type[ShippedOp]:
+def _elementwise(name: str, function: Callable[..., Array]) -> type[ShippedOp]:
     members = {"name": name, "builtin": name, "function": function, "__module__": __name__}
-    return type(name, (Binary,), members)
+    return type(name, (Elementwise,), members)
 
 
-FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {
+FUNCTIONS: dict[str, Callable[..., Array]] = {
     "ADD": np.add,
     "SUB": np.subtract,
     "MUL": np.multiply,
@@ -281,7 +285,15 @@ FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {
     "POW": np.power,
     "MAXIMUM": np.maximum,
     "MINIMUM": np.minimum,
+    "EXP": np.exp,
     "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
 }
-OPS = FullyConnected, BatchMatMul, Conv, DepthwiseConv, Mean, *starmap(_binary, FUNCTIONS.items())
+OPS = (
+    FullyConnected,
+    BatchMatMul,
+    Conv,
+    DepthwiseConv,
+    Mean,
+    *starmap(_elementwise, FUNCTIONS.items()),
+)
 REMEDIES: dict[str, type[ShippedOp]] = {op.name: op for op in OPS}

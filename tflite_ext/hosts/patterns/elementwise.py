@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from tflite_ext.hosts.patterns.operands import (
     VALUE_RANGES,
     enlarges,
+    is_8_bit,
     is_per_axis,
     is_quantized,
+    largest_value,
     overflows,
     scale,
     size,
@@ -84,6 +86,24 @@ def _quantizes(graph: Subgraph) -> bool:
 
 def shares_alpha(site: Site) -> bool:
     return size(site.input(1)) == 1 and math.prod(site.x.shape[-1:]) > 1
+
+
+def result_can_wrap(site: Site) -> bool:
+    """The vector kernels narrow a result to 16 bits before they clamp it."""
+    y = site.y
+    if not is_8_bit(y) or (site.name == "MUL" and y.type_name == "int8"):
+        return False
+    first, second = (largest_value(site.input(side)) for side in (0, 1))
+    largest = first * second if site.name == "MUL" else first + second
+    return largest / scale(y) > 2**15 - 256
+
+
+def exp_overflows(site: Site) -> bool:
+    """Stock fills its table through an int32."""
+    if site.x.type_name != "int8":
+        return False
+    highest = scale(site.x) * (127 - site.x.quantization.zero_point)
+    return bool(highest > math.log(scale(site.y) * 2**30))
 
 
 def exposes_a_constant(site: Site) -> bool:

@@ -33,6 +33,12 @@ def scale(tensor: Operand) -> float:
     return value
 
 
+def largest_value(tensor: Operand) -> float:
+    """The size of the real value that lies farthest from zero, for an 8-bit tensor."""
+    step, middle = scale(tensor), 127.5 if tensor.type_name == "uint8" else -0.5
+    return step * (127.5 + abs(int(tensor.quantization.zero_point) - middle))
+
+
 def size(tensor: Operand) -> int:
     return int(math.prod(tensor.shape))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_ext.hosts.patterns.operands import is_per_axis, is_quantized
+from tflite_ext.hosts.patterns.operands import is_8_bit, is_per_axis, is_quantized, scale
 from tflite_ext.hosts.site import Site
 
 
@@ -30,6 +30,14 @@ def has_groups_of_one_scale(site: Site) -> bool:
     if not is_dynamic_range(site) or site.x.shape[-1:] == site.input(1).shape[-1:]:
         return False
     return len(set(site.input(1).quantization.scales)) == 1
+
+
+def rescales_by_256(site: Site) -> bool:
+    x = site.input(2 if site.name == "TRANSPOSE_CONV" else 0)
+    # The weights' many scales are slow to read, and none is as large as 64.
+    if not is_8_bit(x) or (ratio := scale(x) / scale(site.y)) < 4:
+        return False
+    return is_quantized(weights := site.input(1)) and ratio * max(weights.quantization.scales) > 255
 
 
 def shares_the_second_matrix(site: Site) -> bool:

@@ -39,6 +39,8 @@ def _sign(site: Site, position: int, depth: int) -> int:
         return NOT_NEGATIVE
     if source.name in KEEP_THE_SIGN:
         return _sign(source, 0, depth - 1)
+    if source.name == "SUB":
+        return NOT_NEGATIVE if _is_a_variance(source, depth) else UNKNOWN
     if source.name == "POW":
         exponents = source.constant(1)
         return NOT_NEGATIVE if exponents is not None and not np.any(exponents % 2) else UNKNOWN
@@ -50,6 +52,15 @@ def _sign(site: Site, position: int, depth: int) -> int:
     if source.name == "MAXIMUM" or (source.name == "ADD" and lower):
         return higher
     return min(lower, NOT_NEGATIVE)  # a product can underflow
+
+
+def _is_a_variance(difference: Site, depth: int) -> bool:
+    """The mean of squares less the square of the mean, as Keras writes it."""
+    first, second = difference.producer(0), difference.producer(1)
+    if not (first and second and first.name == "MEAN" and _sign(first, 0, depth - 1)):
+        return False
+    is_square = second.name == "SQUARE" or (second.name == "MUL" and second.reads_one_tensor_twice)
+    return is_square and bool((mean := second.producer(0)) and mean.name == "MEAN")
 
 
 def reads_a_folded_tensor(site: Site) -> bool:

@@ -96,10 +96,7 @@ def lacks_room(site: Site) -> str | None:
     sizes = shape_of_rank(site.x, 4)[1:3]
     for side, size, span in zip(("height", "width"), sizes, _spans(site), strict=True):
         if size < span:
-            return (
-                f"has a VALID window of {side} {span}, but its input's {side} is {size}; "
-                "resize the model's input to a larger shape"
-            )
+            return f"has a VALID window of {side} {span}, but its input's {side} is {size}"
     return None
 
 
