@@ -23,7 +23,7 @@ Link: TypeAlias = "Connection"
 NAME: str = sys.platform
 IS_LINUX = NAME == "linux"
 # The system libraries of macOS do not survive a fork.
-START_METHODS = ("fork", "spawn") if IS_LINUX else ("spawn",)
+START_METHODS = ("fork", "spawn") if IS_LINUX and hasattr(os, "fork") else ("spawn",)
 CAN_ADOPT_ORPHANS = IS_LINUX
 KILLED = -signal.SIGKILL
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
