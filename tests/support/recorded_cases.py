@@ -25,6 +25,10 @@ class Recorded:
     tolerance: float | None
     description: str
 
+    @property
+    def types(self):
+        return [*self.output_types, *map(type_of, self.inputs)]
+
     def model(self):
         builder = ModelBuilder()
         inputs = [
@@ -60,6 +64,28 @@ class Recorded:
             raise
 
 
+@dataclass
+class RecordedModel:
+    """A converted model of one input, with TensorFlow's outputs by their signature's names."""
+
+    op: str
+    content: bytes
+    x: np.ndarray
+    expected: dict
+
+    @property
+    def types(self):
+        return [*map(type_of, (self.x, *self.expected.values()))]
+
+    def check(self, **keywords):
+        runner = Runner(self.content, signature="serving_default", **keywords)
+        for _ in range(2):
+            for name, ours in runner.run([self.x]).items():
+                assert_agree(ours, self.expected[name], None)
+            runner.reset()
+        assert runner.nodes, "TensorFlow's own Flex delegate ran the model"
+
+
 def type_of(array):
     return "string" if array.dtype == object else array.dtype.name
 
@@ -83,7 +109,7 @@ def save_cases(path, cases):
 
 def load_cases(path):
     return [
-        Recorded(**fields)
+        (RecordedModel if "content" in fields else Recorded)(**fields)
         for fields in json.loads(gzip.decompress(path.read_bytes()), object_hook=_decoded)
     ]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from tensorflow_oracle.drawing import families
 
-from support.recorded_cases import load_cases, type_of
+from support.recorded_cases import load_cases
 from tflite_ext.bridge.stock.runtime import find_runtime
 from tflite_ext.ops.registry import shipped_by_module
 
@@ -23,16 +23,17 @@ def test_recorded_answers(path):
     # tflite-runtime's Python interface can neither set nor get a uint16 tensor.
     lacking = {"uint16"} if find_runtime(None).name == "tflite-runtime" else set()
     for case in load_cases(path):
-        if lacking.isdisjoint([*case.output_types, *map(type_of, case.inputs)]):
+        if lacking.isdisjoint(case.types):
             case.check()
 
 
 def test_every_tensorflow_op_has_cases():
-    # Lists are not arrays, so their ops have oracle tests of their own.
+    # Lists, tables and vocabularies are not arrays, so their ops have oracle tests of their own.
+    others = ("tensorflow.lists", "tensorflow.tables", "tensorflow.tokenizers")
     shipped = {
         op.name
         for module, ops in shipped_by_module().items()
-        if module.startswith("tensorflow.") and not module.startswith("tensorflow.lists")
+        if module.startswith("tensorflow.") and not module.startswith(others)
         for op in ops
     }
     drawn = {op for ops in families().values() for op in ops}

@@ -1,4 +1,4 @@
-from tensorflow_oracle.drawing import Case, cases
+from tensorflow_oracle.drawing import Case, FlexCase, cases
 
 PARTS = {"complex64": "float32", "complex128": "float64"}
 WHOLES = {part: whole for whole, part in PARTS.items()}
@@ -46,4 +46,29 @@ def ctc(draw):
         sequence_length=draw.array([batch], "int32", 0, steps + draw.flag(0.1)),
         merge_repeated=draw.flag(),
         blank_index=draw.integer(-classes, classes - 1),
+    )
+
+
+@cases("AudioSpectrogram")
+def spectrogram(draw):
+    return FlexCase(
+        16,
+        input=draw.array([draw.integer(1, 60), draw.integer(1, 2)], None, -1, 1),
+        window_size=draw.integer(2, 33),
+        stride=draw.integer(1, 20),
+        magnitude_squared=draw.flag(),
+    )
+
+
+@cases("Mfcc")
+def mfcc(draw):
+    channels = draw.integer(1, 24)
+    return FlexCase(
+        16,
+        spectrogram=draw.array([draw.integer(1, 2), draw.size(2), draw.choice(17, 65)], None, 0, 9),
+        sample_rate=draw.index(draw.choice(8000, 16000, 44100), "int32"),
+        upper_frequency_limit=draw.choice(4000.0, 3333.0),
+        lower_frequency_limit=draw.choice(0.0, 20.0, 300.0),
+        filterbank_channel_count=channels,
+        dct_coefficient_count=draw.integer(1, channels),
     )

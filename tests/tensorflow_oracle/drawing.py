@@ -46,6 +46,10 @@ class Case:
         self.arguments = arguments
 
 
+class FlexCase(Case):
+    """One that is no plain custom node: that would drop attributes, or stock would run it."""
+
+
 class Draw:
     """The seeded choices for case `number` of one op. `random` is the NumPy generator."""
 

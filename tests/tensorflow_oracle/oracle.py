@@ -15,7 +15,7 @@ from tensorflow.python.framework import op_def_registry
 
 from support.paths import ROOT
 from support.recorded_cases import Recorded, save_cases
-from tensorflow_oracle.drawing import DRAWERS, Draw, families
+from tensorflow_oracle.drawing import DRAWERS, Draw, FlexCase, families
 from tflite_ext.model.node_def import decode_attributes
 from tflite_ext.ops.registry import shipped_op
 
@@ -58,7 +58,7 @@ def answered(op, case, draw):
         return None
     except REFUSALS:
         expected = None
-    is_flex = draw.flag()
+    is_flex = draw.flag() or isinstance(case, FlexCase)
     return Recorded(
         f"Flex{op}" if is_flex else op,
         flex_options(node_def) if is_flex else _plain_options(node_def),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import traceback
 import weakref
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from tflite_ext.backends.base import Backend
 from tflite_ext.bridge.abi.handles import Handles
@@ -28,6 +28,7 @@ class ExecutionContext:
         self.handles = Handles()
         self.collector = Collector(model, self.handles)
         self.errors = model.errors
+        self.resources: dict[Hashable, object] = {}
         self.kept_views: list[tuple[str, weakref.ref[Array]]] = []
 
     def keep_error(self, label: str, step: str, error: BaseException) -> None:

@@ -227,6 +227,7 @@ class Driver:
 
     def _live_node(self) -> Node:
         node = self.live.described(self.source.name, live_tensor)
+        node._resources = self._context.resources
         if self.op and type(self.op).prepare is not Op.prepare:  # it may change the options
             node._identity = object()
         tensors: list[Any] = [*node.inputs, *node.outputs]

@@ -39,6 +39,11 @@ HARDWARE = {
     "DISPATCH_OP": "The model is compiled for an NPU, and the node is a program for it. Run it on "
     "that device with LiteRT's CompiledModel, or use the model from before it was compiled.",
 }
+FOREST_REMEDY = (
+    "The model is a TensorFlow Decision Forest, and its trees are not in the file: they stayed in "
+    "the SavedModel's assets. Run that with the `ydf` package (Yggdrasil Decision Forests), which "
+    "can also write the forest as C++, or as a JAX function that converts to builtins."
+)
 TF1_CONTROL_FLOW = ("Enter", "Exit", "Switch", "Merge", "NextIteration", "LoopCond")
 TF1_REMEDY = (
     "This is TensorFlow 1 control flow, which no TFLite runtime can schedule. Call "
@@ -132,6 +137,8 @@ def _obstacle(node: Node, resources_are_stocks: bool) -> str | None:
     """Why no function could do this node's work, and what to do instead."""
     if node.name in HARDWARE:
         return HARDWARE[node.name]
+    if node.name.removeprefix("Flex").startswith("SimpleML"):
+        return FOREST_REMEDY
     if node.name.removeprefix("Flex").removeprefix("Ref") in TF1_CONTROL_FLOW and _is_tf1(node):
         return TF1_REMEDY
     if node.name.startswith("Flex") and _options(node).keys() & set(FUNCTION_ATTRIBUTES):

@@ -55,7 +55,7 @@ class TensorFlowOp(ShippedOp):
 
     def reshape(self, node: Node) -> None:
         signature, rule, known = self.signature, type(self).shape_rule, self._attributes
-        result_type = node.outputs[0].dtype
+        result_type = node.outputs[0].dtype if node.outputs else None
         supplied = {"node": node, "state": self._state, "result_type": result_type}
         keywords = known | {name: supplied[name] for name in signature.supplied}
         self._compute = functools.partial(type(self).function, **keywords)

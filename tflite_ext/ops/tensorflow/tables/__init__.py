@@ -1,0 +1,1 @@
+"""Hash tables, of any types of key and value."""

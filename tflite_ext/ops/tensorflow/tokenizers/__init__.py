@@ -1,0 +1,1 @@
+"""The tokenisers of TensorFlow Text and tflite-support."""
