@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import tflite_ext
 from nnrun.flags import FOLDER, NAME_OR_FILE, WRITTEN, VerdictFlags, count, flag, spelling
 from nnrun.job import Result, command, note
 from nnrun.layers import show_layers
+from nnrun.progress import progress_bar
 from nnrun.text import Document, field, node_place, table, with_flags
 from nnrun.verdict import show_run, show_verdict, special_values, verdict_of
 
@@ -59,7 +58,7 @@ def compare(flags: CompareFlags) -> Result:
       nnrun compare int8.tflite --against float.tflite --input samples/
       nnrun compare model.tflite --against reference
     """
-    with _progress_bar() as progress:
+    with progress_bar("comparing") as progress:
         report = tflite_ext.compare(
             **flags.keywords(tflite_ext.compare), every_signature=flags.strict, progress=progress
         )
@@ -77,22 +76,6 @@ def compare(flags: CompareFlags) -> Result:
     if flags.output:
         report.save_outputs(flags.output)
     return verdict_of(report.to_dict() | {"repro": repro}, flags)
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int | None], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    # With no refresh thread, the comparison can fork safely.
-    with Progress(console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
-        task = bar.add_task("comparing", visible=False)
-        yield lambda done, total: bar.update(
-            task, completed=done, total=total, visible=total != 1, refresh=True
-        )
 
 
 def _repro_command(model: Path, inputs: Path, flags: CompareFlags) -> str:

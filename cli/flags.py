@@ -141,7 +141,7 @@ class RunFlags(ModelFlags):
     """What every command that runs a model takes."""
 
     inputs: list[Source] | None = flag(
-        "A .npy, .npz, raw .bin, .txt, PNG or JPEG file. Default: seeded random data.",
+        "A .npy, .npz, raw .bin, .txt, .csv, image, WAV or FLAC file. Default: seeded random data.",
         type=SOURCE,
         metavar="[NAME=]FILE",
         multiple=True,
@@ -189,6 +189,8 @@ class VerdictFlags(ToleranceFlags, ExecutionFlags):
     output: Path | None = flag(
         "Save the outputs: .npz, .npy or raw .bin.", type=WRITTEN, metavar="OUT"
     )
+    stream: bool = flag("Cut a long input into frames, and stack the outputs.", is_flag=True)
+    hop: int | None = count("The samples or rows from one frame to the next. Default: a frame.")
     dequantize: bool = flag("Give quantised outputs as floats.", is_flag=True)
     expect: Path | None = flag(
         "Check against these outputs or inner tensors, not stock's.", type=READ, metavar="FILE"

@@ -27,14 +27,17 @@ def _show(facts: Document, flags: InspectFlags) -> None:
     field("runtime", f"{facts['runtime']} {facts['runtime_version']}")
     for role in ("input", "output"):
         for port in facts[f"{role}s"]:
-            field(role, _port(port))
+            field(role, _port(port), *_stated(port["metadata"]))
     for signature in facts["signatures"]:
         ports = [
             f"{role} {_port(p)}" for role in ("input", "output") for p in signature[f"{role}s"]
         ]
         field("signature", f"{signature['key']} (subgraph {signature['subgraph']})", *ports)
     if facts["metadata"]:
-        field("metadata", ", ".join(facts["metadata"]))
+        about = (f"{key}: {text}" for key, text in facts["about"].items())
+        field("metadata", ", ".join(facts["metadata"]), *about)
+    if files := facts["packed_files"]:
+        field("files", *(f"{file['name']}, {counted(file['bytes'], 'byte')}" for file in files))
     table(
         ["op", "version>", "nodes>", "runs on", "why"],
         (
@@ -64,6 +67,19 @@ def _node_row(node: Document) -> list[str]:
     written = [f"t{y['index']} {_port(y)}" for y in node["outputs"]]
     runner = node["delegate"] or node["runs_on"]
     return [node_place(node), node["op"], runner, " ".join(read), "; ".join(written)]
+
+
+def _stated(metadata: Document) -> list[str | None]:
+    mean, std = (", ".join(f"{x:.6g}" for x in metadata[key]) for key in ("mean", "std"))
+    rate, channels = metadata["sample_rate"], metadata["channels"]
+    labels = metadata["axis_labels"] or metadata["value_labels"]
+    return [
+        ": ".join(filter(None, (metadata["name"], metadata["description"]))),
+        mean and f"normalised with mean {mean} and std {std}",
+        rate
+        and f"audio at {rate:,} Hz" + (f", {counted(channels, 'channel')}" if channels else ""),
+        labels and f"labels in {labels}",
+    ]
 
 
 def _port(port: Document) -> str:

@@ -11,6 +11,8 @@ from nnrun.layers import decibels
 from nnrun.status import Status
 from nnrun.text import Document, counted, field, node_label, with_flags
 
+SHOWN_SPANS = 20
+
 
 def verdict_of(document: Document, flags: VerdictFlags) -> Result:
     note_missing_kernels(document, flags)
@@ -55,6 +57,7 @@ def show_run(document: Document, flags: VerdictFlags) -> None:
         errors += [_agreement(each) for each in comparison["agreements"] if each["name"] == name]
         name += f" ({output['signature_name']})" if output["signature_name"] else ""
         field("output", f"{name}: {output['dtype']}{output['shape']}", ", ".join(figures), *errors)
+        _show_labels(output)
     if flags.output or flags.dump:
         field("saved", flags.output, flags.dump)
 
@@ -68,6 +71,22 @@ def _counted_nodes(document: Document, nodes: list[Document]) -> list[str]:
         f"on {names.get(backend, backend)}: " + ", ".join(f"{n} {op}" for op, n in ops.items())
         for backend, ops in by_backend.items()
     ]
+
+
+def _show_labels(output: Document) -> None:
+    if output["top"]:
+        field("top", *(f"{_figure(each['score'])}  {each['label']}" for each in output["top"]))
+    if spans := output["timeline"]:
+        more = f"and {len(spans) - SHOWN_SPANS:,} more, in --json" if spans[SHOWN_SPANS:] else None
+        field("over time", *map(_span, spans[:SHOWN_SPANS]), more)
+
+
+def _span(span: Document) -> str:
+    first = span["first_frame"]
+    when = f"frames {first} to {first + span['frames'] - 1}"
+    if span["start_seconds"] is not None:
+        when = f"{span['start_seconds']:.2f} to {span['end_seconds']:.2f} s"
+    return f"{when}: {span['label']} ({_figure(span['score'])})"
 
 
 def _agreement(output: Document) -> str | None:

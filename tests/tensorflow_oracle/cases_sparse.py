@@ -141,7 +141,7 @@ def parse_example(draw):
         for key in filter(lambda _: draw.flag(0.85), kinds):
             values = draw.array([2 if draw.flag(0.85) else draw.size()], kinds[key]).tolist()
             getattr(message.features.feature[key], fields[key]).value.extend(values)
-        return message.SerializeToString() if draw.flag(0.98) else b"\n\x7f"
+        return message.SerializeToString()
 
     def text(keys):
         return np.array([key.encode() for key in keys], object)

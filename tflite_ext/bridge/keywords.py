@@ -70,7 +70,7 @@ class Keywords(_Common, total=False):
     ]
     image_range: Annotated[
         tuple[float, float] | None,
-        Keyword("The values of black and white. Default: 0 1, or an 8-bit input's whole range."),
+        Keyword("The values of black and white. Default: the model's, 0 1, or an 8-bit range."),
     ]
 
 

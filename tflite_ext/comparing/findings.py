@@ -13,6 +13,7 @@ from tflite_ext.comparing.difference import Difference
 from tflite_ext.core.contract import node_label
 from tflite_ext.core.tensor import Array, Shape
 from tflite_ext.io.array_files import write_archive
+from tflite_ext.io.labels import Answer
 from tflite_ext.system.files import StrPath
 
 Status: TypeAlias = Literal["match", "mismatch", "skipped"]
@@ -137,7 +138,8 @@ class Findings:
 
     A comparison layer by layer says what it was `against`, and fills `layers`, `worst_layer`,
     `unpaired` and the outputs' `agreements`. `settings` are the keywords that gave this result, as
-    text, and `signature_names` what a signature calls the outputs.
+    text, and `signature_names` what a signature calls the outputs. `labels` has the best labels of
+    each output that the model holds labels for.
 
     `nodes` are ours in any run, and `shipped_nodes` in the one that gave `outputs`. Where the
     verdict is the worst of several, `checks` has each. Of a stream, `frame` is the one that is
@@ -174,5 +176,6 @@ class Findings:
     signatures_not_run: list[str] = field(default_factory=list)
     unused_ops: list[str] = field(default_factory=list)
     """The names of the user's ops, if no node uses any of them."""
+    labels: dict[str, Answer] = field(default_factory=dict)
     frame: int | None = None
     shortfall: float = 0.0

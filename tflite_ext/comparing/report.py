@@ -11,6 +11,8 @@ from tflite_ext.comparing.findings import Findings
 from tflite_ext.core.tensor import Array, type_name_of
 from tflite_ext.io.array_files import save_arrays
 from tflite_ext.io.json_values import jsonable
+from tflite_ext.io.labels import Answer
+from tflite_ext.io.stacks import in_blocks
 from tflite_ext.system.files import StrPath, write_atomically
 
 SHOWN_STRINGS = 5
@@ -75,7 +77,9 @@ class Report(Findings):
             "nodes": self.nodes,
             "shipped_nodes": self.shipped_nodes,
             "outputs": [
-                summary(name, array) | {"signature_name": self.signature_names.get(name)}
+                summary(name, array)
+                | {"signature_name": self.signature_names.get(name)}
+                | vars(self.labels.get(name, Answer([])))
                 for name, array in self.outputs.items()
             ],
             "comparison": comparison,
@@ -89,14 +93,19 @@ def summary(name: str, array: Array) -> dict[str, Any]:
     if facts["dtype"] == "string":
         facts["text"] = [_beginning(string) for string in array.flat[:SHOWN_STRINGS]]
     if array.dtype.kind in "biuf":
-        facts |= {"nan": np.isnan(array).sum(), "infinite": np.isinf(array).sum()}
-        if (finite := array[np.isfinite(array)]).size:
-            with np.errstate(over="ignore"):
-                facts |= {
-                    "min": finite.min(),
-                    "max": finite.max(),
-                    "mean": finite.mean(dtype=float),
-                }
+        parts = []
+        for block in in_blocks(array):
+            facts["nan"] += np.isnan(block).sum()
+            facts["infinite"] += np.isinf(block).sum()
+            if (finite := block[np.isfinite(block)]).size:
+                with np.errstate(over="ignore"):
+                    parts.append(
+                        (finite.min(), finite.max(), finite.mean(dtype=float), finite.size)
+                    )
+        if parts:
+            lows, highs, means, sizes = zip(*parts, strict=True)
+            mean = np.dot(means, np.divide(sizes, sum(sizes)))
+            facts |= {"min": min(lows), "max": max(highs), "mean": mean}
     return dict(jsonable(facts))
 
 

@@ -7,9 +7,9 @@ import os
 import re
 import tokenize
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -18,17 +18,18 @@ from numpy.lib.npyio import NpzFile
 from tflite_ext.core.errors import Error, InputError, UsageError, printable
 from tflite_ext.core.tensor import Array
 from tflite_ext.core.text import as_text, fixed_width
+from tflite_ext.io.stacks import in_blocks
 from tflite_ext.io.text_files import as_lines
 from tflite_ext.system.files import StrPath, require_readable_size, write_atomically
 
-NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg")
-TEXT = ".txt"
+NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg", ".bmp")
+AUDIO, TABLES, TEXT = (".wav", ".flac"), (".csv", ".tsv"), ".txt"
 ONE_ARRAY = (".npy", TEXT, *RAW)
 OTHER_FORMATS = (b"\x93NUMPY", b"\x89PNG\r\n", b"PK\x03\x04\x14\x00", b"PK\x03\x04-\x00")
 """How the files start that are sometimes misnamed as raw ones."""
 
 UNWRITTEN_SUFFIXES = re.compile(
-    r"\.(bmp|csv|gif|gz|h5|hdf5|html?|jpe?g|jsonl?|mat|onnx|parquet|pb|pickle|pkl|png|pth?"
+    r"\.(bmp|csv|flac|gif|gz|h5|hdf5|html?|jpe?g|jsonl?|mat|onnx|parquet|pb|pickle|pkl|png|pth?"
     r"|safetensors|tar|tflite|tiff?|tsv|wav|webp|xlsx?|xml|ya?ml)"
 )
 ESCAPED = "%="
@@ -56,11 +57,12 @@ def save_arrays(path: StrPath, arrays: Mapping[str, Array]) -> None:
             return
         (array,) = arrays.values()
         if suffix in RAW:
-            file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+            for block in in_blocks(array):
+                file.write(np.ascontiguousarray(block, array.dtype.newbyteorder("<")).data)
         elif suffix == TEXT:
             file.write(lines or b"")
         else:
-            np.lib.format.write_array(file, _storable(array), allow_pickle=False)
+            _write_array(file, array)
 
 
 def write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
@@ -70,7 +72,15 @@ def write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{_key(name)}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, _storable(array), allow_pickle=False)
+                _write_array(member, array)
+
+
+def _write_array(file: IO[bytes], array: Array) -> None:
+    """In blocks, since `np.save` would bring all of a stream's outputs into memory."""
+    array = np.asarray(_storable(array), order="C")
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+    for block in in_blocks(array):
+        file.write(block.reshape(-1).view(np.uint8).data if block.nbytes else b"")
 
 
 def _storable(array: Array) -> Array:
@@ -95,22 +105,36 @@ def _restored(array: Array) -> Array:
 def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
     """One array from a .npy file, or by name those of a .npz file, which may be open already."""
     label = "the archive" if isinstance(source, NpzFile) else printable(str(source))
+    with _reading(label), contextlib.ExitStack() as stack:
+        if isinstance(source, NpzFile):
+            loaded = source
+        else:
+            file = stack.enter_context(Path(source).open("rb"))
+            if file.peek().startswith(np.lib.format.MAGIC_PREFIX):
+                require_readable_size(label, os.fstat(file.fileno()).st_size)
+            loaded = np.load(file, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return _restored(loaded)
+        if loaded.zip is None:
+            raise OSError("it is closed")
+        for member in loaded.zip.infolist():
+            require_readable_size(f"{printable(member.filename)} in {label}", member.file_size)
+        arrays = {_name(key): loaded[key] for key in loaded.files}
+    return {
+        name: _restored(array) for name, array in arrays.items() if isinstance(array, np.ndarray)
+    }
+
+
+def mapped_array(path: Path) -> Array:
+    """The array of a .npy file of any size, which is read only where it is used."""
+    with _reading(printable(str(path))):
+        return np.asarray(np.lib.format.open_memmap(path, "r"))
+
+
+@contextlib.contextmanager
+def _reading(label: str) -> Iterator[None]:
     try:
-        with contextlib.ExitStack() as stack:
-            if isinstance(source, NpzFile):
-                loaded = source
-            else:
-                file = stack.enter_context(Path(source).open("rb"))
-                if file.peek().startswith(np.lib.format.MAGIC_PREFIX):
-                    require_readable_size(label, os.fstat(file.fileno()).st_size)
-                loaded = np.load(file, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return _restored(loaded)
-            if loaded.zip is None:
-                raise OSError("it is closed")
-            for member in loaded.zip.infolist():
-                require_readable_size(f"{printable(member.filename)} in {label}", member.file_size)
-            arrays = {_name(key): loaded[key] for key in loaded.files}
+        yield
     except Error:
         raise
     except OSError as error:
@@ -121,9 +145,6 @@ def load_arrays(source: StrPath | NpzFile) -> Array | dict[str, Array]:
                 f"{label} is pickled, or no NumPy file; pickles can run code, so none is read"
             ) from None
         raise InputError(f"{label} is truncated or damaged: {printable(str(error))}") from None
-    return {
-        name: _restored(array) for name, array in arrays.items() if isinstance(array, np.ndarray)
-    }
 
 
 def _signs_of_damage() -> tuple[type[Exception], ...]:

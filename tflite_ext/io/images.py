@@ -1,4 +1,4 @@
-"""A PNG or JPEG file as a model's input."""
+"""A PNG, JPEG or BMP file as a model's input."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from tflite_ext.core.errors import InputError, UsageError, note, printable
 from tflite_ext.core.limits import shape_problem
-from tflite_ext.core.tensor import Array, Tensor, round_half_away
+from tflite_ext.core.tensor import Array, DType, Tensor, integer_range, round_half_away
+from tflite_ext.model.metadata import PortMetadata
 from tflite_ext.ops.base import is_quantized
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 CHANNEL_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-FORMATS = ("PNG", "JPEG")
+FORMATS = ("PNG", "JPEG", "BMP")
+UNSTATED = PortMetadata()
 LUMA = (0.299, 0.587, 0.114)
 ORIENTATION_TAG = 0x0112
 TURNS = {
@@ -46,7 +48,14 @@ class ImageOptions(NamedTuple):
     value_range: tuple[float, float] | None = None
 
 
-def read_image(path: Path, port: Tensor, options: ImageOptions, *, resize: bool = False) -> Array:
+def read_image(
+    path: Path,
+    port: Tensor,
+    options: ImageOptions,
+    stated: PortMetadata = UNSTATED,
+    *,
+    resize: bool = False,
+) -> Array:
     """The picture in the input's layout, size and range, with a note that says what was done."""
     label = printable(path.name)
     layout = _layout(port, label)
@@ -73,13 +82,32 @@ def read_image(path: Path, port: Tensor, options: ImageOptions, *, resize: bool 
         planes = [_resized(plane, size, options.resize) for plane in planes]
         steps.append(f"resized to {size[0]}x{size[1]} (`image_resize` {options.resize}, bilinear)")
     pixels = np.dstack([np.asarray(plane) for plane in planes])[None]
+    if not options.value_range and _can_normalize(port, stated, len(mode)):
+        values = ((pixels * (255 / white) - stated.mean) / stated.std).astype(_real_type(port))
+        mean, std = (", ".join(f"{x:.6g}" for x in part) for part in (stated.mean, stated.std))
+        steps.append(f"less {mean} and over {std}, as the model's metadata says (`image_range`)")
+    else:
+        values, (low, high) = _values(pixels, white, port, options.value_range)
+        steps.append(f"black is {low:.4g} and white is {high:.4g} (`image_range`)")
+    note(f"{label}: {'; '.join(steps)}")
     absent = tuple(n for n, axis in enumerate("NHWC") if axis not in layout)
     order = [axis for axis in "NHWC" if axis in layout]
-    pixels = pixels.squeeze(absent).transpose([order.index(axis) for axis in layout])
-    values, (low, high) = _values(pixels, white, port, options.value_range)
-    steps.append(f"black is {low:.4g} and white is {high:.4g} (`image_range`)")
-    note(f"{label}: {'; '.join(steps)}")
-    return values
+    return values.squeeze(absent).transpose([order.index(axis) for axis in layout])
+
+
+def _can_normalize(port: Tensor, stated: PortMetadata, channels: int) -> bool:
+    """Some 8-bit models state a mean of 0 and a std of 1, to say that they take the pixels."""
+    if not stated.mean or not {len(stated.mean), len(stated.std)} <= {1, channels}:
+        return False
+    if port.quantization and is_quantized(port):
+        ends = port.quantization.steps((np.array([[0], [255]]) - stated.mean) / stated.std)
+        low, high = integer_range(port.dtype)
+        return bool(np.ptp(ends) < 2 * (high - low))
+    return "float" in port.type_name
+
+
+def _real_type(port: Tensor) -> DType:
+    return port.dtype if port.dtype.kind == "f" else np.dtype(np.float32)
 
 
 def _layout(port: Tensor, label: str) -> str:
@@ -180,5 +208,5 @@ def _values(
     low, high = value_range or ((0, 1) if is_real else (0, white))
     values = low + np.divide(pixels, white, dtype=np.float64) * (high - low)
     if is_real:
-        return values.astype(port.dtype if port.dtype.kind == "f" else np.float32), (low, high)
+        return values.astype(_real_type(port)), (low, high)
     return round_half_away(values), (low, high)

@@ -14,17 +14,29 @@ from numpy.lib.npyio import NpzFile
 
 from tflite_ext.core.errors import InputError, note, printable
 from tflite_ext.core.tensor import Array, Tensor
-from tflite_ext.io.array_files import IMAGES, NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
+from tflite_ext.io.array_files import (
+    AUDIO,
+    IMAGES,
+    NUMPY,
+    OTHER_FORMATS,
+    RAW,
+    TABLES,
+    TEXT,
+    load_arrays,
+)
+from tflite_ext.io.audio import Recording
+from tflite_ext.io.csv_files import CsvColumns, csv_columns
 from tflite_ext.io.images import ImageOptions, read_image
 from tflite_ext.io.inputs import FittedInputs, array_type, assigned
 from tflite_ext.io.numbered import in_entry_order
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
+from tflite_ext.model.metadata import read_metadata
 from tflite_ext.system.files import StrPath, read_input_file
 
-SUFFIXES = (*NUMPY, *RAW, *IMAGES, TEXT)
+SUFFIXES = (*NUMPY, *RAW, *IMAGES, *AUDIO, *TABLES, TEXT)
 
-Value: TypeAlias = npt.ArrayLike | StrPath
+Value: TypeAlias = npt.ArrayLike | StrPath | Iterator[Array]
 Inputs: TypeAlias = Value | Mapping[str, Value] | Sequence[Value | Mapping[str, Value]]
 """One value, values by name, or a list of either. A value is an array or a path."""
 
@@ -36,16 +48,23 @@ def read_inputs(
     entry: Entry, inputs: Inputs, images: ImageOptions, *, resize: bool = False
 ) -> list[Array]:
     """An array for each of the model's inputs, in its type. `resize` admits any size."""
+    values = [
+        read_for(entry, port, value, images, resize=resize)
+        for value, port in zip(given_values(entry, inputs, images), entry.inputs, strict=True)
+    ]
+    return FittedInputs(values, entry.inputs, resize=resize)
+
+
+def given_values(
+    entry: Entry, inputs: Inputs, images: ImageOptions, *, is_stream: bool = False
+) -> list[Any]:
+    """What was given for each input. A stream may lack some, and leaves a .npy file unread."""
     given = list(_listed(entry, inputs))
     suffixes = [value.suffix.lower() for _, value in given if isinstance(value, Path)]
     if suffixes and images != ImageOptions() and not set(suffixes) & set(IMAGES):
         raise InputError("`image_range` and `image_resize` apply only to PNG and JPEG inputs")
-    values = assigned(entry, (pair for item in given for pair in _unpacked(entry, *item)))
-    values = [
-        _read_for(value, port, images, resize) if isinstance(value, Path) else value
-        for value, port in zip(values, entry.inputs, strict=True)
-    ]
-    return FittedInputs(values, entry.inputs, resize=resize)
+    pairs = (pair for name, value in given for pair in _unpacked(entry, name, value, is_stream))
+    return assigned(entry, pairs, needs_all=not is_stream)
 
 
 def folder_samples(entry: Entry, inputs: Inputs) -> dict[str, Inputs]:
@@ -64,13 +83,16 @@ def sample_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[Path]
         raise InputError(printable(f"cannot read {folder}: {error.strerror}")) from None
     if not files:
         raise InputError(printable(f"{folder} holds none of: {', '.join(suffixes)}"))
-    # Beside other samples, a text file is a list of labels or a note.
-    return sorted([f for f in files if f.suffix.lower() != TEXT] or files)
+    # Beside other samples, a table or a text file is a list of labels or a note.
+    kinds = (
+        [f for f in files if f.suffix.lower() not in aside] for aside in ((*TABLES, TEXT), (TEXT,))
+    )
+    return sorted(next(filter(None, kinds), files))
 
 
 def _listed(entry: Entry, inputs: Any, name: str | None = None) -> Iterator[Given]:
     """Each value with its name, and each path as a Path."""
-    if isinstance(inputs, np.ndarray | NpzFile):
+    if isinstance(inputs, np.ndarray | NpzFile | Iterator):
         yield name, inputs
     elif _is_path(entry, inputs, name):
         yield name, Path(inputs)
@@ -100,13 +122,16 @@ def _is_path(entry: Entry, value: object, name: str | None) -> bool:
     return all(port.type_name != "string" for port in ports)
 
 
-def _unpacked(entry: Entry, name: str | None, value: Any) -> Sequence[Given]:
-    """NumPy's files say what they hold. Any other can be read only once its input is known."""
+def _unpacked(entry: Entry, name: str | None, value: Any, is_stream: bool) -> Sequence[Given]:
+    """NumPy's files and tables say what they hold. Any other is read once its input is known."""
     label = str(value) if isinstance(value, Path) else "the archive"
-    if isinstance(value, NpzFile) or (isinstance(value, Path) and value.suffix.lower() in NUMPY):
+    suffix = value.suffix.lower() if isinstance(value, Path) else None
+    if suffix in TABLES:
+        return csv_columns(value, entry, name)
+    if isinstance(value, NpzFile) or suffix == ".npz" or (suffix == ".npy" and not is_stream):
         loaded = load_arrays(value)
         return _chosen(entry, name, loaded, label) if isinstance(loaded, dict) else [(name, loaded)]
-    if isinstance(value, Path) and value.suffix.lower() not in SUFFIXES:
+    if suffix is not None and suffix not in SUFFIXES:
         try:
             value.stat()
         except OSError as error:
@@ -131,12 +156,20 @@ def _chosen(entry: Entry, name: str | None, arrays: dict[str, Array], label: str
     return list(arrays.items())
 
 
-def _read_for(path: Path, port: Tensor, images: ImageOptions, resize: bool) -> Array:
-    if path.suffix.lower() == TEXT:
-        return read_text(path, port)
-    if path.suffix.lower() in RAW:
-        return _read_raw(path, port, resize)
-    return read_image(path, port, images, resize=resize)
+def read_for(entry: Entry, port: Tensor, value: Any, images: ImageOptions, *, resize: bool) -> Any:
+    """The array in a file, as this input takes it. Any other value is given back."""
+    if isinstance(value, CsvColumns):
+        return value.whole(port, resize=resize)
+    if not isinstance(value, Path):
+        return value
+    if value.suffix.lower() == TEXT:
+        return read_text(value, port)
+    if value.suffix.lower() in RAW:
+        return _read_raw(value, port, resize)
+    stated = read_metadata(entry.model).of(entry, port)
+    if value.suffix.lower() in AUDIO:
+        return Recording(value, port, stated).whole(resize=resize)
+    return read_image(value, port, images, stated, resize=resize)
 
 
 def _read_raw(path: Path, port: Tensor, resize: bool) -> Array:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -18,15 +18,19 @@ from tflite_ext.ops.base import is_quantized
 
 # The range of each type that stock takes as one value a byte, and packs itself.
 NARROW_INTEGERS = {"int4": (-8, 7), "uint4": (0, 15)}
+MISSING = object()
+
+Note: TypeAlias = Callable[[str], None]
 
 
 class FittedInputs(list[Array]):
     """A model's inputs, which remember the values that they were fitted from."""
 
-    def __init__(self, given: Sequence[Any], ports: Sequence[Tensor], *, resize: bool) -> None:
-        super().__init__(
-            fitted(x, port, resize=resize) for x, port in zip(given, ports, strict=True)
-        )
+    def __init__(
+        self, given: Sequence[Any], ports: Sequence[Tensor], *, resize: bool, note: Note = note
+    ) -> None:
+        pairs = zip(given, ports, strict=True)
+        super().__init__(fitted(x, port, resize=resize, note=note) for x, port in pairs)
         self._given = given
 
     def floats(self, position: int) -> Array | None:
@@ -37,7 +41,9 @@ class FittedInputs(list[Array]):
         return given.reshape(self[position].shape) if given.dtype.kind == "f" else None
 
 
-def assigned(entry: Entry, pairs: Iterable[tuple[str | None, Any]]) -> list[Any]:
+def assigned(
+    entry: Entry, pairs: Iterable[tuple[str | None, Any]], *, needs_all: bool = True
+) -> list[Any]:
     """The values in the model's order. Those with no name fill the inputs that are left."""
 
     def refusal(problem: str) -> InputError:
@@ -57,27 +63,27 @@ def assigned(entry: Entry, pairs: Iterable[tuple[str | None, Any]]) -> list[Any]
     free = [position for position in range(len(entry.inputs)) if position not in values]
     if len(unnamed) > len(free):
         raise refusal(f"{len(values) + len(unnamed)} inputs are given")
-    if len(unnamed) < len(free):
+    if len(unnamed) < len(free) and needs_all:
         raise refusal(f"input {entry.inputs[free[len(unnamed)]].name!r} is missing")
-    values.update(zip(free, unnamed, strict=True))
-    return [values[position] for position in range(len(entry.inputs))]
+    values.update(zip(free, unnamed, strict=False))
+    return [values.get(position, MISSING) for position in range(len(entry.inputs))]
 
 
-def fitted(value: npt.ArrayLike, port: Tensor, *, resize: bool = False) -> Array:
+def fitted(value: npt.ArrayLike, port: Tensor, *, resize: bool = False, note: Note = note) -> Array:
     """The value as this input takes it. With `resize`, a fixed dimension may have any size."""
     label = f"input '{printable(port.name)}'"
     try:
         array = np.asarray(value, object if port.type_name == "string" else None)
     except (ValueError, TypeError) as error:
         raise InputError(f"{label} is not an array: {error}") from None
-    array = _with_shape(array, port, label, resize)
+    array = _with_shape(array, port, label, resize, note)
     if (dtype := array_type(port)) is None:
         raise InputError(f"{label} is of type {port.type_name}, which no array can be given for")
     if problem := shape_problem(array.shape, dtype.itemsize):
         raise InputError(f"{label} {problem}")
     if port.type_name == "string":
         return _text(array, label)
-    return np.asarray(_with_type(array, port, dtype, label), order="C")
+    return np.asarray(_with_type(array, port, dtype, label, note), order="C")
 
 
 def array_type(port: Tensor) -> DType | None:
@@ -99,7 +105,7 @@ def _fits(shape: Shape, port: Tensor) -> bool:
     )
 
 
-def _with_shape(array: Array, port: Tensor, label: str, resize: bool) -> Array:
+def _with_shape(array: Array, port: Tensor, label: str, resize: bool, note: Note) -> Array:
     shape = array.shape
     if _fits(shape, port) or (resize and array.ndim == port.ndim):
         return array
@@ -128,7 +134,7 @@ def _text(array: Array, label: str) -> Array:
         raise InputError(f"{label} must be text: {error}") from None
 
 
-def _with_type(array: Array, port: Tensor, wanted: DType, label: str) -> Array:
+def _with_type(array: Array, port: Tensor, wanted: DType, label: str, note: Note) -> Array:
     given, name = array.dtype.newbyteorder("="), port.type_name
     if name.startswith("float8"):  # stock takes their bytes, and computes no conversion
         if given.name not in (name, "int8", "uint8"):
@@ -143,7 +149,7 @@ def _with_type(array: Array, port: Tensor, wanted: DType, label: str) -> Array:
     if given.kind == "f" and (
         is_quantized(port) or (name in NARROW_INTEGERS and port.quantization)
     ):
-        return _quantized(array, port, wanted, label)
+        return _quantized(array, port, wanted, label, note)
     if is_quantized(port) and {given.name, name} == {"int8", "uint8"}:
         raise InputError(
             f"{label} is quantised {name}, but is given as {given}, whose values may be meant "
@@ -167,7 +173,7 @@ def _with_type(array: Array, port: Tensor, wanted: DType, label: str) -> Array:
     return converted
 
 
-def _quantized(real: Array, port: Tensor, dtype: DType, label: str) -> Array:
+def _quantized(real: Array, port: Tensor, dtype: DType, label: str, note: Note) -> Array:
     quantization, name = port.quantization, port.type_name
     assert quantization
     if np.isnan(real).any():

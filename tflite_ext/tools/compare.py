@@ -19,7 +19,8 @@ from tflite_ext.core.errors import Error, UsageError, note, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.array_files import save_arrays
 from tflite_ext.io.expected import Expected
-from tflite_ext.io.input_files import Inputs
+from tflite_ext.io.input_files import Inputs, folder_samples
+from tflite_ext.io.labels import answers
 from tflite_ext.io.random_data import random_inputs, suspecting_random_data
 from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.extract import exposing, inner_tensors
@@ -27,6 +28,7 @@ from tflite_ext.model.load import ModelSource
 from tflite_ext.system.files import StrPath
 from tflite_ext.tools.checks import SHIPPED, Plan
 from tflite_ext.tools.job import Job
+from tflite_ext.tools.streaming import StreamedSample
 
 Progress = Callable[[int, int | None], object]
 
@@ -45,6 +47,8 @@ def compare(
     expect: Expected | None = None,
     samples: int | Iterable[Inputs] = 1,
     seed: int = 0,
+    stream: bool = False,
+    hop: int | None = None,
     by_node: bool = True,
     every_signature: bool = False,
     run_only: bool = False,
@@ -69,6 +73,9 @@ def compare(
     kernels against stock on the nodes that it leaves to stock. `every_signature` also checks the
     model's other signatures, on random data.
 
+    `stream` cuts long inputs into frames as `Runner.stream` does, with `hop`. The outputs are then
+    stacked along a new first axis, and the report names the first frame that differs.
+
     `run_only` reports on one run and compares nothing. `dump` is a .npz file to save every tensor
     in. `dequantize` gives those, and the report's outputs, as floats. The rest is as for `Runner`.
     """
@@ -76,6 +83,8 @@ def compare(
     given = {"min_cosine": min_cosine, "min_sqnr": min_sqnr, "min_top1": min_top1}
     minimums = {name: bound for name, bound in given.items() if bound not in (None, {})}
     bounds, entry = Bounds(Tolerances.of(atol, rtol), minimums), job.entry
+    if run_only and inputs is not None and folder_samples(entry, inputs):
+        raise UsageError("`run_only` takes one sample, and not a folder")
     if run_only and (expect is not None or samples != 1 or bounds != Bounds()):
         raise UsageError("`run_only` takes no `expect`, `samples` or tolerance")
     if against is not None and (run_only or expect is not None):
@@ -84,17 +93,23 @@ def compare(
         raise UsageError(f"`{next(iter(minimums))}` needs `expect`, or `against` with layers")
     if dump is not None and Path(dump).suffix.lower() != ".npz":
         raise UsageError(f"`dump` is {printable(str(dump))}; it must be a .npz file")
+    if hop is not None and not stream:
+        raise UsageError("`hop` needs `stream`")
+    if stream and (dump is not None or samples != 1):
+        raise UsageError("`stream` takes neither `dump` nor `samples`")
+    streamed = StreamedSample(job, inputs, hop, dequantize=dequantize) if stream else None
     plan = Plan(job.setup, bounds, against, expect, by_node, builtins is None, keywords)
     is_random = inputs is None and not isinstance(samples, Iterable)
     suspecting = suspecting_random_data() if is_random else contextlib.nullcontext()
     with suspecting, ChildSessions() as child:
-        if run_only:
-            subject = Subject(entry, job.setup, child, records=False)
-            report = report_of(subject.run(Sample(job.one_sample(inputs, seed))))
-            report.reason, report.unchecked = "no comparison was asked for", report.nodes
+        if streamed:
+            runs, keep = streamed.frames(progress), streamed.keep
         else:
-            stream = _counted(*job.samples(inputs, samples, seed), progress)
-            report = Comparer(*plan.checks(entry, child)).report(stream)
+            runs, keep = _counted(*job.samples(inputs, samples, seed), progress), None
+        if run_only:
+            report = _only_run(Subject(entry, job.setup, child, records=False), runs, keep)
+        else:
+            report = Comparer(*plan.checks(entry, child)).report(runs, keep)
     report.unused_ops = job.unused_ops
     report.signatures_not_run = list(_other_signatures(entry))
     if every_signature and not run_only:
@@ -105,10 +120,28 @@ def compare(
         report.outputs = _dequantized(entry.outputs, report.outputs)
         if against is None:  # another side's values have scales of their own
             report.references = _dequantized(entry.outputs, report.references)
+    if streamed:
+        report.outputs = streamed.outputs()
+    seconds = streamed.stream.seconds_per_frame if streamed else None
+    report.labels = answers(entry, report.outputs, is_stream=stream, frame_seconds=seconds)
     report.signature_names = {y.name: entry.signature_name(y, "outputs") for y in entry.outputs}
     data = {"inputs": "random", "seed": seed} if is_random else {"inputs": inputs}
     asked = {"against": against, "expect": expect, "atol": atol, "rtol": rtol, **minimums}
     report.settings = job.described({**data, **asked, **keywords})
+    return report
+
+
+def _only_run(
+    subject: Subject,
+    samples: Iterable[Sample],
+    keep: Callable[[Sample, Sequence[Array]], object] | None,
+) -> Report:
+    for sample in samples:
+        run = subject.run(sample)
+        if keep:
+            keep(sample, run.outputs)
+    report = report_of(run)
+    report.reason, report.unchecked = "no comparison was asked for", report.nodes
     return report
 
 

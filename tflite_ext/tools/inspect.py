@@ -17,6 +17,7 @@ from tflite_ext.core.tensor import Tensor
 from tflite_ext.io.json_values import jsonable
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource, load_model
+from tflite_ext.model.metadata import Metadata, packed_files, read_metadata
 from tflite_ext.model.model import StoredNode
 from tflite_ext.ops.mediapipe.options import STRUCT_FIELDS, unpack
 from tflite_ext.ops.pool.base import Pool
@@ -44,7 +45,7 @@ def inspect(
     installed = find_runtime(runtime)
     loaded = load_model(model, member)
     note_unused_ops(loaded, settings)
-    root = loaded.root
+    root, metadata = loaded.root, read_metadata(loaded)
     answers = survey(loaded, settings, installed)
     kinds = Counter(
         (node.name, node.version, node.is_custom, answer.runs_on, answer.reason)
@@ -60,12 +61,14 @@ def inspect(
             {"name": graph.name, "nodes": len(graph.nodes), "tensors": len(graph.tensors)}
             for graph in root.subgraphs
         ],
-        **_ports(Entry.of(loaded)),
+        **_ports(Entry.of(loaded), metadata),
         "signatures": [
-            {"key": s.key, "subgraph": s.subgraph, **_ports(Entry.of(loaded, s.key))}
+            {"key": s.key, "subgraph": s.subgraph, **_ports(Entry.of(loaded, s.key), metadata)}
             for s in root.signatures
         ],
         "metadata": [entry.name for entry in root.metadata],
+        "about": metadata.about,
+        "packed_files": [{"name": name, "bytes": n} for name, n in packed_files(loaded).items()],
         "ops": [
             dict(zip(("op", "version", "custom", "runs_on", "reason"), kind, strict=True), count=n)
             for kind, n in kinds.most_common()
@@ -82,10 +85,15 @@ def inspect(
     return dict(jsonable(facts))
 
 
-def _ports(entry: Entry) -> dict[str, Any]:
+def _ports(entry: Entry, metadata: Metadata) -> dict[str, Any]:
     return {
         role: [
-            _tensor(port) | {"signature_name": entry.signature_name(port, role)} for port in ports
+            _tensor(port)
+            | {
+                "signature_name": entry.signature_name(port, role),
+                "metadata": metadata.of(entry, port),
+            }
+            for port in ports
         ]
         for role, ports in (("inputs", entry.inputs), ("outputs", entry.outputs))
     }

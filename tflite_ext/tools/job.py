@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias, Unpack
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from tflite_ext.io.random_data import random_inputs
 from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.flow import require_weights
 from tflite_ext.model.load import ModelSource, load_model
+
+if TYPE_CHECKING:
+    from tflite_ext.io.streams import Stream
 
 Sample: TypeAlias = tuple[str | None, Sequence[Array]]
 """The inputs of one run, and their name if they are one of several."""
@@ -45,6 +48,12 @@ class Job:
         """The user's arrays or files, fitted to the model."""
         with self._missing_ops_first():
             return read_inputs(self.entry, inputs, self._images, resize=self._resize)
+
+    def stream(self, inputs: Inputs, hop: int | None) -> Stream:
+        from tflite_ext.io.streams import Stream
+
+        with self._missing_ops_first():
+            return Stream(self.entry, inputs, hop, self._images)
 
     def samples(
         self, inputs: Inputs | None, samples: int | Iterable[Inputs] = 1, seed: int = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
 from tflite_ext.bridge.interpreters.session import Session
@@ -61,11 +61,19 @@ class Runner:
         `inputs` are arrays or files, by name or by position. Floats for a quantised input are
         quantised, and `dequantize` gives quantised outputs as floats.
         """
-        arrays = self._job.read(inputs)
-        with self._lock:
-            self._session = self._session or self._open()
-            results = self._session.run(arrays)
-        return named_outputs(self._entry, results, dequantize=dequantize)
+        return named_outputs(self._entry, self._run(self._job.read(inputs)), dequantize=dequantize)
+
+    def stream(
+        self, inputs: Inputs, *, hop: int | None = None, dequantize: bool = False
+    ) -> Iterator[dict[str, Array]]:
+        """Cut long inputs into the model's frames, and yield the outputs of each in turn.
+
+        `inputs` are as for `run`, and may also be iterators of blocks, such as a microphone's.
+        `hop` is the number of samples or rows between the starts of two frames; by default they
+        do not overlap. State carries over from frame to frame and from earlier runs, until `reset`.
+        """
+        frames = self._job.stream(inputs, hop).run(self._run)
+        return (named_outputs(self._entry, y, dequantize=dequantize) for _, y in frames)
 
     def reset(self) -> None:
         """Put the model's variables and each op's state back as they were after loading."""
@@ -79,6 +87,11 @@ class Runner:
         assert self._setup.settings
         loaded = {"ops": (), "resolver": self._setup.settings.resolver, "member": None}
         return _unpickle, (self._entry.model.content, pickled(self._keywords | loaded))
+
+    def _run(self, arrays: Sequence[Array]) -> list[Array]:
+        with self._lock:
+            self._session = self._session or self._open()
+            return self._session.run(arrays)
 
     def _open(self) -> Session:
         """A new session. It is prepared at once, unless only the inputs can tell the shapes."""

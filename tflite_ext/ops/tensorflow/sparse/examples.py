@@ -67,7 +67,7 @@ def parse_example(
         tensors.append(batch if serialized.ndim else batch[0, ...])
     for key, y in zip(ragged, node.outputs[len(tensors) :], strict=False):
         values, lengths = _flat(_rows(examples, key, y), y)
-        ragged_parts.append((values, np.cumsum([0, *lengths])))
+        ragged_parts.append((values, np.cumsum([0, *lengths]) if serialized.ndim else lengths[:0]))
     return tensors + [part[n] for n in range(2) for part in ragged_parts]
 
 

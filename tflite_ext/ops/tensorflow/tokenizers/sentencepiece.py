@@ -78,14 +78,16 @@ def sentencepiece_tokenize(
     for text, size, smoothing in np.broadcast(input.ravel(), nbest_size.ravel(), alpha.ravel()):
         try:
             if return_nbest:
-                rows += processor.NBestEncode(text, kind, nbest_size=int(size))
+                rows += processor.NBestEncode(text, out_type=kind, nbest_size=int(size))
             else:
                 sampling = {
                     "enable_sampling": True,
                     "nbest_size": int(size),
                     "alpha": float(smoothing),
                 }
-                rows.append(processor.Encode(text, kind, **({} if size in (0, 1) else sampling)))
+                rows.append(
+                    processor.Encode(text, out_type=kind, **({} if size in (0, 1) else sampling))
+                )
         except RuntimeError as error:
             raise OpError(f"SentencePiece cannot encode: {error}") from None
     rows = [[*first, *row, *last][:: -1 if is_reversed else 1] for row in rows]

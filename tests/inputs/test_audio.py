@@ -1,0 +1,110 @@
+"""WAV and FLAC files as inputs."""
+
+import wave
+
+import numpy as np
+import pytest
+import soundfile
+
+from support.metadata import serialized, stated, with_metadata
+from tflite_ext import InputError, ModelBuilder, Notice, Quantization, Runner
+
+pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
+SAMPLES = np.random.default_rng(0).integers(-32768, 32768, (800, 2)).astype("<i2")
+
+
+def heard(path, shape, dtype=np.float32, quantization=None, resize=False, **audio):
+    builder = ModelBuilder()
+    builder.output(builder.input("x", shape, dtype, quantization), "x")
+    model = (
+        with_metadata(builder.build(), serialized([stated(**audio)])) if audio else builder.build()
+    )
+    return Runner(model, resize=resize).run(path)["x"]
+
+
+def wav(folder, samples, rate=16000):
+    with wave.open(str(path := folder / "clip.wav"), "wb") as file:
+        file.setparams((samples.shape[1], 2, rate, 0, "NONE", ""))
+        file.writeframes(samples.tobytes())
+    return path
+
+
+@pytest.mark.parametrize(
+    "shape", [[800], [1, 800], [1, 800, 1], [-1], [1, -1], [-1, 800], [-1, -1]]
+)
+def test_channels_are_mixed_down(tmp_path, shape):
+    y = heard(wav(tmp_path, SAMPLES), shape)
+    np.testing.assert_array_equal(y.ravel(), SAMPLES.mean(axis=1) / 32768)
+    assert y.ndim == len(shape)
+
+
+def test_stereo_takes_the_models_layout(tmp_path):
+    path = wav(tmp_path, SAMPLES)
+    np.testing.assert_array_equal(heard(path, [1, 800, 2], np.int16)[0], SAMPLES)
+    np.testing.assert_array_equal(heard(path, [2, -1], np.int16), SAMPLES.T)
+    interleaved = heard(path, [1600], np.int16, rate=16000, channels=2)
+    np.testing.assert_array_equal(interleaved, SAMPLES.ravel())
+
+
+def test_samples_are_scaled_to_the_type(tmp_path):
+    path = wav(tmp_path, np.array([[-32768], [-256], [0], [32767]], "<i2"))
+    assert heard(path, [-1], np.uint8).tolist() == [0, 127, 128, 255]
+    assert heard(path, [-1], np.int32).tolist() == [-(2**31), -(2**24), 0, 32767 << 16]
+    assert heard(path, [-1], np.int8, Quantization(1 / 128)).tolist() == [-128, -1, 0, 127]
+    assert heard(path, [-1], np.int16, Quantization(1)).tolist() == [-32768, -256, 0, 32767]
+
+
+@pytest.mark.parametrize(
+    ("name", "container", "kind"),
+    [
+        *(("a.wav", "WAV", kind) for kind in ("PCM_U8", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")),
+        ("a.WAV", "WAVEX", "PCM_16"),
+        ("a.flac", "FLAC", "PCM_24"),
+        ("misnamed.wav", "FLAC", "PCM_16"),
+    ],
+)
+def test_every_format_gives_the_same_values(tmp_path, name, container, kind):
+    values = (SAMPLES[:, 0] >> 8) / 128
+    soundfile.write(tmp_path / name, values, 16000, kind, format=container)
+    np.testing.assert_array_equal(heard(tmp_path / name, [800]), values)
+
+
+def test_resampling_keeps_a_tone_and_drops_what_would_alias(tmp_path):
+    time = np.arange(3 * 44100) / 44100
+    tones = 0.4 * np.sin(2 * np.pi * 440 * time) + 0.4 * np.sin(2 * np.pi * 12000 * time)
+    soundfile.write(tmp_path / "a.wav", tones, 44100, "FLOAT")
+    with pytest.warns(Notice, match="resampled to 16,000 Hz"):
+        y = heard(tmp_path / "a.wav", [-1], rate=16000)
+    tone = 0.4 * np.sin(2 * np.pi * 440 * np.arange(48000) / 16000)
+    assert y.shape == tone.shape
+    np.testing.assert_allclose(y[200:-200], tone[200:-200], atol=1e-4)
+
+
+def test_another_length(tmp_path):
+    path = wav(tmp_path, SAMPLES[:, :1].copy())
+    with pytest.warns(Notice, match="200 samples of silence"):
+        assert heard(path, [1000], np.uint8)[800:].tolist() == [128] * 200
+    with pytest.raises(InputError, match=r"800 samples.*takes 500.*stream"):
+        heard(path, [500])
+    assert heard(path, [1, 500], resize=True).shape == (1, 800)
+
+
+def test_a_cut_file_is_read_with_a_note(tmp_path):
+    path = wav(tmp_path, SAMPLES)
+    path.write_bytes(path.read_bytes()[:-1001])
+    with pytest.warns(Notice, match="cut short: it has 2,199 of 3,200 bytes"):
+        np.testing.assert_array_equal(heard(path, [-1, 2], np.int16), SAMPLES[:549])
+
+
+def test_what_is_no_audio_is_refused(tmp_path):
+    soundfile.write(path := tmp_path / "a.flac", np.tile(SAMPLES, (20, 1)), 16000)
+    whole = path.read_bytes()
+    for content in (b"", b"<html>404</html>", whole[:30], whole[: len(whole) // 2]):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=r"a\.flac.*not a whole WAV or FLAC"):
+            heard(path, [-1])
+    with pytest.raises(InputError, match="holds no samples"):
+        heard(wav(tmp_path, SAMPLES[:0]), [-1])
+    for shape in ([1, 49, 40], [1, 3, 40]):
+        with pytest.raises(InputError, match="no waveform"):
+            heard(wav(tmp_path, SAMPLES), shape)

@@ -1,0 +1,165 @@
+"""A WAV or FLAC file as a model's input: mixed down, resampled and scaled to its type."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tflite_ext.core.errors import InputError, UsageError, note, printable
+from tflite_ext.core.limits import shape_problem
+from tflite_ext.core.tensor import Array, Tensor, integer_range, saturate
+from tflite_ext.model.metadata import SAMPLE_RATES, PortMetadata
+
+if TYPE_CHECKING:
+    from soundfile import SoundFile
+
+BLOCK = 2**15
+MAX_CHANNELS = 8
+# libsndfile reads what there is of a file that was cut, and says so only in its log.
+CUT_SHORT = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+
+
+class Waveform(NamedTuple):
+    """Where an input holds its samples. `length` is None if the model takes any number."""
+
+    port: Tensor
+    time_axis: int
+    length: int | None
+    channels: int
+    channels_first: bool
+
+    def arranged(self, samples: Array) -> Array:
+        """From a row for each instant to the input's own shape."""
+        shape = [max(size, 1) for size in self.port.shape_signature]
+        shape[self.time_axis] = -1
+        return (samples.T if self.channels_first else samples).reshape(shape)
+
+
+class Recording:
+    """An audio file, to be read for one input."""
+
+    def __init__(self, path: Path, port: Tensor, stated: PortMetadata) -> None:
+        self._path, self._label = path, printable(path.name)
+        with self._opened() as file:
+            self._rate, channels, frames = file.samplerate, file.channels, file.frames
+            kind, cut = f"{file.subtype} {file.format}", CUT_SHORT.search(file.extra_info)
+        if not frames:
+            raise InputError(f"{self._label} holds no samples")
+        if self._rate not in SAMPLE_RATES and stated.sample_rate:
+            raise InputError(f"{self._label} states a rate of {self._rate:,} Hz, which is no audio")
+        if cut:
+            there, promised = int(cut[2]), int(cut[1])
+            note(f"{self._label} is cut short: it has {there:,} of {promised:,} bytes of audio")
+        self.waveform = _waveform(port, stated.channels, channels, self._label)
+        self.rate = stated.sample_rate or self._rate
+        self.length = round(frames * self.rate / self._rate)
+        steps = [f"{frames / self._rate:,.3g} s of {kind} at {self._rate:,} Hz"]
+        if channels != self.waveform.channels:
+            steps.append(f"mixed from {channels} channel(s) to {self.waveform.channels}")
+        if self.rate != self._rate:
+            steps.append(f"resampled to {self.rate:,} Hz")
+        elif not stated.sample_rate:
+            steps.append("not resampled, since the model states no rate")
+        steps.append(
+            f"scaled to the range of {port.type_name}" if _is_pcm(port) else "from -1 to 1"
+        )
+        note(f"{self._label}: {'; '.join(steps)}")
+
+    def blocks(self) -> Iterator[Array]:
+        """The samples, a row for each instant, a few seconds at a time."""
+        wanted, port = self.waveform.channels, self.waveform.port
+        resampler = None
+        if self.rate != self._rate:
+            import soxr
+
+            resampler = soxr.ResampleStream(self._rate, self.rate, wanted, "float64")
+        with self._opened() as file:
+            is_last = False
+            while not is_last:
+                block = file.read(BLOCK, "float64", always_2d=True)
+                is_last = len(block) < BLOCK
+                if block.shape[1] != wanted:
+                    block = block.mean(axis=1, keepdims=True).repeat(wanted, axis=1)
+                if resampler:
+                    block = resampler.resample_chunk(block, is_last)
+                yield _scaled(block, port, self._label)
+
+    def whole(self, *, resize: bool) -> Array:
+        """The recording as one input. One that is too short for the model ends in silence."""
+        port, length = self.waveform.port, None if resize else self.waveform.length
+        if length and self.length > length:
+            raise InputError(
+                f"{self._label} has {self.length:,} samples, but '{printable(port.name)}' takes "
+                f"{length:,}. With `stream=True` it is cut into frames of that length"
+            )
+        if problem := shape_problem((self.length, self.waveform.channels), port.dtype.itemsize):
+            raise InputError(f"{self._label} is too long: as an input it {problem}")
+        samples = np.concatenate(list(self.blocks()))[:length]
+        if length and (missing := length - len(samples)):
+            note(f"{self._label}: {missing:,} samples of silence were added, to make {length:,}")
+            silence = _scaled(np.zeros((missing, samples.shape[1])), port, self._label)
+            samples = np.concatenate([samples, silence])
+        return self.waveform.arranged(samples)
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[SoundFile]:
+        try:
+            import soundfile
+        except ImportError:
+            raise UsageError("reading audio needs: pip install soundfile soxr") from None
+        try:
+            with self._path.open("rb") as raw, soundfile.SoundFile(raw) as file:
+                yield file
+        except OSError as error:
+            raise InputError(printable(f"cannot read {self._path}: {error.strerror}")) from None
+        except soundfile.LibsndfileError as error:
+            cause = f"not a whole WAV or FLAC file ({error.error_string.strip(' .')})"
+            raise InputError(printable(f"cannot read {self._path}: {cause}")) from None
+
+
+def _waveform(port: Tensor, stated_channels: int | None, recorded: int, label: str) -> Waveform:
+    """Time is the one long axis, or else the last dynamic one. A short axis holds the channels."""
+    shape = port.shape_signature
+    long = [axis for axis, size in enumerate(shape) if size > MAX_CHANNELS]
+    short = [axis for axis, size in enumerate(shape) if 1 < size <= MAX_CHANNELS]
+    dynamic = [axis for axis, size in enumerate(shape) if size == -1]
+    if not long and not dynamic:
+        long, short = short[:1], short[1:]
+    time_axes = long or dynamic[-1:]
+    channels = math.prod(shape[axis] for axis in short)
+    is_waveform = len(time_axes) == 1 and len(short) < 2 and port.dtype.kind in "iuf"
+    if not is_waveform or channels not in (1, 2, recorded, stated_channels):
+        raise InputError(
+            f"{label} is audio, but '{printable(port.name)}' is {port.type_name}{list(shape)}, "
+            "which is no waveform. The model may take features, such as a spectrogram"
+        )
+    (axis,) = time_axes
+    interleaved = 1 if short else stated_channels or 1
+    if interleaved > MAX_CHANNELS or (long and shape[axis] % interleaved):
+        note(f"the metadata's {interleaved:,} channels do not fit the input, and are ignored")
+        interleaved = 1
+    length = shape[axis] // interleaved if long else None
+    return Waveform(port, axis, length, channels * interleaved, bool(short and short[0] < axis))
+
+
+def _is_pcm(port: Tensor) -> bool:
+    """Whether the input takes integer samples. Scales as coarse as 1 could not hold -1 to 1."""
+    return port.dtype.kind in "iu" and not (port.quantization and port.quantization.scales[0] < 1)
+
+
+def _scaled(samples: Array, port: Tensor, label: str) -> Array:
+    if not _is_pcm(port):
+        return samples.astype(port.dtype if port.dtype.kind == "f" else np.float32)
+    if np.isnan(samples).any():
+        raise InputError(f"{label} holds NaN, which {port.type_name} cannot")
+    # No file has more than 32 bits, and float64 could not hold the ends of a wider range.
+    dtype = np.dtype(f"{port.dtype.kind}{min(port.dtype.itemsize, 4)}")
+    low, high = integer_range(dtype)
+    half = (high - low + 1) // 2
+    return saturate(np.rint(samples * half) + (low + half), dtype).astype(port.dtype)
