@@ -71,9 +71,8 @@ def frames(is_sized_in_eval):
     return builder.build()
 
 
-@pytest.mark.parametrize(
-    "is_sized_in_eval, kernels", [(False, "default"), (False, "optimized"), (True, "optimized")]
-)
+@pytest.mark.parametrize("is_sized_in_eval", [False, True])
+@pytest.mark.parametrize("kernels", ["default", "optimized"])
 def test_a_refusal_names_the_node_and_leaves_the_runner_usable(is_sized_in_eval, kernels):
     runner = Runner(frames(is_sized_in_eval), kernels=kernels)
 

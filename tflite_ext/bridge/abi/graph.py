@@ -150,6 +150,10 @@ class LiveOperand:
         self.is_constant = struct.allocation_type == structs.READ_ONLY
 
     @property
+    def shape_signature(self) -> Shape:
+        return read_ints(self._graph.tensor_struct(self._index).dims_signature)
+
+    @property
     def quantization(self) -> Quantization | None:
         return _quantization(self._graph.tensor_struct(self._index))
 

@@ -16,7 +16,7 @@ from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import InputTooSmallError, OpError
-from tflite_ext.hosts import EVERY_FAULT, Fault, Faults, Profile, Site
+from tflite_ext.hosts import EVERY_FAULT, Fault, Faults, Profile, Remedy, Site
 from tflite_ext.hosts.fault import by_builtin
 from tflite_ext.hosts.non_finite import NON_FINITE
 from tflite_ext.model.composites import COMPOSITE
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 ALL = 'builtins is "all"'
 TOO_LATE = "its shapes are known only during a run, too late to check stock"
-ON_REQUEST = Fault("on request", (), "it was asked for", "keep from XNNPACK")
+KEEP: Remedy = "keep from XNNPACK"
+ON_REQUEST = Fault("on request", (), "it was asked for", KEEP)
 MOST_REMEMBERED = 4096
 _left_to_stock: set[Hashable] = set()
 
@@ -157,11 +158,13 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
     if placement.refusal:
         return placement._replace(risks=risks)
     is_left = node.is_left or settings.faults == "every"  # another runtime may leave it
-    found = {}
+    found: dict[Remedy, Fault] = {}
     for fault in reversed(risks):
         if fault.remedy == "refuse" and node.has_late_shapes:
-            continue  # the shapes that it has now are left from another run
-        if fault.occurs(site):
+            # It is checked during the run, which XNNPACK would not let us do.
+            if -1 in site.x.shape_signature[1:]:
+                found.setdefault(KEEP, fault._replace(effect=TOO_LATE, remedy=KEEP))
+        elif fault.occurs(site):
             found[fault.remedy] = fault
         elif node.has_late_shapes:
             found.setdefault(fault.remedy, fault._replace(effect=TOO_LATE))
@@ -170,7 +173,7 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
         placement = _mended(node, settings, placement, mended) or placement
     if placement.how == "replace":
         return placement
-    if kept := found.get("keep from XNNPACK"):
+    if kept := found.get(KEEP):
         risks.insert(0, kept._replace(at_shapes=None))  # it is never given back
         reason = f"kept from XNNPACK: {kept.effect}"
         reason += "; our kernel runs it" if placement.how == "stand in" else ""
