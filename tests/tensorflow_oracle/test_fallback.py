@@ -9,6 +9,7 @@ import pytest
 
 import tflite_ext
 from support.command import nnrun
+from support.models import invoke
 from support.paths import ROOT
 from support.recorded_cases import load_cases
 from tflite_ext import MissingOpsError, ModelBuilder, OpError, OpResolver, Runner
@@ -37,6 +38,19 @@ def text(value):
 
 def run(model, *inputs):
     return list(Runner(model, fallback="tensorflow").run(list(inputs)).values())
+
+
+def test_a_seeded_op_keeps_its_place_until_a_reset():
+    model = one_node("RandomShuffle", [([-1], "int32")], ["int32"], seed=1, seed2=2)
+    interpreter = tflite_ext.Interpreter(model_content=model, fallback="tensorflow")
+
+    def orders():
+        return [invoke(interpreter, np.arange(n, dtype=np.int32)).tolist() for n in (20, 9, 20)]
+
+    first = orders()
+    interpreter.reset_all_variables()
+    assert orders() == first
+    assert first[0] != first[2]
 
 
 @pytest.mark.parametrize("name", ["Lgamma", "FlexLgamma"])

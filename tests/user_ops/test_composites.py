@@ -75,7 +75,7 @@ def test_a_stock_interpreter_can_be_extended():
 def test_a_right_op_matches_with_no_lower(op):
     report = tflite_ext.compare(two_composites(), X.repeat(3, 0), ops=[op])
     assert (report.status, report.unchecked) == ("match", [])
-    assert [node.op for node in report.nodes] == ["my.scale"]
+    assert [node.op for node in report.shipped_nodes] == ["my.scale"]
 
 
 def test_the_decomposition_exposes_a_wrong_op_whatever_its_lower_says(tmp_path):
