@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.model import Model, NodeKey
-from tflite_ext.rewriting.tidying import renumbered
+from tflite_ext.model.parts import renumbered
 
 
 def undelegated(model: Model, keys: Iterable[NodeKey]) -> Model:

@@ -6,7 +6,7 @@ Every rule is here. The `Placer` acts on the answers, and the tools report them.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tflite_ext.authoring.resolver import OpSource, instantiate, is_added
@@ -32,7 +32,7 @@ TOO_LATE = "its shapes are known only during a run, too late to check stock"
 KEEP: Remedy = "keep from XNNPACK"
 ON_REQUEST = Fault("on request", (), "it was asked for", KEEP)
 MOST_REMEMBERED = 4096
-_left_to_stock: set[Hashable] = set()
+_left_to_stock: set[object] = set()
 
 
 class Placement(NamedTuple):
@@ -277,7 +277,7 @@ def _standing_in(
     return Placement(reason, "stand in", source, op, described, "if left", not is_auto)
 
 
-def _likeness(site: Site, source: OpSource, settings: Settings) -> Hashable:
+def _likeness(site: Site, source: OpSource, settings: Settings) -> object:
     """All that the answer for a float node rests on. A network repeats its layers many times."""
     if source.overrides_stock or settings.builtins != "auto" or settings.faults == "every":
         return None
