@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import tflite_ext
-from nnrun.flags import FOLDER, NAME_OR_FILE, WRITTEN, VerdictFlags, count, flag, spelling
+from nnrun.flags import FOLDER, NAME_OR_FILE, ONCE, WRITTEN, VerdictFlags, count, flag, spelling
 from nnrun.job import Result, command, note
 from nnrun.layers import show_layers
 from nnrun.progress import progress_bar
@@ -28,6 +28,7 @@ class CompareFlags(VerdictFlags):
         " or a runtime (litert, tflite-runtime). With tensorflow, check our custom nodes on it.",
         type=NAME_OR_FILE,
         metavar="X",
+        **ONCE,
     )
     samples: int | None = count("Compare on N random inputs.")
     repro: Path | None = flag("Write the failing node here.", type=FOLDER, metavar="DIR")
@@ -68,7 +69,9 @@ def compare(flags: CompareFlags) -> Result:
         report.save_html(flags.html, title)
     repro = None
     if flags.repro and report.repro:
-        repro = _repro_command(*report.repro.save(flags.repro), flags)
+        first, paths = report.first_divergence, report.repro.save(flags.repro)
+        is_ours = bool(first and first.backend != "stock" and first.op.isupper())
+        repro = _repro_command(*paths, flags, is_a_builtin_of_ours=is_ours)
     elif flags.repro and report.against:
         note("a comparison of every layer writes no repro")
     elif flags.repro:
@@ -78,13 +81,17 @@ def compare(flags: CompareFlags) -> Result:
     return verdict_of(report.to_dict() | {"repro": repro}, flags)
 
 
-def _repro_command(model: Path, inputs: Path, flags: CompareFlags) -> str:
+def _repro_command(
+    model: Path, inputs: Path, flags: CompareFlags, *, is_a_builtin_of_ours: bool
+) -> str:
     words = ["nnrun", "compare", model.as_posix(), "--input", inputs.as_posix()]
     for source in flags.ops:
         words += ["--ops", source]
     for name in REPRO_FLAGS.split():
         if (value := getattr(flags, name)) != flags.declared()[name].settings.get("default"):
             words += [spelling(name), str(value)]
+    if is_a_builtin_of_ours:  # alone, it could go to XNNPACK
+        words += ["--builtins", "all"]
     for name, bounds in (("--atol", flags.atol), ("--rtol", flags.rtol)):
         if None in bounds:
             words += [name, str(bounds[None])]

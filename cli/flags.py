@@ -116,6 +116,16 @@ def _bounds(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> B
     return bounds
 
 
+def _only(_: click.Context, __: click.Parameter, values: tuple[Any, ...]) -> Any:
+    if values[1:]:
+        raise click.BadParameter("it is given more than once, and only one can be checked")
+    return next(iter(values), None)
+
+
+ONCE: dict[str, Any] = {"multiple": True, "callback": _only}
+"""For a flag of which Click would drop all but the last, where that leaves something unchecked."""
+
+
 def bound(help: str) -> Any:
     return flag(help, metavar="[NAME=]X", multiple=True, callback=_bounds)
 
@@ -193,7 +203,10 @@ class VerdictFlags(ToleranceFlags, ExecutionFlags):
     hop: int | None = count("The samples or rows from one frame to the next. Default: a frame.")
     dequantize: bool = flag("Give quantised outputs as floats.", is_flag=True)
     expect: Path | None = flag(
-        "Check against these outputs or inner tensors, not stock's.", type=READ, metavar="FILE"
+        "Check against these outputs or inner tensors, not stock's.",
+        type=READ,
+        metavar="FILE",
+        **ONCE,
     )
     min_cosine: Bounds = bound("The least cosine with the other side's outputs.")
     min_sqnr: Bounds = bound("The least signal-to-noise ratio, in dB.")

@@ -64,7 +64,8 @@ def test_other_signatures_are_named_or_checked():
     model, wrong = signatures("Abs", "Neg"), [op("Neg")(np.copy)]
     report = compare(model, ops=wrong)
     assert report and report.signatures_not_run == ["Neg"]
-    assert compare(model, every_signature=True).signatures_not_run == []
+    report = compare(model, every_signature=True)
+    assert not report.signatures_not_run and [c.op for c in report.node_checks] == ["Abs", "Neg"]
     for keywords in ({}, {"expect": np.abs(X)}, {"signature": "Abs", "atol": {"y": 99}}):
         report = compare(model, X, ops=wrong, every_signature=True, **keywords)
         assert report.status == "mismatch" and report.reason.startswith("signature 'Neg'")
@@ -162,6 +163,13 @@ def test_expected_floats_are_not_rounded_into_a_tolerance():
 def test_an_expected_array_that_nothing_reads_is_refused(expect):
     with pytest.raises(InputError, match="name no tensor"):
         compare(chain("RELU"), X, expect=expect)
+
+
+def test_a_second_expected_file_is_not_dropped(tmp_path):
+    (tmp_path / "m.tflite").write_bytes(chain("ABS"))
+    np.save(tmp_path / "y.npy", X)
+    done = nnrun("m.tflite", "--expect", "y.npy", "--expect", "y.npy", cwd=tmp_path, status=2)
+    assert "more than once" in done.stderr
 
 
 def test_a_misspelt_name_in_a_later_file_is_refused(tmp_path):

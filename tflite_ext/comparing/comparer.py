@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.placement.record import RanNode, ran_nodes
 from tflite_ext.bridge.stock.runtime import find_runtime
-from tflite_ext.comparing.findings import BEST_TO_WORST, CheckResult, NodeCheck
+from tflite_ext.comparing.findings import BEST_TO_WORST, CheckResult
 from tflite_ext.comparing.references.base import Reference
 from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.sessions import ChildSessions, NoReference, Sample
@@ -133,10 +133,10 @@ def combined(reports: Mapping[str, Report], required: Container[str] = ()) -> Re
     first.non_finite = next(filter(None, (r.non_finite for r in reports.values())), None)
     if not first.differences and (other := reports.get(SECOND_OPINION)):
         first.differences, first.references = other.differences, other.references
-    if worst.status == "mismatch":
-        first.node_checks = worst.node_checks
-    else:
-        first.node_checks = max((r.node_checks for r in reports.values()), key=_own_checks)
+    tables = [r.node_checks for r in ([worst] if worst.status == "mismatch" else reports.values())]
+    ours_last = sorted((c for table in tables for c in table), key=lambda c: c.backend != "stock")
+    table = {(check.subgraph, check.index): check for check in ours_last}
+    first.node_checks = [table[key] for key in sorted(table)]
     if worst is not first:
         first.status, first.reason = worst.status, f"{name}: {worst.reason}"
         first.first_divergence, first.blame = worst.first_divergence, worst.blame
@@ -147,10 +147,6 @@ def combined(reports: Mapping[str, Report], required: Container[str] = ()) -> Re
 def _counts(report: Report) -> bool:
     is_unexplained = not all(found.matches for found in report.differences)
     return report.status != "skipped" or bool(report.unchecked) or is_unexplained
-
-
-def _own_checks(checks: Sequence[NodeCheck]) -> int:
-    return sum(check.backend != "stock" for check in checks)
 
 
 def _severity(report: Report) -> tuple[int, float, float, float]:

@@ -21,7 +21,7 @@ from tflite_ext.io.array_files import save_arrays
 from tflite_ext.io.expected import Expected
 from tflite_ext.io.input_files import Inputs, folder_samples
 from tflite_ext.io.labels import answers
-from tflite_ext.io.random_data import random_inputs, suspecting_random_data
+from tflite_ext.io.random_data import suspecting_random_data
 from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.extract import exposing, inner_tensors
 from tflite_ext.model.load import ModelSource
@@ -113,7 +113,7 @@ def compare(
     report.unused_ops = job.unused_ops
     report.signatures_not_run = list(_other_signatures(entry))
     if every_signature and not run_only:
-        _check_other_signatures(report, entry, plan, seed)
+        _check_other_signatures(report, job, plan, seed)
     if dump is not None:
         _dump(dump, job, report, dequantize=dequantize)
     if dequantize:
@@ -162,15 +162,15 @@ def _other_signatures(entry: Entry) -> dict[str, str | None]:
     return {"main" if key is None else key: key for n, key in keys.items() if n != entry.subgraph}
 
 
-def _check_other_signatures(report: Report, entry: Entry, plan: Plan, seed: int) -> None:
+def _check_other_signatures(report: Report, job: Job, plan: Plan, seed: int) -> None:
     """One that cannot run, as for want of an op, stays among those that were not run."""
     reports = {SHIPPED: report}
-    for name, key in _other_signatures(entry).items():
+    for name, key in _other_signatures(job.entry).items():
         try:
-            other = Entry.of(entry.model, key)
-            sample = Sample(random_inputs(other, seed, plan.setup), f"seed {seed}")
+            other = job.at(key)
+            sample = Sample(other.one_sample(None, seed), f"seed {seed}")
             with suspecting_random_data(), ChildSessions() as child:
-                checks = plan.for_signature(key).checks(other, child)
+                checks = plan.for_signature(key).checks(other.entry, child)
                 reports[f"signature '{printable(name)}'"] = Comparer(*checks).report([sample])
         except Error as error:
             note(f"signature '{printable(name)}' could not be run: {str(error).splitlines()[0]}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, Unpack
@@ -43,6 +44,13 @@ class Job:
         self.setup = Setup(settings, given["runtime"], given["kernels"], given["num_threads"])
         self._images = ImageOptions(given["image_resize"], given["image_range"])
         self._resize = given["resize"]
+
+    def at(self, signature: str | None) -> Job:
+        """The same job for another signature of the model."""
+        other = copy.copy(self)
+        other.entry = Entry.of(self.entry.model, signature)
+        require_weights(other.entry.model, other.entry.subgraph)
+        return other
 
     def read(self, inputs: Inputs) -> list[Array]:
         """The user's arrays or files, fitted to the model."""
