@@ -55,10 +55,12 @@ def test_a_layer_moves_by_at_most_a_step_at_every_size(dtype):
 
 
 def test_bench_says_when_they_would_pay(corpus):
-    """The gain is about tenfold, so no noise can hide it."""
+    """Over stock's own kernels the gain is about tenfold, so no noise can hide it."""
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always")
-        tflite_ext.bench(corpus / "models" / "kws_ref_model.tflite", warmup=0, runs=10)
+        tflite_ext.bench(
+            corpus / "models" / "kws_ref_model.tflite", builtins="none", warmup=0, runs=10
+        )
     is_noted = any('`kernels="fast"` this model runs' in str(note.message) for note in notes)
     assert is_noted == RUNTIME.profile.default_omits_8_bit_xnnpack
 

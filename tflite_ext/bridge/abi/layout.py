@@ -55,6 +55,7 @@ def check_context(address: int) -> None:
     functions = (
         *(context.get_execution_plan, context.resize_tensor, context.report_error),
         *(context.add_tensors, context.get_node_and_registration, context.replace_nodes),
+        *(context.get_external_context, context.set_external_context),
     )
     _require(
         0 <= address - (context.impl or 0) < LARGEST_SUBGRAPH_OBJECT

@@ -105,6 +105,7 @@ class TfLiteContext(ctypes.Structure):
         ("replace_nodes", c_void_p),
         ("threads", c_int),
         ("get_external_context", c_void_p),
+        ("set_external_context", c_void_p),
     )
 
 
