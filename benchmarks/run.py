@@ -14,13 +14,14 @@ import loading
 import overheads
 import plot
 import single_ops
+import streams
 import whole_models
 from cases import MAIN_CASES, OTHER_CASES
 from timing import runtimes
 
 from tflite_ext.backends.cpu import instruction_set
 
-SECTIONS = ("models", "loading", "builtins", "ops", "other-ops", "growth", "overheads")
+SECTIONS = ("models", "loading", "builtins", "ops", "other-ops", "growth", "overheads", "streams")
 
 
 def describe_machine() -> str:
@@ -51,6 +52,8 @@ def main() -> None:
         whole_models.report(arguments.only, arguments.threads)
     if "loading" in sections:
         loading.report()
+    if "streams" in sections:
+        streams.report()
     if "builtins" in sections:
         builtin_nodes.report(arguments.only)
     if "ops" in sections:

@@ -156,12 +156,12 @@ def test_unreadable_files_are_refused_by_name_and_never_unpickled(tmp_path):
     np.save(tmp_path / "x.npy", X)
     for name, size in {"cut.npy": -4, "header.npy": 20, "empty.npy": 0}.items():
         (tmp_path / name).write_bytes((tmp_path / "x.npy").read_bytes()[:size])
-    (tmp_path / "x.csv").write_text("1,2")
+    (tmp_path / "x.xlsx").write_text("1,2")
     (tmp_path / "x.png").write_text("not an image")
     for name, message in {
         **dict.fromkeys(["objects.npy", "objects.npz", "pickle.npy"], "is pickled"),
         **dict.fromkeys(["cut.npy", "header.npy", "empty.npy"], "is truncated"),
-        "x.csv": "format that is not read",
+        "x.xlsx": "format that is not read",
         "x.png": "PNG or JPEG|Pillow",
         "absent.npy": "No such file",
     }.items():

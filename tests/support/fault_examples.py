@@ -116,6 +116,17 @@ def tiny_result(name):
 
 
 PAIR = [[[[10], [20]]]]
+
+
+def fft_of_any_length():
+    """The input is cut along one axis and padded along the other. Its spectrum is exact."""
+    builder, x = ModelBuilder(), np.zeros((2, 4, 5), np.float32)
+    x[:, 0, 0], x[:, 3] = (1, 2), 7
+    inputs = [builder.input("x", x.shape), builder.constant([3, 6])]
+    builder.output(builder.builtin("RFFT2D", inputs, builder.tensor([2, 3, 4], np.complex64)), "y")
+    return Example(builder.build(), [x], [np.complex64([1, 2]).repeat(12).reshape(2, 3, 4)])
+
+
 MAKERS = {
     "abs type": lambda: node("ABS", [stored([-(2**60), 3], "int64")]),
     "int32 abs": lambda: node("ABS", [stored([-(2**31), -1], "int32")]),
@@ -230,6 +241,7 @@ MAKERS = {
     "wrapped result": lambda: node(
         "ADD", [ramp(256, dtype="int8", scale=1 / 63) for _ in "ab"], into("int8", 2e-5)
     ),
+    "fft length": fft_of_any_length,
     "huge exponential": lambda: node("EXP", [stored([-9, 99], "int8", 0.5)], into("int8", 0.01)),
     "mean of five axes": lambda: node(
         "MEAN",

@@ -268,6 +268,10 @@ TABLE = (
         "stock's own kernel gives the least value where the result is huge", "our kernel if left",
         elementwise.exp_overflows, mended=(1, 1),
     ),
+    Fault(
+        "fft length", ("RFFT2D",), "stock refuses a length that is no power of two", "our kernel",
+        lambda site: site.input(1).is_constant and any(n & n - 1 for n in site.constant(1).flat),
+    ),
 )
 # fmt: on
 

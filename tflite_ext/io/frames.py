@@ -48,7 +48,7 @@ def framing(port: Tensor, given: Shape, hop: int | None) -> Framing:
 def frame_shape(port: Tensor, hop: int | None) -> Shape:
     """A dynamic batch is 1, and a frame of dynamic length is as long as the hop."""
     shape = [*port.shape_signature]
-    if len(shape) > 1 and shape[0] == -1 and max(shape) != 1:
+    if len(shape) > 1 and shape[0] == -1 and (max(shape) != 1 or hop is None):
         shape[0] = 1
     if -1 in shape:
         if hop is None:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tflite_ext.core.errors import RunError, printable
+from tflite_ext.core.flatbuffer import release_pages
 from tflite_ext.core.tensor import Array
 from tflite_ext.core.text import as_text, fixed_width
-from tflite_ext.system import host_os
 
 BLOCK_VALUES = 2**17
 
@@ -60,4 +60,4 @@ def in_blocks(array: Array) -> Iterator[Array]:
     rows = BLOCK_VALUES * len(array) // array.size + 1
     for start in range(0, len(array), rows):
         yield array[start : start + rows]
-        host_os.release_pages(array.base)
+        release_pages(array.base)

@@ -29,7 +29,7 @@ from tflite_ext.ops.base import (
 )
 from tflite_ext.ops.broadcast import result_shape
 from tflite_ext.ops.builtins.base import constant_integers
-from tflite_ext.ops.tensorflow.checks import axis_of, reduced_shape
+from tflite_ext.ops.tensorflow.checks import axis_of, reduced_shape, require, require_rank
 from tflite_ext.ops.tensorflow.images.convolution import Convolution
 
 ACTIVATION = "fused_activation_function"
@@ -242,6 +242,32 @@ class Mean(ShippedOp):
         return twins.from_float(graph, real, y)
 
 
+class Rfft2d(ShippedOp):
+    """It has no twin: TFLite's other builtins have no complex values."""
+
+    name = builtin = "RFFT2D"
+    types = ("float32",)
+
+    def create(self, node: Node) -> None:
+        x, lengths = checked_inputs(node, 2)
+        require_dtype(x, "input", "float32")
+        require_dtype(node.outputs[0], "output", "complex64")
+        require_shape(lengths, "fft_length", 2)
+        self._lengths = constant_integers(lengths, "fft_length").tolist()
+        require(min(self._lengths) > 0, f"fft_length is {self._lengths}; both must be positive")
+
+    def reshape(self, node: Node) -> None:
+        x, (height, width) = node.inputs[0], self._lengths
+        require_rank(x, "input", 2)
+        node.outputs[0].resize((*x.shape[:-2], height, width // 2 + 1))
+
+    def eval(self, node: Node) -> None:
+        with np.errstate(all="ignore"):
+            node.outputs[0].data[...] = np.fft.rfft2(
+                node.inputs[0].data.astype(float), self._lengths
+            )
+
+
 def _bounds(node: Node) -> tuple[float, float]:
     return REAL_BOUNDS[
         choice_option(ACTIVATION, node.options.get(ACTIVATION, "NONE"), *REAL_BOUNDS)
@@ -294,6 +320,7 @@ OPS = (
     Conv,
     DepthwiseConv,
     Mean,
+    Rfft2d,
     *starmap(_elementwise, FUNCTIONS.items()),
 )
 REMEDIES: dict[str, type[ShippedOp]] = {op.name: op for op in OPS}
