@@ -147,8 +147,8 @@ class Xnnpack:
             is_fast = has_fast_kernels(self._runtime)
             interpreter = self._stock(builder, "optimized" if is_fast else "default")
             if is_fast:
-                native = interpreter._interpreter
-                native.ModifyGraphWithDelegate(fast_delegates(self._runtime, native, 1)[0])
+                delegate = fast_delegates(self._runtime, interpreter._interpreter, 1)[0]
+                interpreter._interpreter.ModifyGraphWithDelegate(delegate)
             interpreter.allocate_tensors()
             interpreter.set_tensor(source.index, values)
             interpreter.invoke()
