@@ -159,3 +159,14 @@ def test_a_dropped_interpreter_is_freed_without_the_collector(kernels, builtins)
         assert native_half() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("name", ["RELU6", "QUANTIZE"])
+def test_a_table_is_not_filled_from_a_constant_input(name):
+    builder = ModelBuilder()
+    fixed = builder.constant(values(300), BYTES)
+    moved = builder.builtin(name, [fixed], builder.tensor([300], np.int8, Quantization(0.07)))
+    builder.output(builder.builtin("MAXIMUM", [moved, builder.input("x", [1], np.int8, BYTES)]))
+    model, x = builder.build(), np.int8([-128])
+    ours = tflite_ext.Interpreter(model_content=model, kernels="optimized")
+    assert_identical(invoke(ours, x), invoke(stock(model, "optimized"), x))

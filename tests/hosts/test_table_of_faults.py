@@ -9,9 +9,14 @@ from campaign.judging import run
 from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, is_right, ramp
 from support.models import RUNTIME
 from support.paths import ROOT
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.bridge.settings import Settings
 from tflite_ext.hosts.table import TABLE
+from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.model.sites import stored_subgraph
+from tflite_ext.ops.remedies import REMEDIES
+from tflite_ext.rewriting.twin import twin_of
 from tflite_ext.system.worker import Worker, WorkerDied
 
 HERE = [fault for fault in TABLE if fault.since <= RUNTIME.profile.release < fault.mended]
@@ -68,6 +73,21 @@ def test_we_are_right_on_every_release(worker, fault, kernels):
         assert all(is_right(fault.name, outputs) for outputs in runs), (runs[0], right)
     elif fault in HERE:
         assert isinstance(runs, str) and re.search(refusal, runs), runs
+
+
+@each([f for f in TABLE if f.remedy == "our kernel if left" and f.builtins[0] in REMEDIES])
+def test_the_twin_of_a_remedy_is_right_on_stock(worker, fault):
+    model, inputs, _, _ = example(fault.name)
+    settings = Settings.of()._replace(faults="every")
+    session = Session(Entry.of(load_model(model)), Setup(settings, kernels="optimized"))
+    session.run(inputs)
+    twin = twin_of(session.entry.model, session.claimed, builtins=[(0, 0)])
+    if fault.name == "broadcast above rank 8":
+        assert "beyond rank 8" in twin.missing[0, 0]
+        return
+    for kernels in ("default", "optimized"):
+        runs = worker.call(run, twin.model.content, inputs, kernels)
+        assert not isinstance(runs, str) and is_right(fault.name, runs[0]), runs
 
 
 @pytest.mark.parametrize("form", ["squared difference", "difference of means"])

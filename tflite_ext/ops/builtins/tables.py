@@ -20,6 +20,8 @@ def stock_table(node: Node) -> Table:
     x = node.inputs[0]
     if (stock := node._stock_kernel) is None:
         raise OpError("its table comes from stock's kernel, so it needs an interpreter")
+    if x.is_constant:
+        raise OpError("its input is constant, so stock's kernel cannot be given other values")
     values, lowest = every_value(x.dtype), None
     zero = quantization_of(x, "input").zero_point
     if (results := stock(values)) is None:
