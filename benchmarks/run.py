@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import builtin_nodes
+import deployed
 import growth
 import loading
 import overheads
@@ -21,7 +22,7 @@ from timing import runtimes
 
 from tflite_ext.backends.cpu import instruction_set
 
-SECTIONS = ("models", "loading", "builtins", "ops", "other-ops", "growth", "overheads", "streams")
+SECTIONS = ("deployed", "models", "loading", "builtins", "ops", "other-ops", "growth", "overheads", "streams")
 
 
 def describe_machine() -> str:
@@ -48,6 +49,8 @@ def main() -> None:
         parser.error(f"no section {unknown.pop()!r}; the sections are {', '.join(SECTIONS)}")
 
     print(describe_machine())
+    if "deployed" in sections:
+        deployed.report(arguments.only, arguments.threads)
     if "models" in sections:
         whole_models.report(arguments.only, arguments.threads)
     if "loading" in sections:

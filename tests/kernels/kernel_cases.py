@@ -324,7 +324,7 @@ def product_cases(draw, dice):
             ways = FLOAT_WAYS if node.outputs[0].dtype == np.float32 else INTEGER_WAYS
             if getattr(node.plan.results, "sum_bits", 32) == 64:
                 ways = [way for way in ways if way.rounding in ("float64", "short multiplier")]
-            op._way = lambda *_, way=dice.pick(*ways): way  # noqa: B008
+            op = type(op)(dice.pick(*ways))
             with contextlib.suppress(OpError):
                 node.plan = op.prepare(node)
             op.eval(node)

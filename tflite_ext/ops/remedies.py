@@ -28,8 +28,11 @@ from tflite_ext.ops.base import (
     require_shape,
 )
 from tflite_ext.ops.broadcast import result_shape
+from tflite_ext.ops.builtins import convolution
 from tflite_ext.ops.builtins.base import constant_integers
 from tflite_ext.ops.tensorflow.checks import axis_of, reduced_shape, require, require_rank
+from tflite_ext.ops.builtins.dynamic_range import FloatArithmetic, Order
+from tflite_ext.ops.builtins.product import ProductPlan
 from tflite_ext.ops.tensorflow.images.convolution import Convolution
 
 ACTIVATION = "fused_activation_function"
@@ -50,7 +53,7 @@ class Layer(ShippedOp):
             quantization_of(weights, "the weights", per_axis=True)
         self._bounds = _bounds(node)
         self._is_dynamic_range = not is_quantized(x) and is_quantized(weights)
-        self._weights = _real(weights) if weights.is_constant else None
+        self._weights: Array | None = None
 
     def reshape(self, node: Node) -> None:
         shape, bias = self.output_shape(node), self.bias(node)
@@ -61,9 +64,10 @@ class Layer(ShippedOp):
 
     def eval(self, node: Node) -> None:
         (x, weights, *_), (y,), bias = node.inputs, node.outputs, self.bias(node)
-        real_weights = _real(weights) if self._weights is None else self._weights
+        if self._weights is None or not weights.is_constant:
+            self._weights = _real(weights)
         with np.errstate(all="ignore"):
-            real = self.product(node, _real(x), real_weights).reshape(y.shape)
+            real = self.product(node, _real(x), self._weights).reshape(y.shape)
             _store(clamp(real + bias.data if bias else real, *self._bounds), node)
 
     def bias(self, node: Node) -> Any:
@@ -89,6 +93,26 @@ class Layer(ShippedOp):
 
 class FullyConnected(Layer):
     name = builtin = "FULLY_CONNECTED"
+    plan_type = ProductPlan
+
+    def create(self, node: Node) -> None:
+        super().create(node)
+        twins_way = FloatArithmetic(False, Order.INPUT_FIRST, Order.INPUT_FIRST)
+        self._in_integers = convolution.FullyConnected(twins_way)
+
+    def reshape(self, node: Node) -> Any:
+        """With a plan for the native kernel, which gives the twin's bits, where that can run."""
+        super().reshape(node)
+        try:
+            return self._in_integers.prepare(node)
+        except OpError:
+            return None
+
+    def eval(self, node: Node) -> None:
+        largest = np.abs(node.inputs[0].data).max(initial=0)
+        if node.plan and 2**-60 < largest < 2**60:
+            return self._in_integers.eval(node)
+        return super().eval(node)
 
     def output_shape(self, node: Node) -> Shape:
         x, weights = node.inputs[:2]

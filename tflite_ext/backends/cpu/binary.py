@@ -73,14 +73,15 @@ def binary_recipe(plan: BinaryPlan, target: Target) -> Recipe:
         and not is_first_finer
         and count * MIN_REPEATS <= math.prod(plan.loops.extents)
     )
+    fine_shift, fine_multiplier = arithmetic.term(fine)
     second_input = Stream(data=None, item_size=RESCALED_BYTES if is_deviation else dtype.itemsize)
     params = Binary(
         loops=Elementwise.of(target, plan.loops, dtype, cost, [second_input]),
         is_first_finer=is_first_finer,
         coarse_zero_point=coarse.zero_point,
         coarse_factor=coarse_factor,
-        fine=Rescale.of(fine.zero_point, fine.multiplier),
-        fine_shift=arithmetic.headroom,
+        fine=Rescale.of(fine.zero_point, fine_multiplier),
+        fine_shift=fine_shift,
         is_fine_subtracted=is_fine_subtracted,
         result=Rescale.of(0, arithmetic.result.multiplier, arithmetic.result.zero_point),
         low=arithmetic.low,

@@ -140,7 +140,9 @@ class Staging(NamedTuple):
         line = shape.across.size * shape.channels
         count, quantizer = images * shape.down.size * line, NO_QUANTIZER
         if isinstance(plan.results, Scaling):
-            quantizer = Quantizer.of(plan.results, count, shape.spans, shape.spans > images)
+            quantizer = Quantizer.of(
+                plan.results, count, shape.spans, shape.spans > images, plan.operands.has_stock
+            )
         return Input(
             type=TYPES[plan.operands.input_type],
             zero_point=plan.operands.input_zero_point,

@@ -18,6 +18,7 @@ from tflite_ext.ops.builtins.rescaling import Rescaling
 TYPES = {np.dtype(name): code for code, name in enumerate(("f4", "f2", "i1", "u1", "i2"))}
 """`Type` in common.h."""
 TILE_ROWS, BLOCK_ROWS, MARGIN, RANGE_BYTES, MOST_LANES = 6, 24, 8, 12, 16
+LEAVE_TO_PYTHON = -0x7FFFFFFF
 STAGING_SLACK = 3 * CACHE_LINE
 """Staging writes whole vectors, up to two of them past the end."""
 
@@ -156,10 +157,13 @@ class Quantizer(Params):
     is_asymmetric: int
     is_vectorized: int
     least_range: float
+    refusal: int
     ranges: Scratch | None
 
     @classmethod
-    def of(cls, results: Scaling, size: int, spans: int, is_by_row: bool) -> Quantizer:
+    def of(
+        cls, results: Scaling, size: int, spans: int, is_by_row: bool, has_stock: bool
+    ) -> Quantizer:
         return cls(
             span=size // spans,
             spans=spans,
@@ -167,12 +171,20 @@ class Quantizer(Params):
             is_asymmetric=results.quantizer.is_asymmetric,
             is_vectorized=results.quantizer.is_vectorized,
             least_range=max(2.0**-60, 255 * LEAST_PRODUCT / float(results.scales.min())),
+            refusal=1 if has_stock else LEAVE_TO_PYTHON,
             ranges=Scratch(spans * RANGE_BYTES),
         )
 
 
 NO_QUANTIZER = Quantizer(
-    span=0, spans=0, is_by_row=0, is_asymmetric=0, is_vectorized=0, least_range=0.0, ranges=None
+    span=0,
+    spans=0,
+    is_by_row=0,
+    is_asymmetric=0,
+    is_vectorized=0,
+    least_range=0.0,
+    refusal=0,
+    ranges=None,
 )
 
 

@@ -63,7 +63,7 @@ class Int16Softmax(Params):
     exponential_curve: Array
     reciprocal_curve: Array
     pitch: int
-    places: Scratch
+    terms: Scratch
 
 
 def int16_softmax_recipe(plan: Int16SoftmaxPlan, target: Target) -> Recipe:
@@ -80,6 +80,6 @@ def int16_softmax_recipe(plan: Int16SoftmaxPlan, target: Target) -> Recipe:
         exponential_curve=exponential_curve(),
         reciprocal_curve=reciprocal_curve(),
         pitch=pitch,
-        places=Scratch(threads * pitch * FLOAT_BYTES),
+        terms=Scratch(threads * pitch * FLOAT_BYTES),
     )
     return target.recipe("vector/softmax_int16.h", "softmax_int16", params, threads)

@@ -94,15 +94,15 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
             settings = Settings.of(**ours)
             arguments = dict(stock_signature.bind(None, *args, **kwargs).arguments)
             del arguments["self"]
-            is_shared = bool(arguments.get("model_path"))
+            self._shares_weights = bool(arguments.get("model_path"))
             model = _construct(self, super().__init__, runtime, settings, kernels, arguments)
             note_unused_ops(model, settings)
-            tensors = model.root.subgraphs[0].tensors if is_shared else ()
-            self._shared_weights = {n for n, x in enumerate(tensors) if model.is_constant(x)}
+            tensors = model.root.subgraphs[0].tensors
+            self._weights = {n for n, x in enumerate(tensors) if model.is_constant(x)}
 
         def set_tensor(self, tensor_index: int, value: Any) -> None:
             """As in stock. A weight can be set only in an interpreter made from `model_content`."""
-            if tensor_index in self._shared_weights:
+            if tensor_index in self._weights and not self._may_edit(tensor_index):
                 raise UsageError(
                     f"tensor {tensor_index} is a weight, which interpreters of one file share; "
                     "to change it, give the file's bytes as `model_content`"
@@ -112,9 +112,14 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
         def tensor(self, tensor_index: int) -> Any:
             """As in stock. The weights of a file are read-only."""
             view = super().tensor(tensor_index)
-            if tensor_index not in self._shared_weights:
+            if tensor_index not in self._weights or self._may_edit(tensor_index):
                 return view
             return lambda: np.lib.stride_tricks.as_strided(view(), writeable=False)
+
+        def _may_edit(self, weight: int) -> bool:
+            if not self._shares_weights:
+                Guard.of(self).extension.placer.note_edit(weight)
+            return not self._shares_weights
 
     Interpreter.__module__, Interpreter.__qualname__ = "tflite_ext", "Interpreter"
     return Interpreter

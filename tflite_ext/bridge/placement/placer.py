@@ -52,6 +52,7 @@ class Placer:
         self._open: dict[int, dict[LiveNode, Hashable]] = {}
         """By subgraph, the nodes whose answer may change, with the facts that it rests on."""
         self._answers: dict[NodeKey, dict[Hashable, Placement]] = {}
+        self._edited: set[LiveNode] = set()
 
     def place_all(self, settings: Settings, *, custom_only: bool) -> None:
         """Place every node that no delegate of the user's runs."""
@@ -89,7 +90,8 @@ class Placer:
             if is_always and last_known is None:
                 last_known = self.last_with_known_shapes(graph)
             is_late = is_always and self._is_late(live, last_known or 0)
-            facts = is_left, not is_left or live.has_plain_outputs(), is_late, can_refuse
+            is_plain = live not in self._edited and (not is_left or live.has_plain_outputs())
+            facts = is_left, is_plain, is_late, can_refuse
             if (state := (live.input_layout(), *facts)) == before:
                 if earlier.refusal and can_refuse:
                     break
@@ -141,6 +143,13 @@ class Placer:
         """Keep the answers, and give each node of ours its driver. XNNPACK is not told."""
         for live, placement in answers:
             self._act(live, placement)
+
+    def note_edit(self, constant: int) -> None:
+        """Stand-ins keep what they made of their constants, so this one's readers go to stock."""
+        for live in (live for live in self._live.nodes[0] if constant in live.inputs):
+            self._edited.add(live)
+            if (placement := self.placements.get(live.key)) and placement.how == "stand in":
+                self._act(live, placement._replace(reason="its weights may change", how="stock"))
 
     def needs_inner_shapes(self, graph: LiveGraph) -> bool:
         """Whether an answer rests on shapes that may not be those that the file declares."""

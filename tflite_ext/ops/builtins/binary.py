@@ -29,6 +29,7 @@ from tflite_ext.ops.fixed_point import ALMOST_ONE, Multiplier, scale_ratio
 Kind: TypeAlias = Literal[
     "sum", "difference", "product", "squared_difference", "maximum", "minimum"
 ]
+INT16_VECTOR = 16
 
 
 class Scaling(NamedTuple):
@@ -54,6 +55,15 @@ class Arithmetic(NamedTuple):
     result: Scaling
     low: int
     high: int
+    rounds_terms_once: bool = False
+    """LiteRT's vector code for int16 sums shifts a term before it multiplies."""
+
+    def term(self, scaling: Scaling) -> tuple[int, Multiplier]:
+        """How far an operand of a sum is shifted left, and what then rescales it."""
+        by = scaling.multiplier
+        if self.rounds_terms_once:
+            return self.headroom + by.exponent.item(), Multiplier(by.mantissa, 0 * by.exponent)
+        return self.headroom, by
 
     def apply(self, first: Array, second: Array) -> Array:
         if self.kind in ("maximum", "minimum"):
@@ -64,8 +74,8 @@ class Arithmetic(NamedTuple):
         if self.kind == "product":
             raw = a * b
         else:
-            a = of_first.multiplier.apply(a << self.headroom)
-            b = of_second.multiplier.apply(b << self.headroom)
+            (a_shift, a_by), (b_shift, b_by) = map(self.term, self.operands)
+            a, b = a_by.apply(a << a_shift), b_by.apply(b << b_shift)
             raw = a + b if self.kind == "sum" else a - b
             raw = raw * raw if self.kind == "squared_difference" else raw
         steps = self.result.multiplier.apply(raw) + self.result.zero_point
@@ -129,6 +139,7 @@ class Add(BinaryOp):
 
     name = "ADD"
     kind: ClassVar[Kind] = "sum"
+    _of_vectors: _AddOfVectors | None = None
 
     def ratios(self, node: Node, a: float, b: float, y: float) -> tuple[int, tuple[float, ...]]:
         is_int16 = node.outputs[0].dtype == np.int16
@@ -141,12 +152,37 @@ class Add(BinaryOp):
         headroom, common = 15 if is_int16 else 20, 2 * max(a, b)
         return headroom, (a / common, b / common, _below_one(common / (y * 2**headroom)))
 
+    def reshape(self, node: Node) -> BinaryPlan:
+        try:
+            return super().reshape(node)
+        except OpError:
+            first, second = node.inputs
+            is_flat = first.shape == second.shape and first.size % INT16_VECTOR == 0
+            finest = min(scaling.ratio for scaling in self.arithmetic.operands)
+            if first.dtype != np.int16 or not is_flat or finest < 2**-16 or node.host.is_on_arm:
+                raise
+        op = self._of_vectors = self._of_vectors or _AddOfVectors()
+        return op.prepare(node)  # type: ignore[no-any-return]
+
+
+class _AddOfVectors(BinaryOp):
+    """An int16 ADD as LiteRT's vector code does it, where that leaves no remainder."""
+
+    kind = "sum"
+    maps_values = False
+    ratios = Add.ratios
+
+    def create(self, node: Node) -> None:
+        super().create(node)
+        self.arithmetic = self.arithmetic._replace(rounds_terms_once=True)
+
 
 class Sub(Add):
     """The difference."""
 
     name = "SUB"
     kind = "difference"
+    reshape = BinaryOp.reshape
 
 
 class SquaredDifference(BinaryOp):

@@ -50,7 +50,7 @@ class MeanPlan:
 
 
 class Mean(BuiltinOp):
-    """The mean over constant axes that are neighbours."""
+    """The mean over constant axes that are neighbours, if those of size 1 are left out."""
 
     name = "MEAN"
     quantized_types = QUANTIZABLE
@@ -70,13 +70,20 @@ class Mean(BuiltinOp):
         x, given, keeps = node.inputs[0], self.axes, node.options["keep_dims"]
         source, target = x.quantization, quantization_of(node.outputs[0], "output")
         axes = sorted({axis + x.ndim * (axis < 0) for axis in given})
-        if not axes or axes != list(range(max(axes[0], 0), min(axes[-1] + 1, x.ndim))):
+        if not axes or axes[0] < 0 or axes[-1] >= x.ndim:
+            raise OpError(f"the axes are {given}; they must be some of {list(x.shape)}")
+        long = [axis for axis in axes if x.shape[axis] != 1] or axes[:1]
+        before, after = x.shape[: long[0]], x.shape[long[-1] + 1 :]
+        count = math.prod(x.shape[long[0] : long[-1] + 1])
+        if count != math.prod(x.shape[axis] for axis in axes):
             raise OpError(f"the axes are {given}; they must be neighbours in {list(x.shape)}")
-        before, after = x.shape[: axes[0]], x.shape[axes[-1] + 1 :]
-        count = math.prod(x.shape[axes[0] : axes[-1] + 1])
         if not count:
             raise OpError(f"the input {list(x.shape)} has no values along axes {axes}")
-        node.outputs[0].resize((*before, *[1] * (len(axes) * keeps), *after))
+        node.outputs[0].resize(
+            1 if axis in axes else size
+            for axis, size in enumerate(x.shape)
+            if keeps or axis not in axes
+        )
 
         is_spatial = keeps and x.ndim == 4 and x.dtype.itemsize == 1 and axes == [1, 2]
         if is_spatial and sorted(given) != axes:
@@ -126,7 +133,8 @@ def _pairs(x: Tensor, axes: list[int], width: int, rows: int = 1) -> Array:
     """Two values for each mean. The last axis that is kept has `width`, and the first `rows`."""
     reduced = sorted({axis % x.ndim for axis in axes})
     kept = [axis for axis in range(x.ndim) if axis not in reduced]
-    sizes = {reduced[0]: 2} | ({kept[0]: rows, kept[-1]: width} if kept else {})
+    longest = max(reduced, key=x.shape.__getitem__)
+    sizes = {longest: 2} | ({kept[0]: rows, kept[-1]: width} if kept else {})
     return scattered(tuple(sizes.get(axis, 1) for axis in range(x.ndim)), x.type_name)
 
 

@@ -72,6 +72,8 @@ class Operands:
     weights_type: DType
     weights_zero_point: int
     constant: Array | None
+    has_stock: bool
+    """Whether stock's kernel is there, to take the float inputs that ours declines."""
     kept: dict[Hashable, Any] = field(default_factory=dict)
     """For a backend, which keeps its packed weights here through every resize."""
 
@@ -121,6 +123,10 @@ class ProductOp(BuiltinOp):
     column_axis: ClassVar[int] = 0
     min_products: ClassVar[int] = 256
 
+    def __init__(self, way: Way | None = None) -> None:
+        """With `way`, the op has that arithmetic, whatever stock's is."""
+        self._given_way = way
+
     def geometry(self, node: Node) -> Geometry:
         """Check the shapes, and resize the output."""
         raise NotImplementedError
@@ -159,13 +165,18 @@ class ProductOp(BuiltinOp):
                 raise OpError("the bias must be a constant with a value for each column")
         if (activation := self._activation(node)) not in REAL_BOUNDS:
             raise OpError(f"its activation is {activation}")
-        if node.host.is_on_arm and not (
-            node.host.uses_reference_kernels or self.has_only_plain_loops(node)
-        ):
+        is_plain = node.host.uses_reference_kernels or self.has_only_plain_loops(node)
+        if node.host.is_on_arm and not (is_plain or self._given_way):
             raise OpError("stock has NEON code for it")
         values = weights.data if weights.is_constant else None
         self._operands = Operands(
-            self.input_place, x.dtype, zero_point, weights.dtype, scales.zero_points[0], values
+            self.input_place,
+            x.dtype,
+            zero_point,
+            weights.dtype,
+            scales.zero_points[0],
+            values,
+            not self._given_way,
         )
         self._results: dict[Hashable, Rescaling | Scaling] = {}
 
@@ -175,7 +186,7 @@ class ProductOp(BuiltinOp):
         geometry = self.geometry(node)
         if not node.outputs[0].size:
             raise OpError("its output is empty")
-        key = self._way(node, geometry), geometry.columns, geometry.depth
+        key = self._given_way or self._way(node, geometry), geometry.columns, geometry.depth
         if key not in self._results:
             if self._operands.constant is None:  # its shapes may never come again
                 self._results.clear()

@@ -12,6 +12,7 @@ typedef struct {
   int64_t span, spans; /* how many values share a scale, and how many scales there are */
   int64_t is_by_row, is_asymmetric, is_vectorized;
   double least_range;
+  int64_t refusal; /* the status for an input without a range, which says who is to run it */
   char *ranges;
 } Quantizer;
 

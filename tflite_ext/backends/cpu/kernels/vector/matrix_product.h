@@ -110,10 +110,9 @@ static void product_share(const Call *call, Share share) {
   }
 }
 
-/* Any status but 0 leaves this call to stock. */
 INLINE int run_product(void *const *inputs, void *const *outputs, const Product *p) {
   if (!p->weights_order) pack_once(&p->weights, inputs[1]);
-  if (!find_ranges(&p->input.quantizer, inputs[p->input_place])) return 1;
+  if (!find_ranges(&p->input.quantizer, inputs[p->input_place])) return p->input.quantizer.refusal;
   run_shared(product_share, &(Call){inputs, outputs, p}, p->units, p->threads);
   return 0;
 }

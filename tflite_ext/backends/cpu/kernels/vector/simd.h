@@ -68,6 +68,17 @@ INLINE Vector narrow_integers(const i32v *parts, Type type) {
   return type == I16 ? (Vector)narrow_32(parts[0], parts[1]) : narrow_32_to_8(parts, type);
 }
 
+/* For each index, that item and the next. A gather instruction is no faster on most processors. */
+INLINE i32v gather_pairs(const int16_t *table, i32v indices) {
+  i32v pairs;
+  UNROLLED for (int i = 0; i < LANES_32; i++) {
+    int32_t pair;
+    memcpy(&pair, table + indices[i], sizeof pair);
+    pairs[i] = pair;
+  }
+  return pairs;
+}
+
 /* Passes NaN through and keeps -0, as stock does. */
 INLINE f32v clamp_f32(f32v v, f32v low, f32v high) { return min_f32(high, max_f32(low, v)); }
 
