@@ -17,7 +17,7 @@ from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.ops.builtins.base import holding
-from tflite_ext.ops.builtins.product import FLOAT_WAYS, INTEGER_WAYS, ProductOp
+from tflite_ext.ops.builtins.product import ProductOp
 from tflite_ext.ops.registry import shipped_builtin
 from tflite_ext.ops.table import Table, TablePlan, every_value
 from tflite_ext.ops.tensorflow.lists.set_item import Journal
@@ -321,10 +321,7 @@ def product_cases(draw, dice):
     for case in builtin_cases(draw, dice, 60):
         node, op = case.node, shipped_builtin(case.node.name)()
         if isinstance(op, ProductOp) and dice.pick(True, False):
-            ways = FLOAT_WAYS if node.outputs[0].dtype == np.float32 else INTEGER_WAYS
-            if getattr(node.plan.results, "sum_bits", 32) == 64:
-                ways = [way for way in ways if way.rounding in ("float64", "short multiplier")]
-            op = type(op)(dice.pick(*ways))
+            op = type(op)(dice.pick(*op._ways_for(node)))
             with contextlib.suppress(OpError):
                 node.plan = op.prepare(node)
             op.eval(node)

@@ -14,6 +14,7 @@ from tflite_ext.ops.base import require_dtype
 from tflite_ext.ops.broadcast import result_shape
 from tflite_ext.ops.builtins.product import ProductOp
 
+MIN_VALUES = 256
 MIN_ROWS, MIN_COLUMNS = 8, 4
 """A second input that varies is packed in each run, which fewer rows or columns do not repay."""
 
@@ -80,7 +81,7 @@ class BatchMatMul(ProductOp):
     def is_faster(self, node: Node) -> bool:
         *_, rows, columns = 0, 0, *node.outputs[0].shape
         is_large = rows >= MIN_ROWS and columns >= MIN_COLUMNS
-        return is_large and node.outputs[0].size >= self.min_products
+        return is_large and any(x and x.size >= MIN_VALUES for x in (*node.inputs, *node.outputs))
 
     def has_only_plain_loops(self, node: Node) -> bool:
         kind = node.outputs[0].type_name

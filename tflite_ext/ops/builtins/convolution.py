@@ -11,11 +11,17 @@ from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.builtins.base import constant, constant_integers
+from tflite_ext.ops.builtins.dynamic_range import FloatArithmetic, Order
 from tflite_ext.ops.builtins.product import ProductOp
+from tflite_ext.ops.builtins.rescaling import Arithmetic
 from tflite_ext.ops.window import VALID, Axis, taps_of
 
 SAMPLE_ROWS, SAMPLE_DEPTH, SAMPLE_COLUMNS = 17, 11, 31
 """None of them fills stock's last vector, and nor does the number of results."""
+IN_VECTORS = (
+    Arithmetic("twice upward", remainder_rounds_twice=True),
+    Arithmetic("once", remainder_rounds_twice=True),
+)
 MOST_DEPTHWISE_TAPS = 500
 """The 32-bit sum of so many 16-bit products cannot overflow."""
 
@@ -139,6 +145,7 @@ class DepthwiseConv2D(ProductOp):
 
     name = "DEPTHWISE_CONV_2D"
     column_axis = 3
+    own_ways = (*IN_VECTORS, FloatArithmetic(True, Order.WEIGHTS_FIRST, Order.INPUT_FIRST))
 
     def geometry(self, node: Node) -> Convolution:
         x, weights = node.inputs[:2]
@@ -176,6 +183,7 @@ class FullyConnected(ProductOp):
 
     name = "FULLY_CONNECTED"
     weights_rank = 2
+    own_ways = (Arithmetic("float64"),)
 
     def geometry(self, node: Node) -> Convolution:
         x, (columns, depth) = node.inputs[0], node.inputs[1].shape
@@ -199,6 +207,7 @@ class TransposeConv(ProductOp):
 
     name = "TRANSPOSE_CONV"
     types = ()
+    own_ways = IN_VECTORS
     input_place, bias_place = 2, 3
 
     def geometry(self, node: Node) -> TransposedConvolution:

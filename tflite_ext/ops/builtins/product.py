@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -22,24 +22,22 @@ from tflite_ext.ops.builtins.dynamic_range import (
     Scaling,
     column_orders,
 )
-from tflite_ext.ops.builtins.rescaling import Arithmetic, Rescaling, rounded_ratios
+from tflite_ext.ops.builtins.rescaling import Arithmetic, ProductType, Rescaling, rounded_ratios
 
 Way: TypeAlias = Arithmetic | FloatArithmetic
 
-INTEGER_WAYS = tuple(
-    way._replace(product_type=product_type)  # type: ignore[arg-type]
-    for way in (
-        *map(Arithmetic, ("twice", "twice upward", "once", "float64", "short multiplier")),
-        Arithmetic("twice upward", remainder_rounds_twice=True),
-        Arithmetic("once", remainder_rounds_twice=True),
-    )
-    for product_type in ("float64", "float32")
-)
-FLOAT_WAYS = tuple(
-    FloatArithmetic(is_vectorized, *orders)
-    for orders in (*zip(Order, Order, strict=True), (Order.WEIGHTS_FIRST, Order.INPUT_FIRST))
+PRODUCT_TYPES: tuple[ProductType, ...] = ("float64", "float32")
+NARROW_WAYS = [
+    Arithmetic(rounding, product_type)
+    for rounding in ("twice", "twice upward", "once")
+    for product_type in PRODUCT_TYPES
+]
+WIDE_WAYS = [Arithmetic("short multiplier", product_type) for product_type in PRODUCT_TYPES]
+FLOAT_WAYS = [
+    FloatArithmetic(is_vectorized, order, order)
+    for order in Order
     for is_vectorized in (True, False)
-)
+]
 BIAS_TYPES = {"float32": ("float32",), "int16": ("int32", "int64")}
 
 _ways: dict[Hashable, Way | None] = {}
@@ -122,6 +120,8 @@ class ProductOp(BuiltinOp):
     weights_rank: ClassVar[int] = 4
     column_axis: ClassVar[int] = 0
     min_products: ClassVar[int] = 256
+    own_ways: ClassVar[Sequence[Way]] = ()
+    """The arithmetics that stock has only for this op."""
 
     def __init__(self, way: Way | None = None) -> None:
         """With `way`, the op has that arithmetic, whatever stock's is."""
@@ -260,13 +260,24 @@ class ProductOp(BuiltinOp):
         if is_tiny.any() or not np.abs(bias).max() < 2.0**120 or scales.max() >= 2**30:
             raise OpError("its bias or its scales are at the limits of float32")
 
+    def _ways_for(self, node: Node) -> Sequence[Way]:
+        """Those that stock might have. Only 64-bit sums get a short multiplier."""
+        x, _, bias, _ = self._tensors(node)
+        if x.type_name == "float32":
+            return [
+                *FLOAT_WAYS,
+                *(way for way in self.own_ways if isinstance(way, FloatArithmetic)),
+            ]
+        is_narrow = x.type_name != "int16" or (bias and bias.type_name == "int32")
+        is_wide = bias and bias.type_name == "int64"
+        own = (way for way in self.own_ways if isinstance(way, Arithmetic))
+        return [*([] if is_narrow else WIDE_WAYS), *([] if is_wide else NARROW_WAYS), *own]
+
     def _way(self, node: Node, geometry: Geometry) -> Way:
         x, weights, bias, _ = self._tensors(node)
         assert weights.quantization
-        ways = FLOAT_WAYS if x.type_name == "float32" else INTEGER_WAYS
         if node._stock_kernel is None:
-            is_wide = x.type_name == "int16" and (not bias or bias.type_name == "int64")
-            return Arithmetic("short multiplier") if is_wide else ways[0]
+            return self._ways_for(node)[0]
         shapes, scales = self.sample_shapes(node, geometry), weights.quantization.scales
         differ = len(scales) > 1 and (x.type_name != "float32" or min(scales) < max(scales))
         form = (
@@ -276,13 +287,13 @@ class ProductOp(BuiltinOp):
         )
         if form not in _ways:
             samples = self._samples(node, shapes, len(scales) > 1, differ)
-            _ways[form] = self._first_that_agrees(node, ways, list(samples))
+            _ways[form] = self._first_that_agrees(node, self._ways_for(node), list(samples))
         if (way := _ways[form]) is None:
             raise OpError(ROUNDS_OTHERWISE)
         return way
 
     def _first_that_agrees(
-        self, node: Node, ways: tuple[Way, ...], samples: list[Node]
+        self, node: Node, ways: Sequence[Way], samples: list[Node]
     ) -> Way | None:
         assert node._stock_kernel
         trials = []
@@ -313,7 +324,7 @@ class ProductOp(BuiltinOp):
             scales = np.full(columns if is_per_axis else 1, scale)
             scales[1::5] /= 1 + differ
             axis = self.column_axis % len(shapes[1])
-            added = (scattered((columns,), "uint8", 7) % 61).astype(np.int64) - 20
+            added = np.arange(columns) * 5 % 13 - 6
             if x.type_name == "float32":
                 of_input = of_bias = of_output = None
                 added = added / 1024

@@ -15,6 +15,7 @@ from tflite_ext.core.tensor import Array, DType, round_half_away
 
 Rounding: TypeAlias = Literal["twice", "twice upward", "once", "short multiplier", "float64"]
 """gemmlowp's, ruy's on x86, ruy's elsewhere, that of 64-bit sums, and LiteRT's for dense layers."""
+ProductType: TypeAlias = Literal["float32", "float64"]
 
 VECTOR_COLUMNS = 8
 """How many columns stock's vector code rescales at a time."""
@@ -24,7 +25,7 @@ class Arithmetic(NamedTuple):
     """How one kernel of stock rescales."""
 
     rounding: Rounding
-    product_type: Literal["float32", "float64"] = "float64"
+    product_type: ProductType = "float64"
     """The precision in which it multiplies the scales of its two operands."""
     remainder_rounds_twice: bool = False
     """Whether it leaves the last columns, which fill no vector, to gemmlowp's rounding."""
