@@ -22,7 +22,17 @@ from timing import runtimes
 
 from tflite_ext.backends.cpu import instruction_set
 
-SECTIONS = ("deployed", "models", "loading", "builtins", "ops", "other-ops", "growth", "overheads", "streams")
+SECTIONS = (
+    "deployed",
+    "models",
+    "loading",
+    "builtins",
+    "ops",
+    "other-ops",
+    "growth",
+    "overheads",
+    "streams",
+)
 
 
 def describe_machine() -> str:

@@ -30,9 +30,9 @@ from tflite_ext.ops.base import (
 from tflite_ext.ops.broadcast import result_shape
 from tflite_ext.ops.builtins import convolution
 from tflite_ext.ops.builtins.base import constant_integers
-from tflite_ext.ops.tensorflow.checks import axis_of, reduced_shape, require, require_rank
 from tflite_ext.ops.builtins.dynamic_range import FloatArithmetic, Order
 from tflite_ext.ops.builtins.product import ProductPlan
+from tflite_ext.ops.tensorflow.checks import axis_of, reduced_shape, require, require_rank
 from tflite_ext.ops.tensorflow.images.convolution import Convolution
 
 ACTIVATION = "fused_activation_function"
