@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tflite_ext.bridge.placement.record import NodeRecord
+from tflite_ext.bridge.placement.rules import TOO_LATE
 from tflite_ext.comparing.difference import difference
 from tflite_ext.comparing.tolerance import Tolerance
 from tflite_ext.core.tensor import Array, Tensor
-from tflite_ext.ops.base import ShippedOp, is_quantized
-from tflite_ext.ops.twins import stock_faults
+from tflite_ext.hosts.table import TABLE
+from tflite_ext.ops.base import is_quantized
 
 BUILTIN_KERNELS = {"optimized": "optimised kernel", "reference": "reference"}
 """Stock's kernel sets that have no XNNPACK, with their names in a sentence."""
@@ -73,9 +74,8 @@ def blame(
 
 
 def _known_fault(record: NodeRecord) -> str | None:
-    op, node = record.op, record.node
-    is_shipped_builtin = not record.is_custom and not record.source.overrides_stock
-    if is_shipped_builtin and isinstance(op, ShippedOp) and node:
-        for fault in stock_faults(op.builtin or op.name, node):
+    """One in stock's own kernel, which its reference may share."""
+    for fault in () if record.placement.reason == TOO_LATE else TABLE:
+        if fault.name == record.placement.fault and fault.remedy.startswith("our kernel"):
             return f"this is a known fault of stock's: on {record.label}, {fault.effect}"
     return None
