@@ -114,8 +114,9 @@ def test_a_resize_that_fails_names_its_node_and_can_be_undone(kernels):
         assert str(failure.value).count("failed to prepare") == 1
 
 
-def test_a_node_that_only_xnnpack_cannot_prepare_is_named():
+def test_a_node_that_only_xnnpack_cannot_prepare_is_named(monkeypatch):
     """XNNPACK takes the middle node, and only then finds that its scales are too far apart."""
+    monkeypatch.setenv("TFLITE_EXT_STOCK_FAULTS", "off")  # as for a fault that nobody has found
     builder = ModelBuilder()
     x = builder.input("x", [1, 4], np.int8, Quantization(1.0))
     for scale in (1.0, 1e-3, 1e-3):
