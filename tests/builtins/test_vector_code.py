@@ -5,8 +5,11 @@ import pytest
 
 import tflite_ext
 from support.builtin_nodes import BuiltinNode, constant
+from support.dice import Dice
+from support.matrix_nodes import PRODUCTS
 from support.models import RUNTIME, Stock, assert_identical, invoke, ran
 from tflite_ext import Quantization
+from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.core.tensor import Tensor
 from tflite_ext.ops.builtins.base import holding
 
@@ -85,3 +88,26 @@ def test_vectors_and_their_remainder_on_any_threads(kind, kernels):
             assert_identical(invoke(ours, *fed), invoke(stock, *fed))
         if kernels == "optimized" and node.name not in ROUNDED_BY_POSITION:
             assert ran(ours) == [(node.name, "cpu")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", PRODUCTS)
+def test_matrix_products_on_four_threads(family):
+    dice, compared = Dice(0), 0
+    for kernels in ("optimized", "reference"):
+        for types in [()] * 3 if family == "lstm" else [["int8"], ["int16"], ["int8"]]:
+            node = PRODUCTS[family](dice, *types)
+            keywords = {"model_content": node.model(), "num_threads": 4}
+            keywords["experimental_op_resolver_type"] = RUNTIME.kernel_set(kernels)
+            ours = tflite_ext.Interpreter(**keywords, builtins="all")
+            if kernels == "reference" and node.options.get("keep_num_dims"):
+                continue  # tflite-runtime's reference kernel may then leave results unwritten
+            try:
+                expected = invoke(Stock(**keywords), *node.fed)
+            except RuntimeError:
+                continue
+            result = invoke(ours, *node.fed)
+            if ran(ours) and not Guard.of(ours).extension.placements()[0, 0].fault:
+                assert_identical(result, expected)
+                compared += 1
+    assert compared
