@@ -54,8 +54,7 @@ def run_host(request, project, litert_folder, corpus):
     source = (project if request.param == "example" else Path(__file__).parent) / request.param
     litert = Path("/", *litert_folder.parts[1:], "libLiteRt.dll")
     includes = "-I.", "-isystem", corpus / "litert_headers"
-    # With the flags of the library's link, zig need not build the C runtime a second time.
-    arguments = "-s", *includes, f"{source}.c", "tflite_ext_plugin.dll", litert, "-o", "host.exe"
+    arguments = *includes, f"{source}.c", "tflite_ext_plugin.dll", litert, "-o", "host.exe"
     run_compiler(require_compiler(named_target(TARGET)), arguments, project)
     return lambda *files: under_wine(START, litert_folder, "host.exe", *files, cwd=project)
 

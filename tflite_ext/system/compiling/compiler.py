@@ -97,7 +97,9 @@ def _zig(target: Target) -> Command | None:
         return None
     triple = ZIG_TARGETS.get(str(target), "native")
     program = Path(package.origin).with_name("zig.exe" if os.name == "nt" else "zig")
-    return _installed(str(program), "cc", "-target", triple, "-mcpu=baseline")
+    # It builds Windows's C runtime on first use, for minutes, and again if stripping differs.
+    stripped = ["-s"] * (target.system == "windows")
+    return _installed(str(program), "cc", "-target", triple, "-mcpu=baseline", *stripped)
 
 
 @functools.cache
