@@ -15,15 +15,21 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from cases import BUILTIN_CASES, MAIN_CASES
+from cases import BUILTIN_CASES, MAIN_CASES, random_values
 from timing import medians, microseconds, ours, outputs_of, print_table, runtimes
-from whole_models import MODELS, read_model
+from whole_models import CORPUS
 
 from tflite_ext.backends.cpu import instruction_sets, library
 from tflite_ext.bridge.interpreters.guard import Guard
 from tflite_ext.core.tensor import Array
 
 COPIES = 3  # where an interpreter's pages fall in the cache moves a memory-bound op by 10%
+MODELS = (
+    *(f"architectures/{name}_int8" for name in ("mobilenet_v3", "style", "encoder")),
+    *(f"models/{name}" for name in ("mtcnn_pnet_int8", "mtcnn_onet_int8", "kws_ref_model")),
+    *(f"pytorch/{name}_{kind}" for name in ("convnet", "encoder") for kind in ("a16", "dyn8")),
+    *("deployed/tflm_dtln_int8", "deployed/arm_ds_cnn_s_int16"),
+)
 Workload = tuple[str, bytes, list[Array]]
 
 
@@ -37,7 +43,11 @@ def single_nodes() -> Iterator[Workload]:
 
 
 def whole_models() -> Iterator[Workload]:
-    return ((name, *found) for name in MODELS if "int8" in name and (found := read_model(name)))
+    for name in MODELS:
+        if (path := CORPUS / f"{name}.tflite").exists():
+            model = path.read_bytes()
+            details = runtimes()[0].module.Interpreter(model_content=model).get_input_details()
+            yield path.stem, model, [random_values(x["shape"], x["dtype"]) for x in details]
 
 
 def seconds_with(libraries: list[ctypes.CDLL], workload: Workload, isa: str) -> list[float]:
@@ -76,15 +86,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wheel", type=Path)
     parser.add_argument("--isa", default=instruction_sets.supported()[0].name)
+    parser.add_argument("--models", action="store_true", help="leave out the single nodes")
     parser.add_argument("--only", default="", help="only the cases with this in their name")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(arguments.wheel) as wheel:
         theirs = ctypes.CDLL(wheel.extract("tflite_ext/backends/cpu/libkernels.so", folder))
     libraries = [library.load(), theirs]
     assert len({kernels.tfx_widest_vector_bytes() for kernels in libraries}) == 1
-    for title, workloads in (("Whole models", whole_models()), ("Single nodes", single_nodes())):
+    sections = {
+        "Whole models": whole_models(),
+        "Single nodes": () if arguments.models else single_nodes(),
+    }
+    for title, workloads in sections.items():
         chosen = [workload for workload in workloads if arguments.only in workload[0]]
-        report(title, chosen, libraries, arguments.isa)
+        if chosen:
+            report(title, chosen, libraries, arguments.isa)
 
 
 if __name__ == "__main__":
