@@ -32,14 +32,21 @@ INLINE int32_t row_maximum(const char *x, int64_t depth, Type type) {
     return best;
   }
   typedef uint8_t Bytes __attribute__((vector_size(16), aligned(1), may_alias));
-  uint8_t flip = type == I8 ? 128 : 0, best = 0;
+  uint8_t flip = type == I8 ? 128 : 0;
   Bytes bests = *(const Bytes *)(x + depth - 16) ^ flip;
+#if __clang_major__ >= 14 /* which would take gcc's loops lane by lane */
+  for (int64_t j = 0; j < depth - 16; j += 16)
+    bests = __builtin_elementwise_max(bests, (Bytes)(*(const Bytes *)(x + j) ^ flip));
+  return __builtin_reduce_max(bests);
+#else
   for (int64_t j = 0; j < depth - 16; j += 16) {
     Bytes next = *(const Bytes *)(x + j) ^ flip;
     for (int i = 0; i < 16; i++) bests[i] = next[i] > bests[i] ? next[i] : bests[i];
   }
+  uint8_t best = 0;
   for (int i = 0; i < 16; i++) best = bests[i] > best ? bests[i] : best;
   return best;
+#endif
 }
 
 INLINE void weigh_rows(const Softmax *p, const char *x, float *restrict weights, int rows,
