@@ -49,7 +49,7 @@ def start_endless_loop(command, *flags):
 
 def assert_ends_whole(process, status, message):
     try:
-        assert message in process.communicate(timeout=20)[1]
+        assert message in process.communicate(timeout=20 + 2 * patience())[1]
     finally:
         process.kill()
     assert process.returncode == status

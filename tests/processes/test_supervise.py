@@ -33,7 +33,7 @@ def test_a_jobs_files_are_finished_and_the_callers_are_left_alone(tmp_path, hang
         KEPT_OPEN.extend([(tmp_path / "log").open("w"), gzip.open(tmp_path / "log.gz", "wt")])  # noqa: SIM115
         for file in KEPT_OPEN:
             file.write("text")
-        time.sleep(60 * hangs)
+        time.sleep(600 * hangs)
 
     with (tmp_path / "callers").open("w") as own:
         own.write("once")
@@ -47,7 +47,7 @@ def test_a_jobs_files_are_finished_and_the_callers_are_left_alone(tmp_path, hang
     assert texts == ["text", "called", "once"]
 
 
-SLEEPER = [sys.executable, "-S", "-c", "import time; time.sleep(60)"]
+SLEEPER = [sys.executable, "-S", "-c", "import time; time.sleep(600)"]
 DAEMON = f"""
 import signal, subprocess
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -56,7 +56,7 @@ print(subprocess.Popen({SLEEPER}, stdout=subprocess.DEVNULL, start_new_session=T
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS cannot follow an orphan")
-@pytest.mark.parametrize("ending", [lambda: time.sleep(60), lambda: os._exit(0)])
+@pytest.mark.parametrize("ending", [lambda: time.sleep(600), lambda: os._exit(0)])
 def test_a_jobs_processes_end_with_it_and_the_callers_do_not(tmp_path, ending):
     def job():
         """A child, and a daemon that has left the session and ignores SIGTERM."""
