@@ -15,6 +15,7 @@ from tflite_ext.model.load import load_model
 
 RUNTIME = find_runtime()
 Stock = RUNTIME.module.Interpreter
+_STOCK = ChildSessions()  # one for all tests, where a child is a new Python
 BUILTINS = {
     "Abs": "ABS",
     "Neg": "NEG",
@@ -84,8 +85,10 @@ class Case:
 
 
 def run_stock(model, inputs, kernels="reference"):
-    with ChildSessions() as stock:
-        return stock.run(Entry.of(load_model(model)), Setup(None, kernels=kernels), Sample(inputs))
+    try:
+        return _STOCK.run(Entry.of(load_model(model)), Setup(None, kernels=kernels), Sample(inputs))
+    finally:
+        _STOCK.forget()
 
 
 def invoke(interpreter, *inputs):

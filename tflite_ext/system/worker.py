@@ -97,7 +97,9 @@ class Worker:
         return value
 
     def forget(self) -> None:
-        """Drop all that was shared."""
+        """Drop all that was shared. A spawned child stays, since it is slow to start."""
+        if self._forks:
+            self.stop()
         self._shared, self._positions, self._known = [], {}, 0
 
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float = math.inf) -> T:

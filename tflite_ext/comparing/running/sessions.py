@@ -131,7 +131,6 @@ class ChildSessions(Sessions):
         return share(self._theirs), share(entry), share(self._setups.setdefault(setup, setup))
 
     def forget(self) -> None:
-        self._worker.stop()
         self._worker.forget()
 
     def _call(self, method: Callable[..., T], entry: Entry, setup: Setup, *rest: Any) -> T:
