@@ -38,7 +38,7 @@ class CompareFlags(VerdictFlags):
 def _show(document: Document, flags: CompareFlags) -> None:
     show_run(document, flags)
     _show_nodes(document["comparison"])
-    show_layers(document["comparison"])
+    show_layers(document["comparison"], flags)
     if document["repro"]:
         field("repro", document["repro"], width=sys.maxsize)  # in one piece, to be pasted
     if flags.html:

@@ -211,6 +211,12 @@ class VerdictFlags(ToleranceFlags, ExecutionFlags):
     min_cosine: Bounds = bound("The least cosine with the other side's outputs.")
     min_sqnr: Bounds = bound("The least signal-to-noise ratio, in dB.")
     min_top1: Bounds = bound("The least share of equal top classes, from 0 to 1.")
+    top: int = count("Of the layers compared, show the N worst.", default=12, show_default=True)
+    by: str = flag(
+        "Give a row to each layer, or to each PyTorch or Keras module.",
+        type=click.Choice(["layer", "module"]),
+        default="layer",
+    )
     dump: Path | None = flag("Save every tensor.", type=WRITTEN, metavar="FILE.npz")
     strict: bool = flag(
         "Check every signature, and exit with status 4 if anything of ours went unchecked.",

@@ -21,7 +21,7 @@ class RunCommandFlags(VerdictFlags):
 
 def _show(document: Document, flags: RunCommandFlags) -> None:
     show_run(document, flags)
-    show_layers(document["comparison"])
+    show_layers(document["comparison"], flags)
     show_verdict(document, flags)
 
 

@@ -67,12 +67,14 @@ class Layer:
     alone, with both sides fed the same inputs; they are None where that could not be run.
     `clipped` is the share of the values that lie outside the quantised range. `worst_channel` is
     the one that sets the range for all, if one does, and otherwise the one with the lowest SQNR.
+    `rank_db` is the SQNR by which the worst is chosen, and `module` is from the source framework.
     """
 
     index: int
     subgraph: int
     op: str
     name: str
+    module: str
     shape: Shape
     dtype: str
     backend: str
@@ -89,6 +91,7 @@ class Layer:
     worst_channel: int | None
     lowest_channel_sqnr_db: float | None
     median_channel_sqnr_db: float | None
+    rank_db: float | None
     cause: str | None
 
     def __str__(self) -> str:

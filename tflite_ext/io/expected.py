@@ -14,6 +14,7 @@ from numpy.lib.npyio import NpzFile
 
 from tflite_ext.core.errors import InputError, UsageError, printable
 from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.io.activations import Modules
 from tflite_ext.io.array_files import NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
 from tflite_ext.io.input_files import SUFFIXES, sample_files
 from tflite_ext.io.numbered import in_entry_order, note_if_names_mislead
@@ -37,6 +38,8 @@ class Expectations:
         self._files: dict[str, Path] | None = None
         self._unused: set[str] = set()
         self._is_used = False
+        self.fused: dict[str, None] = {}
+        """The modules whose results the converter has fused away, and which go unchecked."""
         first = source
         if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112
             self._files = _by_stem(Path(source))
@@ -114,15 +117,71 @@ class Expectations:
             outputs = dict(enumerate(in_entry_order(entry, numbered, "output")))
             rest |= numbered if len(outputs) > len(entry.outputs) else {}
         if rest:
+            rest = self._place_activations(rest, outputs, inner, arrays)
+        if rest:
             raise InputError(
                 f"{_label(source)} has arrays that name no tensor: {_some(rest)}; it must hold "
-                f"every output, {listing(entry.outputs)}, or inner tensors as `dump` names them"
+                f"every output, {listing(entry.outputs)}, or inner tensors as `dump` or the "
+                "model's modules name them"
             )
-        return dict(sorted(outputs.items())), inner
+        outputs = {n: _channels_last(x, entry.outputs[n:][:1]) for n, x in sorted(outputs.items())}
+        named = self._inner_tensors.items() if inner else ()
+        return outputs, {n: _channels_last(inner[n], [x]) for n, x in named if n in inner}
+
+    def _place_activations(
+        self,
+        given: dict[str, Array],
+        outputs: dict[int, Array],
+        inner: dict[str, Array],
+        every: dict[str, Array],
+    ) -> dict[str, Array]:
+        """Add those that are named after a module to the `outputs` or the `inner` tensors.
+
+        Of the rest, which is returned, a copy of another array is dropped: a dropout gives one.
+        """
+        modules, rest = self._modules, {}
+        names = {tensor.index: name for name, tensor in self._inner_tensors.items()}
+        positions = {port.index: n for n, port in enumerate(self._entry.outputs)}
+        for key, array in given.items():
+            if (module := modules.named(key)) is None:
+                rest[key] = array
+            elif (tensor := modules.result(module, np.asarray(array))) is None:
+                self.fused[key] = None
+            else:
+                values = modules.laid_out(np.asarray(array), tensor)
+                if tensor.index in positions:
+                    first = outputs.setdefault(positions[tensor.index], values)
+                else:
+                    first = inner.setdefault(names[tensor.index], values)
+                if first is not values and not _is_copy(first, values):
+                    self.fused[key] = None
+        known = [array for key, array in every.items() if key not in rest]
+        if self.fused and not inner and not outputs:
+            raise InputError(f"the converter has left no tensor for {_some(self.fused)}")
+        if len(rest) == len(given):  # these are no hooks, so a copy is a misspelt name
+            return rest
+        return {k: x for k, x in rest.items() if not any(_is_copy(x, other) for other in known)}
+
+    @functools.cached_property
+    def _modules(self) -> Modules:
+        return Modules(self._entry)
 
     @functools.cached_property
     def _inner_tensors(self) -> dict[str, Tensor]:
         return {tensor.name: tensor for tensor in inner_tensors(self._entry)}
+
+
+def _is_copy(array: Array, other: Array) -> bool:
+    return np.size(array) == np.size(other) and np.array_equal(np.ravel(array), np.ravel(other))
+
+
+def _channels_last(array: Array, ports: Sequence[Tensor]) -> Array:
+    """NHWC in place of NCHW, where only that fits."""
+    shape = np.shape(array)
+    fits = len(shape) == 4 and any(
+        shape != y.shape == (shape[0], *shape[2:], shape[1]) for y in ports
+    )
+    return np.moveaxis(array, 1, -1) if fits else array
 
 
 def _by_stem(folder: Path) -> dict[str, Path]:

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import ctypes
 import math
+import mmap
 import os
 import signal
 import sys
@@ -150,6 +151,11 @@ def adopt_orphans() -> None:
 def skip_native_exit_handlers() -> None:
     if IS_LINUX:
         libc.on_exit(libc._exit, None)  # the last to be added runs first, after Python has ended
+
+
+def release_file_pages(address: int, length: int) -> None:
+    """For memory that maps a file, which stays in the system's cache. Any other would be lost."""
+    libc.madvise(ctypes.c_void_p(address), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
 
 
 def peak_memory() -> int:

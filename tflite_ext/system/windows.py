@@ -147,6 +147,10 @@ def skip_native_exit_handlers() -> None:
     raise NotImplementedError("only a forked process needs this")
 
 
+def release_file_pages(address: int, length: int) -> None:
+    """Windows trims a process's mapped pages by itself."""
+
+
 def peak_memory() -> int:
     import psutil
 

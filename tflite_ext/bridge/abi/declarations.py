@@ -35,6 +35,12 @@ class Declarations:
         return self._root
 
 
+def release_mapped_file(wrapper: object) -> None:
+    """Let go of the pages that the runtime has read. It must have been given a path."""
+    if content := _loaded_file(wrapper):
+        host_os.release_file_pages(ctypes.addressof(content.obj), len(content))  # type: ignore[arg-type]
+
+
 def _loaded_file(wrapper: object) -> memoryview | None:
     """The bytes that the runtime holds for an interpreter made from a path, which it forgets.
 

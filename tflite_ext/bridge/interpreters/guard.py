@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite_ext.bridge.abi.declarations import Declarations
+from tflite_ext.bridge.abi.declarations import Declarations, release_mapped_file
 from tflite_ext.bridge.interpreters.extension import Extension
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.runtime import runtime_of
@@ -79,6 +79,15 @@ class Guard:
     def take_nodes(self, settings: Settings, *, custom_only: bool = False) -> None:
         self._allocated.clear()
         self._call(lambda: self.extension.take_nodes(settings, custom_only=custom_only))
+
+    def release_weights(self, *, is_mapped: bool) -> None:
+        """The next allocation packs them again."""
+        xnnpack = self.extension.xnnpack
+        if not xnnpack.is_lifted and xnnpack.can_be_lifted:
+            self._allocated.clear()
+            self._call(xnnpack.lift)
+        if is_mapped:
+            release_mapped_file(self._wrapper)
 
     def ModifyGraphWithDelegate(self, delegate: int) -> Any:
         return self._call(self._wrapper.ModifyGraphWithDelegate, delegate)

@@ -131,6 +131,17 @@ class Session:
             if shapes is not None:
                 self.allocate(shapes)
 
+    def release_weights(self) -> None:
+        """Free XNNPACK's copy of them, and the pages of a mapped file, until the next run."""
+        if not self.setup.settings:
+            self._load()
+            return
+        for interpreter in self._interpreters.values():
+            Guard.of(interpreter).release_weights(
+                is_mapped=not getattr(interpreter, "_model_content", None)
+            )
+        self._shapes = None
+
     def at(self, entry: Entry) -> Session:
         """A session for another entry point of the model, in the same interpreter."""
         other = copy.copy(self)

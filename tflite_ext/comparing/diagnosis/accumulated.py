@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from tflite_ext.comparing.difference import difference, worst_of
 from tflite_ext.comparing.findings import Findings, NodeCheck
+from tflite_ext.comparing.running.inner import InnerValues
 from tflite_ext.comparing.running.sessions import NoReference
 from tflite_ext.comparing.running.subject import Run
 from tflite_ext.comparing.running.twin import StockTwin
@@ -25,12 +26,15 @@ def add_node_table(run: Run, report: Findings, twin: StockTwin, given: Tolerance
     subject, entry, exposed = run.subject, run.subject.entry, run.subject.exposed
     found = {y.index: each for y, each in zip(entry.outputs, report.differences, strict=False)}
     with contextlib.suppress(NoReference):
-        theirs = twin.intermediates(run)
-        ours = subject.sessions.run(exposed, subject.unfused, run.sample)
-        for y, a, b in zip(exposed.outputs, ours, theirs, strict=True):
+        theirs = InnerValues(twin.exposed(run), subject.child, run.sample)
+        ours, left = InnerValues(exposed, subject.sessions, run.sample), set(exposed.tensors)
+        for y in exposed.whole.outputs:
             if y.index not in found and not subject.nondeterminism.cause(y.index):
-                tolerance = given.given(None, y.dtype) or Tolerance()
-                found[y.index] = difference(y.name, a, b, tolerance, y.quantization)
+                tolerance, b = given.given(None, y.dtype) or Tolerance(), theirs[y.index]
+                found[y.index] = difference(y.name, ours[y.index], b, tolerance, y.quantization)
+            left.remove(y.index)
+            ours.keep_only(left)
+            theirs.keep_only(left)
     if report.status == "match":
         found = {index: each.accounted_for() for index, each in found.items()}
     own = {(check.subgraph, check.index): check for check in report.node_checks}

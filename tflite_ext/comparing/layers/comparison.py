@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,20 +13,19 @@ from tflite_ext.comparing.difference import Difference, difference, is_identical
 from tflite_ext.comparing.findings import Findings, Layer, NodeCheck, Unpaired
 from tflite_ext.comparing.layers import causes
 from tflite_ext.comparing.layers.feeds import Feeds
-from tflite_ext.comparing.layers.forms import Forms
+from tflite_ext.comparing.layers.graph import Graph, Rewiring
 from tflite_ext.comparing.layers.pairing import Pairing
 from tflite_ext.comparing.layers.tally import Tally, stored_values
+from tflite_ext.comparing.running.inner import Exposed, InnerValues
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.sessions import Sample
 from tflite_ext.comparing.running.subject import Run
 from tflite_ext.comparing.tolerance import EXACT
 from tflite_ext.core.errors import Error, note
-from tflite_ext.core.tensor import Array
+from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.model.modules import node_modules
 
 ROUNDING_DB = 80  # float kernels that add in another order stay well above this
-
-Alone = Callable[[Sequence[Array]], Values]
-"""The other side's tensors, where each layer reads these real values."""
 
 
 class Layers:
@@ -51,48 +50,95 @@ class Layers:
             for index, pair in self._pairs.items()
             if their_setup or ours.results[index].index not in feeds.not_alone
         }
+        self._modules = node_modules(ours.entry.model, ours.entry.subgraph)
         self._shapes: dict[int, tuple[int, ...]] = {}
         self.first_own_difference: NodeCheck | None = None
         """The first layer that differed on its own in the last sample."""
-        self._ours = Forms(ours, list(self._pairs), [a for a, _ in feeds.pairs], feeds.our_rewiring)
+        self._ours: tuple[Exposed, Exposed] | None = None
         if their_setup:
             fed = [b for _, b in feeds.pairs]
-            self._theirs = Forms(theirs, list(theirs.results), fed, feeds.their_rewiring)
+            self._theirs = _forms(
+                theirs, their_setup, list(theirs.results), fed, feeds.their_rewiring
+            )
 
     def add_second_run(self, run: Run, sample: Sample) -> list[Array]:
         """Run the other side on its form of the sample, measure it, and return its outputs."""
         graph, child, setup = self._pairing.theirs, run.subject.child, self._their_setup
         assert setup
-        for entry in self._theirs.entries:
-            child.share(entry, setup)
+        for form in self._theirs:
+            child.share(form.whole, setup)
         outputs = child.run(graph.entry, setup, sample)
-
-        def alone(feeds: Sequence[Array]) -> Values:
-            fed = (graph.tensor(index) for _, index in self._feeds.pairs)
-            return self._theirs.run(child, setup, sample, list(map(stored_values, fed, feeds)))
-
-        inputs = {
-            x.index: value for x, value in zip(graph.entry.inputs, sample.inputs, strict=True)
-        }
-        self.add(run, inputs | self._theirs.run(child, setup, sample), alone)
+        for _ in self.measured(run, InnerValues(self._theirs[0], child, sample), sample):
+            pass
         return outputs
 
-    def add(self, run: Run, values: Values, alone: Alone | None = None) -> Values:
-        """Measure one sample against the other side's `values`, and return our tensors."""
-        ours = self._ours.run(run.subject.sessions, run.subject.setup, run.sample)
-        theirs = {i: real_values(self._pairing.theirs.tensor(i), x) for i, x in values.items()}
+    def measured(
+        self, run: Run, theirs: Values | InnerValues, their_sample: Sample | None = None
+    ) -> Iterator[tuple[int, Array]]:
+        """Measure one sample against the other side's values, and give our tensors one by one.
+
+        All the runs move through the model together, so that few tensors are held at once.
+        """
+        subject, feeds, tensor = run.subject, list(self._feeds.pairs), self._pairing.theirs.tensor
+        self._ours = self._ours or _forms(
+            self.graph,
+            subject.setup,
+            list(self._pairs),
+            [a for a, _ in feeds],
+            self._feeds.our_rewiring,
+        )
+        ours = InnerValues(self._ours[0], subject.sessions, run.sample)
+
+        def our_feed(position: int) -> Array:
+            index, source = feeds[position]
+            value = real_values(tensor(source), theirs[source])
+            fits = value.shape == ours[index].shape and value.dtype.kind in "biufc"
+            return stored_values(self.graph.tensor(index), value) if fits else ours[index]
+
+        def real_feed(position: int) -> Array:
+            index, source = feeds[position]
+            value = real_values(self.graph.tensor(index), our_feed(position))
+            fits = value.shape == theirs[source].shape
+            return value if fits else real_values(tensor(source), theirs[source])
+
+        def their_feed(position: int) -> Array:
+            return stored_values(tensor(feeds[position][1]), real_feed(position))
+
+        alone = [InnerValues(self._ours[1], subject.sessions, run.sample, our_feed)]
+        if their_sample:
+            alone.append(InnerValues(self._theirs[1], subject.child, their_sample, their_feed))
+        self.first_own_difference, waiting = None, dict(self._pairs)
         for index, (port, other) in self._pairs.items():
+            b = real_values(other, theirs[other.index])
             self._shapes[index] = ours[index].shape
-            self._accumulated[index].add(real_values(port, ours[index]), theirs[other.index])
-        self.first_own_difference = None
-        if self._own:
-            inputs = zip(self.graph.entry.inputs, run.sample.inputs, strict=True)
-            try:
-                self._add_own(run, {port.index: x for port, x in inputs} | ours, theirs, alone)
-            except Error as error:
-                self._own = {}
-                note(f"the layers could not be run on their own: {error}")
-        return ours
+            self._accumulated[index].add(real_values(port, ours[index]), b)
+            if index in self._own:
+                try:
+                    self._add_own(run, index, alone, (b, ours[index]), real_feed)
+                except Error as error:
+                    self._own, alone = {}, []
+                    note(f"the layers could not be run on their own: {error}")
+            del waiting[index], b
+            yield index, ours[index]
+            if ours.is_in_slices or any(side.is_in_slices for side in alone):
+                self._forget(waiting, feeds, [ours, theirs], alone)
+
+    def _forget(
+        self,
+        waiting: Mapping[int, tuple[Tensor, Tensor]],
+        feeds: Sequence[tuple[int, int]],
+        whole: Sequence[Values | InnerValues],
+        alone: Sequence[InnerValues],
+    ) -> None:
+        """Keep only what the layers that are `waiting` will be measured with, or fed."""
+        converted = (feed for index, feed in self._feeds.converted.items() if index in waiting)
+        positions = [*converted, *(n for side in alone for n in side.lacking.values())]
+        measured = set(waiting), {other.index for _, other in waiting.values()}
+        for side, values in enumerate(alone):
+            values.keep_only(measured[side])
+        for side, given in enumerate(whole):
+            if isinstance(given, InnerValues):
+                given.keep_only(measured[side] | {feeds[n][side] for n in positions})
 
     def conclude(self, report: Findings, label: str) -> None:
         """Only an error that was measured on its own can make a layer the worst."""
@@ -112,30 +158,31 @@ class Layers:
             worst = min(differing, key=lambda index: causes.score(layers[index].op, own[index]))
             report.worst_layer = layers[worst]
 
-    def _add_own(self, run: Run, ours: Values, theirs: Values, alone: Alone | None) -> None:
-        stored, real = [], []
-        for index, source in self._feeds.pairs:
-            port, value = self.graph.tensor(index), theirs[source]
-            fits = value.shape == ours[index].shape and value.dtype.kind in "biufc"
-            stored.append(stored_values(port, value) if fits else ours[index])
-            real.append(real_values(port, stored[-1]) if fits else value)
-        our_results = self._ours.run(run.subject.sessions, run.subject.setup, run.sample, stored)
-        their_results = alone(real) if alone else theirs
-        residues = causes.residues(self.graph, self._accumulated)
-        for index, tally in self._own.items():
-            port, other = self._pairs[index]
-            a, whole = real_values(port, our_results[index]), theirs[other.index]
-            b = their_result = their_results.get(other.index, whole)
-            if index in self._feeds.converted:
-                b = real[self._feeds.converted[index]]
-            b, both = real_values(other, b), (whole, ours[index])
-            if "f" == a.dtype.kind == b.dtype.kind and len({x.shape for x in (a, b, *both)}) == 1:
-                # An input that was rounded, as to 0, can make infinite what is so in neither model.
-                is_lost = np.isfinite(both).all(0) & ~(np.isfinite(a) & np.isfinite(b))
-                a, b = np.where(is_lost, whole, a), np.where(is_lost, whole, b)
-            tally.add(a, b)
-            if alone and index not in residues:
-                self._note_if_first(run, index, our_results[index], their_result)
+    def _add_own(
+        self,
+        run: Run,
+        index: int,
+        alone: Sequence[InnerValues],
+        both: tuple[Array, Array],
+        real_feed: Callable[[int], Array],
+    ) -> None:
+        """`both` are their real values and our own, from the runs of the whole models."""
+        (port, other), whole, our_result = self._pairs[index], both[0], alone[0][index]
+        is_rerun = bool(alone[1:]) and other.index in self._pairing.theirs.results
+        b = their_result = alone[1][other.index] if is_rerun else whole
+        if index in self._feeds.converted:
+            b = real_feed(self._feeds.converted[index])
+        a, b = real_values(port, our_result), real_values(other, b)
+        is_alike = (
+            len({x.shape for x in (a, b, *both)}) == 1 and "f" == a.dtype.kind == b.dtype.kind
+        )
+        if is_alike and not (is_finite := np.isfinite(a) & np.isfinite(b)).all():
+            # An input that was rounded, as to 0, can make infinite what is so in neither model.
+            is_lost = np.isfinite(whole) & np.isfinite(both[1]) & ~is_finite
+            a, b = np.where(is_lost, whole, a), np.where(is_lost, whole, b)
+        self._own[index].add(a, b)
+        if alone[1:]:
+            self._note_if_first(run, index, our_result, their_result)
 
     def _note_if_first(self, run: Run, index: int, ours: Array, theirs: Array) -> None:
         """A layer that differs by float rounding alone yields to a later one that does by more."""
@@ -144,7 +191,8 @@ class Layers:
             return
         node, port = self.graph.results[index], self.graph.tensor(index)
         found = difference(port.name, ours, theirs, EXACT, port.quantization)
-        if not first or _is_coarse(found):
+        is_news = not first or _is_coarse(found)
+        if is_news and index not in causes.residues(self.graph, self._accumulated):
             place = node.index, node.name, node.subgraph
             backend = next((str(r.backend) for r in run.ran if r.key == node.key), "stock")
             self.first_own_difference = NodeCheck(*place, backend, None, found, "stock")
@@ -166,6 +214,7 @@ class Layers:
             subgraph=node.subgraph,
             op=node.name,
             name=tensor.name,
+            module=self._modules[node.index],
             shape=self._shapes[index],
             dtype=tensor.type_name,
             backend=backends.get(node.index, "stock"),
@@ -182,6 +231,7 @@ class Layers:
             worst_channel=channel,
             lowest_channel_sqnr_db=min(channels.values(), default=None),
             median_channel_sqnr_db=statistics.median(channels.values()) if channels else None,
+            rank_db=None if is_residue or not own else causes.score(node.name, own),
             cause=causes.ONLY_RESIDUE if is_residue else cause,
         )
 
@@ -204,6 +254,14 @@ class Layers:
             )
             for graph, index, reason in found
         ]
+
+
+def _forms(
+    graph: Graph, setup: Setup, tensors: Sequence[int], feeds: Sequence[int], rewiring: Rewiring
+) -> tuple[Exposed, Exposed]:
+    """The model as it is, and with each layer reading inputs of its own."""
+    apart = graph.with_feeds(feeds, rewiring)
+    return Exposed(graph.entry, setup, tensors), Exposed(apart, setup, tensors)
 
 
 def _is_coarse(found: Difference) -> bool:

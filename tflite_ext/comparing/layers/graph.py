@@ -54,7 +54,7 @@ class Graph:
         stored = self.entry.model.root.subgraphs[self.entry.subgraph].tensors[index]
         return stored.type in DTYPES and index not in self._shape_arithmetic
 
-    def cut(self, feeds: Sequence[int], rewiring: Rewiring, outputs: Sequence[int]) -> Entry:
+    def with_feeds(self, feeds: Sequence[int], rewiring: Rewiring) -> Entry:
         """The model with a further input like each of `feeds`, which nodes read as rewired.
 
         So one run gives every layer's result on inputs of our choosing.
@@ -65,7 +65,6 @@ class Graph:
         graph.tensors += [replace(graph.tensors[i], buffer=0, is_variable=0) for i in feeds]
         added = range(first, len(graph.tensors))
         graph.inputs += added
-        graph.outputs = list(dict.fromkeys([*graph.outputs, *outputs]))
         for number, node in enumerate(graph.nodes):
             inputs = (
                 added[rewiring[number, i]] if (number, i) in rewiring else i for i in node.inputs
@@ -73,4 +72,4 @@ class Graph:
             graph.nodes[number] = replace(node, inputs=tuple(inputs))
         model = editor.model()
         fed: list[Tensor] = [model.tensor(entry.subgraph, index) for index in added]
-        return Entry(model, entry.subgraph, (*entry.inputs, *fed), tuple(map(self.tensor, outputs)))
+        return Entry(model, entry.subgraph, (*entry.inputs, *fed), entry.outputs)

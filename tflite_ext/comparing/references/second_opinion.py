@@ -19,7 +19,7 @@ from tflite_ext.comparing.criteria import Criteria
 from tflite_ext.comparing.findings import NodeCheck
 from tflite_ext.comparing.references.base import Reference
 from tflite_ext.comparing.report import Report
-from tflite_ext.comparing.running.sessions import NoReference, Sample, Sessions
+from tflite_ext.comparing.running.sessions import NoReference, Sample, Sessions, make_room
 from tflite_ext.comparing.running.subject import Run
 from tflite_ext.comparing.tolerance import Bounds, Tolerance
 from tflite_ext.core.errors import Error
@@ -153,6 +153,7 @@ class SecondOpinion(Reference):
             return self._examined(run, suspects, theirs)
 
     def _call(self, run: Run, method: Callable[..., T], *arguments: object) -> T:
+        make_room()
         subject = run.subject
         self._child = self._child or self._worker.share(_Child(subject.entry, subject.unfused))
         return self._worker.call(method, self._child, run.sample._replace(stream=()), *arguments)

@@ -72,6 +72,11 @@ class StoredOutputs(Stock):
         self._add_table(run, report)
 
     def conclude(self, report: Report) -> None:
+        if fused := list(self._expected.fused):
+            names = printable(", ".join(fused[:3])) + ", ..." * bool(fused[3:])
+            report.reason += (
+                f"; not compared, since the converter fused them: {len(fused)} ({names})"
+            )
         self._require_every_frame_used()
         self._expected.require_all_used()
         super().conclude(report)
@@ -109,7 +114,7 @@ class StoredLayers(StoredOutputs):
         ports = (*entry.inputs, *self.criteria.ports)
         values = (*sample.inputs, *self._of(sample))
         stored = {port.index: x for port, x in zip(ports, values, strict=True)}
-        ours = self._layers.add(run, stored)
+        ours = dict(self._layers.measured(run, stored))
         ours |= {port.index: y for port, y in zip(entry.outputs, run.outputs, strict=True)}
         return [ours[port.index] for port in self.criteria.ports]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
@@ -19,6 +20,9 @@ Stream = Iterable[Sequence[Array]]
 """The inputs of each frame, made on demand. Each iteration starts again at the first."""
 Place = tuple[int, int]
 """A stream's serial number, and a frame of it."""
+ONE_AT_A_TIME = 2**26
+"""From this size on, packing a model's weights again is better than holding them twice."""
+_LARGE: weakref.WeakSet[Session] = weakref.WeakSet()
 _SERIAL_NUMBERS = itertools.count(1)
 
 
@@ -75,6 +79,10 @@ class Sessions:
             self._call(Sessions._step, *key, missed, self._frame(key, sample, frame), earlier)
         return self._call(Sessions._step, *key, place, list(sample.inputs), around)
 
+    def run_once(self, entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array]:
+        """For a model that will not be seen again, and so is not kept."""
+        return _run_once(entry, setup, inputs)
+
     def _frame(self, key: object, sample: Sample, frame: int) -> list[Array]:
         """The stream is read on from the last frame that was missed, so that time stays linear."""
         (serial, start), rest = self._readers.get(key, ((0, 0), iter(())))
@@ -99,7 +107,11 @@ class Sessions:
         inputs: Sequence[Array],
         around: Around | None,
     ) -> list[Array]:
-        session, key = self.session(entry, setup, purpose), (entry, setup, purpose)
+        key = entry, setup, purpose
+        make_room(self._open[key][0] if key in self._open else None)
+        session = self.session(*key)
+        if not place[0] and len(entry.model.file) >= ONE_AT_A_TIME:
+            _LARGE.add(session)
         if self._open[key][1] and not place[1]:
             session.reset()
         self._open[key] = session, place
@@ -133,16 +145,34 @@ class ChildSessions(Sessions):
     def forget(self) -> None:
         self._worker.forget()
 
+    def run_once(self, entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array]:
+        shared = self._worker.share(self._setups.setdefault(setup, setup))
+        return self._ask(_run_once, entry, shared, inputs)
+
     def _call(self, method: Callable[..., T], entry: Entry, setup: Setup, *rest: Any) -> T:
+        result: T = self._ask(_serve, method, setup.kernels, *self.share(entry, setup), *rest)
+        return result
+
+    def _ask(self, function: Callable[..., T], *arguments: Any) -> T:
+        make_room()
         try:
-            result: T = self._worker.call(
-                _serve, method, setup.kernels, *self.share(entry, setup), *rest
-            )
+            return self._worker.call(function, *arguments)
         except WorkerDied as death:
             raise StockDied(f"stock {death}") from None
         except (ModelError, OpError, RunError) as error:
             raise NoReference(f"stock refused it ({error})") from error
-        return result
+
+
+def make_room(running: Session | None = None) -> None:
+    """Have every other session of a large model give up its weights, before a run or a fork."""
+    for session in [each for each in _LARGE if each is not running]:
+        session.release_weights()
+        _LARGE.discard(session)
+
+
+def _run_once(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array]:
+    make_room()
+    return Session(entry, setup).run(inputs)
 
 
 def _serve(

@@ -20,6 +20,8 @@ from tflite_ext.model.schema import DTYPES
 
 SLICE_BYTES = 2**25
 """Of the results and weights in one slice. A single node can take more."""
+WHOLE_BYTES = 3 * SLICE_BYTES
+"""Up to this a model is not cut, which lets it keep its interpreters for the next sample."""
 LONGEST_SHAPE = 8
 
 
@@ -51,6 +53,25 @@ class Slices:
     def results(self, nodes: Sequence[StoredNode]) -> list[int]:
         return [i for node in nodes for i in node.operator.outputs if i in self.computed]
 
+    def parts(self, sample: Sample) -> list[list[StoredNode]]:
+        """The nodes of each slice. Results are taken to grow as the inputs have."""
+        if sample.serial or not self._can_be_cut:
+            return [self.nodes]
+        pairs = zip(self.entry.inputs, sample.inputs, strict=False)
+        growth = max([1, *(x.size / max(port.size, 1) for port, x in pairs)])
+        sizes = [growth * results + weights for results, weights in self._sizes]
+        if sum(sizes) <= WHOLE_BYTES and not self._is_large:
+            return [self.nodes]
+        slices: list[list[StoredNode]] = [[]]
+        total = 0.0
+        for node, size in zip(self.nodes, sizes, strict=True):
+            if slices[-1] and total + size > SLICE_BYTES:
+                slices.append([])
+                total = 0
+            slices[-1].append(node)
+            total += size
+        return slices
+
     def walk(self, sample: Sample, keep: int = 0) -> Iterator[tuple[list[StoredNode], Values]]:
         """Each slice, with what its nodes and the `keep` before them read and write.
 
@@ -59,10 +80,9 @@ class Slices:
         ports = self.entry.inputs
         values = {port.index: x for port, x in zip(ports, sample.inputs, strict=True)}
         outputs = {port.index for port in self.entry.outputs}
-        growth = max([1, *(values[p.index].size / max(p.size, 1) for p in ports)])
-        slices = [self.nodes] if sample.serial or not self._can_be_cut else self._slices(growth)
-        self._is_small = len(slices) == 1 and not self.entry.model.file.path
-        if len(slices) == 1 and (self._is_callable or not self._can_be_cut):
+        slices = self.parts(sample)
+        self._is_small = len(slices) == 1 and not self._is_large
+        if len(slices) == 1 and not (self._can_be_cut and (self._is_called or self._is_large)):
             results = self._sessions.run(self._exposed, self.setup, sample)
             yield self.nodes, values | dict(zip(self.computed, results, strict=True))
             return
@@ -121,25 +141,26 @@ class Slices:
         return is_plain and is_repeatable(self.entry.model)
 
     @property
-    def _is_callable(self) -> bool:
+    def _is_large(self) -> bool:
+        return len(self.entry.model.file) > SLICE_BYTES
+
+    @property
+    def _is_called(self) -> bool:
         """A subgraph that only WHILE or IF calls can be run only once it is cut out."""
         signatures = self.entry.model.root.signatures
-        return self.entry.subgraph in {0, *(signature.subgraph for signature in signatures)}
+        return self.entry.subgraph not in {0, *(signature.subgraph for signature in signatures)}
 
-    def _slices(self, growth: float) -> list[list[StoredNode]]:
-        slices: list[list[StoredNode]] = [[]]
-        total = 0.0
-        for node in self.nodes:
-            read = (i for i in node.operator.inputs if i >= 0 and i not in self.computed)
-            size = growth * sum(map(self._bytes, node.operator.outputs)) + sum(
-                map(self._bytes, read)
+    @functools.cached_property
+    def _sizes(self) -> list[tuple[int, int]]:
+        """For each node, the bytes of its results and of its weights."""
+        ports = {-1, *self.computed, *(port.index for port in self.entry.inputs)}
+        return [
+            (
+                sum(map(self._bytes, node.operator.outputs)),
+                sum(self._bytes(index) for index in node.operator.inputs if index not in ports),
             )
-            if slices[-1] and total + size > SLICE_BYTES:
-                slices.append([])
-                total = 0
-            slices[-1].append(node)
-            total += size
-        return slices
+            for node in self.nodes
+        ]
 
     def _bytes(self, index: int) -> int:
         tensor = self._tensors[index]

@@ -13,12 +13,13 @@ from tflite_ext.comparing.running.recording import Recording, Values
 from tflite_ext.comparing.running.sessions import ChildSessions, Sample, Sessions
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.extract import computed_tensors, constant_results, exposing
+from tflite_ext.model.extract import computed_tensors, constant_results
 from tflite_ext.model.flow import reached_subgraphs
 from tflite_ext.model.model import NodeKey
 
 if TYPE_CHECKING:  # imported late, since a run whose outputs agree cuts out no node
     from tflite_ext.comparing.running.alone import NodeAlone
+    from tflite_ext.comparing.running.inner import Exposed
 
 
 class Run(NamedTuple):
@@ -72,9 +73,11 @@ class Subject:
         return [record for record in session.claimed if record.subgraph in self.subgraphs]
 
     @functools.cached_property
-    def exposed(self) -> Entry:
-        """The entry with the result of every node as an output."""
-        return exposing(self.entry, computed_tensors(self.entry))
+    def exposed(self) -> Exposed:
+        """The entry with the result of every node in sight."""
+        from tflite_ext.comparing.running.inner import Exposed
+
+        return Exposed(self.entry, self.unfused, computed_tensors(self.entry))
 
     def run(self, sample: Sample) -> Run:
         recording = Recording()

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.comparing.running.sessions import NoReference, StockDied
 from tflite_ext.comparing.running.subject import Run, input_shapes
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.extract import exposing
 from tflite_ext.rewriting.twin import Twin, twin_of
+
+if TYPE_CHECKING:  # most runs look at no inner tensor
+    from tflite_ext.comparing.running.inner import Exposed
 
 
 class StockTwin:
@@ -25,7 +29,7 @@ class StockTwin:
         """How stock refused the twin or died on it, if it did."""
         self._given = given
         self._made: tuple[object, Twin, Entry] | None = None
-        self._exposed: Entry | None = None
+        self._exposed: Exposed | None = None
 
     def of(self, run: Run) -> Twin:
         return self._lowered(run)[0]
@@ -41,7 +45,7 @@ class StockTwin:
     def outputs(self, run: Run, kernels: str | None = None, purpose: str = "") -> list[Array]:
         entry, setup = self._complete(run), run.subject.setup
         try:
-            return self._run(entry, run, kernels, purpose)
+            return run.subject.child.run(entry, self._setup(run, kernels), run.sample, purpose)
         except NoReference as failure:
             self.failure = str(failure)
             if isinstance(failure, StockDied):
@@ -52,18 +56,19 @@ class StockTwin:
                     self.failure += f" in {whose}{node}"
             raise NoReference(self.failure) from None
 
-    def intermediates(self, run: Run) -> list[Array]:
-        """Stock's values for the outputs of the subject's `exposed` entry."""
-        entry, tensors = self._complete(run), [y.index for y in run.subject.exposed.outputs]
-        self._exposed = self._exposed or exposing(entry, tensors)
-        return self._run(self._exposed, run, None, "")
+    def exposed(self, run: Run) -> Exposed:
+        """The twin, with the tensors in sight that the subject's `exposed` has."""
+        from tflite_ext.comparing.running.inner import Exposed
 
-    def _run(self, entry: Entry, run: Run, kernels: str | None, purpose: str) -> list[Array]:
+        entry, tensors = self._complete(run), list(run.subject.exposed.tensors)
+        self._exposed = self._exposed or Exposed(entry, self._setup(run), tensors)
+        return self._exposed
+
+    def _setup(self, run: Run, kernels: str | None = None) -> Setup:
         setup = run.subject.setup
-        setup = replace(
+        return replace(
             setup if self.shares_ops else setup.stock(), kernels=kernels or setup.kernels
         )
-        return run.subject.child.run(entry, setup, run.sample, purpose)
 
     def _lowered(self, run: Run) -> tuple[Twin, Entry]:
         entry = run.subject.entry
