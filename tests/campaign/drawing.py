@@ -17,6 +17,8 @@ NO_UINT8 = {"ABS", "RSQRT", "EXP", "ELU", "SQUARED_DIFFERENCE", "BATCH_MATMUL"}
 KEEPS_SCALE = {*MOVES, "AVERAGE_POOL_2D", "RESIZE_BILINEAR"}
 FIXED_SCALES = {"LOGISTIC": (1 / 256, -128), "SOFTMAX": (1 / 256, -128), "TANH": (1 / 128, 0)}
 MAX_VALUES = 70_000
+MAX_SCALE = 50
+"""With far larger ones, the rescaling of a layer overflows int32 in all of stock's kernels."""
 
 
 class Drawing:
@@ -69,6 +71,7 @@ class Drawing:
         zero_point = round(-low / (high - low) * 255) - 128
         if self.chance(0.1):
             scale, zero_point = 2.0 ** round(math.log2(scale)), self.pick(0, zero_point)
+        scale = min(scale, MAX_SCALE)
         return Quantization(scale, zero_point + 128 * (dtype == "uint8"))
 
     def stored(self, real, dtype, quantization=None, is_constant=False):

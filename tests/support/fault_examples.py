@@ -86,6 +86,20 @@ def folded_bound():
     return graph
 
 
+def half_in_float16():
+    graph = Graph()
+    bias = graph.add("DEQUANTIZE", [constant(ramp(3, dtype="float16"))])
+    graph.add("FULLY_CONNECTED", [ramp(2, 4), constant(ramp(3, 4)), bias])
+    return graph
+
+
+def reciprocal():
+    graph = Graph()
+    total = graph.add("SUM", [ramp(1, 1, 1, 8), integers(0)])
+    graph.add("DIV", [constant(stored([[1]], "float32")), total])
+    return graph
+
+
 def refused(graph, refusal):
     return Example(graph.model(), [x.data for x in graph.inputs], None, refusal)
 
@@ -243,6 +257,23 @@ MAKERS = {
     ),
     "fft length": fft_of_any_length,
     "huge exponential": lambda: node("EXP", [stored([-9, 99], "int8", 0.5)], into("int8", 0.01)),
+    "slice before the start": lambda: node(
+        "STRIDED_SLICE", [ramp(3), *map(integers, [[-5], [2], [1]])]
+    ),
+    "repeated axis": lambda: node("SUM", [ramp(2, 9), integers([0, 1, -2])], keep_dims=True),
+    "half of a layer in float16": half_in_float16,
+    "joined rows": lambda: node(
+        "FULLY_CONNECTED",
+        [ramp(4, 1), weights(3, 4, scales=[0.02, 0.03, 0.04]), constant(ramp(3))],
+        asymmetric_quantize_inputs=True,
+    ),
+    "second zero point": lambda: node(
+        "BATCH_MATMUL",
+        [ramp(4, 4, dtype="int8", scale=0.03, zero_point=40) for _ in "ab"],
+        into("int8", 0.1),
+    ),
+    "scalar bound": lambda: node("MINIMUM", [ramp(4, 2), constant(ramp(1, 1, 1))]),
+    "reciprocal": reciprocal,
     "mean of five axes": lambda: node(
         "MEAN",
         [ramp(1, 2, 3, 3, 1, 3, dtype="int8", scale=0.02, zero_point=9), integers(range(6))],

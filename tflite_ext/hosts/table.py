@@ -10,6 +10,7 @@ from functools import partial
 from tflite_ext.hosts.fault import Fault, by_builtin
 from tflite_ext.hosts.patterns import (
     elementwise,
+    older,
     operands,
     products,
     reductions,
@@ -33,6 +34,7 @@ LITERT_1_RANKS = {
 """The greatest rank at which each builtin's own kernel broadcasts."""
 BINARY = tuple(LITERT_1_RANKS)
 TOO_MANY_AXES = "stock's own kernel aborts, or is wrong, when it broadcasts at this rank"
+FAILS = "it takes the node, and then fails to prepare it"
 LACKS_THE_TYPE = "stock's kernel refuses this type"
 OVERFLOW = "stock's int32 arithmetic overflows at these scales"
 
@@ -271,6 +273,38 @@ TABLE = (
     Fault(
         "fft length", ("RFFT2D",), "stock refuses a length that is no power of two", "our kernel",
         lambda site: site.input(1).is_constant and any(n & n - 1 for n in site.constant(1).flat),
+    ),
+    Fault(
+        "slice before the start", ("STRIDED_SLICE",), FAILS, "keep from XNNPACK",
+        older.begins_from_the_end, older.begins_before_the_start, since=(1, 1), mended=(1, 3),
+    ),
+    Fault(
+        "repeated axis", ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"), FAILS, "keep from XNNPACK",
+        older.repeats_an_axis, since=(1, 1), mended=(2, 2),
+    ),
+    Fault(
+        "half of a layer in float16", (*CONVOLUTIONS, "FULLY_CONNECTED"),
+        "it fails, or misreads the bias", "keep from XNNPACK",
+        older.mixes_float16_and_float32, since=(1, 1), mended=(1, 4),
+    ),
+    Fault(
+        "joined rows", ("FULLY_CONNECTED",),
+        "it mixes up the scales of an input that it flattens", "keep from XNNPACK",
+        older.joins_rows, since=(1, 1), mended=(1, 4),
+    ),
+    Fault(
+        "second zero point", ("BATCH_MATMUL",),
+        "it ignores the second operand's zero point", "keep from XNNPACK",
+        older.has_a_second_zero_point, since=(2, 0), mended=(2, 2),
+    ),
+    Fault(
+        "scalar bound", ("MAXIMUM", "MINIMUM"),
+        "it makes a clamp of it, and then fails or drops axes", "keep from XNNPACK",
+        older.has_an_awkward_bound, since=(2, 1), mended=(2, 2),
+    ),
+    Fault(
+        "reciprocal", ("DIV",), "it takes 1 / x for x / 1", "keep from XNNPACK",
+        older.divides_one, since=(2, 1), mended=(2, 2),
     ),
 )
 # fmt: on

@@ -153,7 +153,7 @@ class LiveOperand:
     def shape_signature(self) -> Shape:
         return read_ints(self._graph.tensor_struct(self._index).dims_signature)
 
-    @property
+    @functools.cached_property
     def quantization(self) -> Quantization | None:
         return _quantization(self._graph.tensor_struct(self._index))
 

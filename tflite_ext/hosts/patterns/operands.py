@@ -26,11 +26,10 @@ def is_per_axis(tensor: Operand) -> bool:
 
 
 def scale(tensor: Operand) -> float:
-    if not is_quantized(tensor) or is_per_axis(tensor):
+    stored = tensor.quantization if tensor.type_name in VALUE_RANGES else None
+    if not stored or len(stored.scales) != 1 or not 0 < stored.scales[0] < math.inf:
         raise Unreadable
-    if not 0 < (value := float(tensor.quantization.scale)) < math.inf:
-        raise Unreadable
-    return value
+    return float(stored.scales[0])
 
 
 def largest_value(tensor: Operand) -> float:
