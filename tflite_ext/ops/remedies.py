@@ -64,10 +64,11 @@ class Layer(ShippedOp):
 
     def eval(self, node: Node) -> None:
         (x, weights, *_), (y,), bias = node.inputs, node.outputs, self.bias(node)
-        if self._weights is None or not weights.is_constant:
+        if self._weights is None and weights.is_constant:
             self._weights = _real(weights)
+        real_weights = _real(weights) if self._weights is None else self._weights
         with np.errstate(all="ignore"):
-            real = self.product(node, _real(x), self._weights).reshape(y.shape)
+            real = self.product(node, _real(x), real_weights).reshape(y.shape)
             _store(clamp(real + bias.data if bias else real, *self._bounds), node)
 
     def bias(self, node: Node) -> Any:
