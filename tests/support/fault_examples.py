@@ -293,6 +293,11 @@ def example(fault):
 def is_right(fault, outputs):
     """Whether these are the example's outputs, as nearly as its kind of arithmetic allows."""
     graph = MAKERS[fault]()
+    if isinstance(graph, Example):
+        pairs = zip(outputs, graph.right, strict=True)
+        return all(
+            y.shape == right.shape and np.allclose(y, right, atol=1e-5) for y, right in pairs
+        )
     has_int8_weights = any(x.is_constant and x.data.dtype == np.int8 for x in graph.read)
     for y, right in zip(outputs, (value.data for value in graph.outputs), strict=True):
         if right.dtype.kind == "f":
