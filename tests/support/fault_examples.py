@@ -267,6 +267,9 @@ MAKERS = {
         [ramp(4, 1), weights(3, 4, scales=[0.02, 0.03, 0.04]), constant(ramp(3))],
         asymmetric_quantize_inputs=True,
     ),
+    "batch of scaled weights": lambda: node(
+        "BATCH_MATMUL", [ramp(2, 4, 8), weights(2, 8, 3, scales=[0.02, 0.03, 0.04], axis=2)]
+    ),
     "second zero point": lambda: node(
         "BATCH_MATMUL",
         [ramp(4, 4, dtype="int8", scale=0.03, zero_point=40) for _ in "ab"],

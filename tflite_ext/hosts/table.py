@@ -293,6 +293,10 @@ TABLE = (
         older.joins_rows, since=(1, 1), mended=(1, 4),
     ),
     Fault(
+        "batch of scaled weights", ("BATCH_MATMUL",), FAILS, "keep from XNNPACK",
+        older.shares_scales_in_a_batch, since=(1, 1), mended=(1, 3),
+    ),
+    Fault(
         "second zero point", ("BATCH_MATMUL",),
         "it ignores the second operand's zero point", "keep from XNNPACK",
         older.has_a_second_zero_point, since=(2, 0), mended=(2, 2),

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from tflite_ext.hosts.patterns.operands import is_8_bit, size
-from tflite_ext.hosts.patterns.products import is_dynamic_range
+from tflite_ext.hosts.patterns.products import has_a_scale_for_each_unit, is_dynamic_range
 from tflite_ext.hosts.site import Site
 
 CLAMPING = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
@@ -36,6 +38,10 @@ def mixes_float16_and_float32(site: Site) -> bool:
 def joins_rows(site: Site) -> bool:
     """XNNPACK gives each row of the last axis its own scale, and then uses one for several."""
     return is_dynamic_range(site) and site.x.shape[-1:] != site.input(1).shape[-1:]
+
+
+def shares_scales_in_a_batch(site: Site) -> bool:
+    return has_a_scale_for_each_unit(site) and math.prod(site.input(1).shape[:-2]) > 1
 
 
 def has_a_second_zero_point(site: Site) -> bool:
