@@ -101,7 +101,7 @@ def test_every_pair_of_bytes(name, seed):
 
 
 @pytest.mark.parametrize(
-    "family", ["extremes", "softmax", "tile", "mirror_pad", "resize", "float_rsqrt"]
+    "family", ["extremes", "softmax", "tile", "mirror_pad", "pad", "resize", "float_rsqrt"]
 )
 @some
 @given(seeds)

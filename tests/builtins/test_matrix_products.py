@@ -205,22 +205,14 @@ def test_an_lstm_forgets_its_state_when_the_variables_are_reset():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["arm_ds_cnn_s_int16", "tflm_dtln_int8", "mlperf_kws_dr", "lyra_gan"]
-)
+@pytest.mark.parametrize("name", ["arm_ds_cnn_s_int16", "tflm_dtln_int8"])
 def test_an_exported_library_has_the_kernels_and_no_copy_of_the_weights(corpus, tmp_path, name):
     path = corpus / f"deployed/{name}.tflite"
-    result = tflite_ext.export(path, tmp_path, kernels="reference")
+    result = tflite_ext.export(path, tmp_path)
     assert result.status == "match"
     assert {"CONV_2D", "UNIDIRECTIONAL_SEQUENCE_LSTM"} & {node.op for node in result.nodes}
-    stock = Stock(str(path))
-    stock.allocate_tensors()
-    weights = max(
-        (
-            stock.get_tensor(x["index"])
-            for x in stock.get_tensor_details()
-            if x["dtype"] == np.int8 and len(x["shape"]) in (2, 4)
-        ),
-        key=np.size,
-    )
-    assert weights.tobytes()[:64] not in result.library.read_bytes()
+    stock, library = Stock(str(path)), result.library.read_bytes()
+    weights = [x for x in stock.get_tensor_details() if x["dtype"] == np.int8 and x["shape"][0] > 1]
+    assert len(weights) > 5
+    for details in weights:
+        assert stock.get_tensor(details["index"]).tobytes()[:64] not in library

@@ -185,6 +185,14 @@ def mirror_pad(dice):
     return BuiltinNode("MIRROR_PAD", [x, paddings], y, {"mode": mode})
 
 
+def pad(dice):
+    shape = [dice.pick(1, 2, 3, 6, 19) for _ in range(dice.between(1, 4))]
+    x = tensor(dice, shape, dice.pick(*QUANTIZED))
+    pads = [dice.pick([0, 0], [dice.between(0, 3) for _ in "ab"]) for _ in shape]
+    y = Tensor(np.add(shape, np.sum(pads, 1)).tolist(), x.dtype, x.quantization)
+    return BuiltinNode("PAD", [x, constant(pads)], y)
+
+
 def tile(dice):
     x = rearranged(dice, dice.pick(1, 2, 3, 4, 5))
     multiples = [dice.pick(1, 1, 1, 2, 3, 20 if x.ndim < 3 else 1) for _ in x.shape]
@@ -232,6 +240,7 @@ DRAWS = {
         mean,
         softmax,
         mirror_pad,
+        pad,
         tile,
         resize,
         conversion,

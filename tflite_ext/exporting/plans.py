@@ -68,6 +68,7 @@ class Plans:
 
     def _variant(self, recipe: Recipe, name: str) -> str:
         fields, parts = [f".kernel = {recipe.symbol}"], []
+        fields += [".packs_weights = true"] * recipe.packs_weights
         if params := recipe.params:
             struct = type(params).__name__
             initializer = c_text.initializer(params, self._address_of)

@@ -119,11 +119,12 @@ def quantization_of(tensor: Tensor, role: str, *, per_axis: bool = False) -> Qua
         axis = quantization.axis
         if not 0 <= axis < tensor.ndim or tensor.shape[axis] != len(quantization.scales):
             raise OpError(f"{role} has {quantization}, which does not fit {list(tensor.shape)}")
-    for scale in quantization.scales:
-        if not 0 < scale < math.inf:
-            raise OpError(f"{role} has scale {scale}; it must be positive and finite")
+    scales = quantization.scales
+    if not (min(scales) > 0 and sum(scales) < math.inf):
+        scale = next(scale for scale in scales if not 0 < scale < math.inf)
+        raise OpError(f"{role} has scale {scale}; it must be positive and finite")
     lowest, highest = integer_range(tensor.dtype)
-    for zero_point in quantization.zero_points:
+    for zero_point in set(quantization.zero_points):
         if not lowest <= zero_point <= highest:
             raise OpError(f"{role} has zero point {zero_point}; it must fit {tensor.dtype}")
     return quantization

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tflite_ext.backends.cpu.instruction_sets import InstructionSet
 from tflite_ext.backends.cpu.params import Params
 
+MATRIX_KERNELS = "vector/matrix_"
 WORK_PER_THREAD = 2**19
 """In bytes copied, or the like: about 15 microseconds, which is what waking a thread costs."""
 
@@ -19,6 +20,11 @@ class Recipe(NamedTuple):
     symbol: str
     params: Params | None = None
     threads: int = 1
+
+    @property
+    def packs_weights(self) -> bool:
+        """Whether a call with only the constant inputs, and no outputs, prepares the kernel."""
+        return self.source.startswith(MATRIX_KERNELS)
 
 
 NOTHING = Recipe("nothing.c", "tfx_nothing")
@@ -36,7 +42,11 @@ class Target(NamedTuple):
 
     def recipe(self, source: str, kernel: str, params: Params, threads: int = 1) -> Recipe:
         """The files in vector/ have a function for each instruction set."""
-        isa = self.isa.name if "/matrix_" in source else self.isa.extends or self.isa.name
+        isa = (
+            self.isa.name
+            if source.startswith(MATRIX_KERNELS)
+            else self.isa.extends or self.isa.name
+        )
         suffix = f"_{isa}" if source.startswith("vector/") else ""
         return Recipe(source, f"tfx_{kernel}{suffix}", params, threads)
 

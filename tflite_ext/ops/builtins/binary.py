@@ -157,7 +157,8 @@ class Add(BinaryOp):
             return super().reshape(node)
         except OpError:
             first, second = node.inputs
-            is_flat = first.shape == second.shape and first.size % INT16_VECTOR == 0
+            size = node.outputs[0].size
+            is_flat = first.size == second.size == size and size % INT16_VECTOR == 0
             finest = min(scaling.ratio for scaling in self.arithmetic.operands)
             if first.dtype != np.int16 or not is_flat or finest < 2**-16 or node.host.is_on_arm:
                 raise

@@ -50,6 +50,19 @@ static int resize(Context *context, int index, const Operand *operand) {
   return context->resize_tensor(context, &context->tensors[index], dims);
 }
 
+static int finish_preparing(const Context *context, const Node *node) {
+  Taken *taken = node->user_data;
+  const NodePlan *plan = taken->plan;
+  tfx_set_threads(&taken->instance, context->threads);
+  taken->is_prepared = true;
+  int indices[plan->input_count + plan->output_count + 1];
+  if (!taken->instance.variant->packs_weights || !tfx_find_operands(plan, node, indices)) return OK;
+  void *constants[plan->input_count];
+  for (int i = 0; i < plan->input_count; i++)
+    constants[i] = plan->operands[i].is_constant ? context->tensors[indices[i]].data : NULL;
+  return taken->instance.variant->kernel(constants, NULL, taken->instance.params);
+}
+
 static int prepare_replaced(Context *context, Node *node) {
   Taken *taken = node->user_data;
   const NodePlan *plan = taken->plan;
@@ -60,9 +73,7 @@ static int prepare_replaced(Context *context, Node *node) {
   for (int i = 0; i < plan->output_count; i++)
     if (resize(context, node->outputs->items[i], &plan->operands[plan->input_count + i]) != OK)
       return FAILED;
-  tfx_set_threads(&taken->instance, context->threads);
-  taken->is_prepared = true;
-  return OK;
+  return finish_preparing(context, node);
 }
 
 /* Stock computes some outputs in its Prepare, and sizes others in its Eval. */
@@ -83,9 +94,7 @@ static int prepare_stand_in(Context *context, Node *node) {
   if (status != OK || !has_plain_outputs(context, node)) return status;
   if (!have_shapes(context, node, plan, plan->input_count + plan->output_count, &refusal))
     return plan->role == STANDS_IN ? report(context, &refusal) : OK;
-  tfx_set_threads(&taken->instance, context->threads);
-  taken->is_prepared = true;
-  return OK;
+  return finish_preparing(context, node);
 }
 
 /* A tensor of another size than Prepare saw would let the kernel overrun it. */

@@ -25,6 +25,7 @@ typedef struct {
   /* With `bind`, each interpreter has a copy of the parameters, which `bind` completes. */
   size_t params_bytes, scratch_bytes;
   int most_threads;
+  bool packs_weights; /* when `kernel` is called with the constant inputs and no outputs */
   void (*bind)(void *params, char *scratch, int threads);
 } Variant;
 

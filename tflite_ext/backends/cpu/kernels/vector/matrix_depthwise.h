@@ -147,6 +147,7 @@ static void depthwise_share(const Call *call, Share share) {
 VECTOR_KERNEL(depthwise) {
   const Depthwise *p = params;
   pack_once(&p->weights, inputs[1]);
+  if (!outputs) return 0;
   if (!find_ranges(&p->input.quantizer, inputs[0])) return p->input.quantizer.refusal;
   run_shared(depthwise_share, &(Call){inputs, outputs, p}, p->units, p->threads);
   return 0;

@@ -161,6 +161,6 @@ VECTOR_KERNEL(lstm) {
   const Lstm *p = params;
   pack_gates(&p->of_input.weights, inputs + INPUT_WEIGHTS);
   pack_gates(&p->of_state.weights, inputs + RECURRENT_WEIGHTS);
-  run_shared(lstm_share, &(Call){inputs, outputs, p}, p->sequences, p->threads);
+  if (outputs) run_shared(lstm_share, &(Call){inputs, outputs, p}, p->sequences, p->threads);
   return 0;
 }

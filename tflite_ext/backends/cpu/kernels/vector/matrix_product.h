@@ -112,6 +112,7 @@ static void product_share(const Call *call, Share share) {
 
 INLINE int run_product(void *const *inputs, void *const *outputs, const Product *p) {
   if (!p->weights_order) pack_once(&p->weights, inputs[1]);
+  if (!outputs) return 0;
   if (!find_ranges(&p->input.quantizer, inputs[p->input_place])) return p->input.quantizer.refusal;
   run_shared(product_share, &(Call){inputs, outputs, p}, p->units, p->threads);
   return 0;
@@ -131,6 +132,7 @@ typedef struct {
 VECTOR_KERNEL(transposed_product) {
   const TransposedProduct *p = params;
   const Bands *bands = &p->product.bands;
+  if (!outputs) return run_product(inputs, NULL, &p->product);
   run_product(inputs, &(void *){p->cells}, &p->product);
   char *y = outputs[0];
   int64_t cell_bytes = p->cell_height * p->cell_line;

@@ -49,10 +49,8 @@ INLINE int32_t settled(const Results *p, double sum, int64_t column) {
   return max(p->low, min(p->high, steps + p->zero_point));
 }
 
-OUTLINE __attribute__((cold)) void settle(const Results *p, const Sums *b, int64_t row,
-                                          int64_t first, const i32v *fractions) {
-  for (int64_t c = first; c < min(first + LANES_32, b->width); c++) {
-    if ((*fractions)[c - first] & CLEAR_OF_TIES) continue;
+OUTLINE void settle(const Results *p, const Sums *b, int64_t row, int64_t first, uint32_t lanes) {
+  for (int64_t c; lanes && (c = first + __builtin_ctz(lanes)) < b->width; lanes &= lanes - 1) {
     double sum = b->sums[row][first / LANES_32][c - first];
     int64_t column = b->column + c, at = row * p->columns + c;
     if (p->type == I16) {
@@ -65,22 +63,22 @@ OUTLINE __attribute__((cold)) void settle(const Results *p, const Sums *b, int64
 }
 
 INLINE void settle_ties(const Results *p, const Sums *b, int64_t row, int64_t first, i32v v) {
-  if (__builtin_expect(any_lane_lacks(v, CLEAR_OF_TIES), false)) {
-    i32v fractions = v;
-    settle(p, b, row, first, &fractions);
-  }
+  uint32_t lanes = lanes_without(v, CLEAR_OF_TIES);
+  if (__builtin_expect(lanes, 0)) settle(p, b, row, first, lanes);
 }
 
 INLINE void write_bytes(const Results *p, const Sums *b, int64_t c, int64_t width, bool by_sign) {
   int64_t column = b->column + c, pitch = p->columns, height = b->height;
   f32v ratio = (f32v)load(p->first + column), offset = (f32v)load(p->second + column);
   f32v negative_offset = by_sign ? (f32v)load(p->third + column) : offset;
-  f32v low = splat_f32(0x1p16 * (p->low + 0.5)), high = splat_f32(0x1p16 * (p->high + 0.5));
+  i32v low = splat_32(0x1p16 * (p->low + 0.5));
+  f32v high = splat_f32(0x1p16 * (p->high + 0.5));
   const i32v *sums = &b->sums[0][c / LANES_32];
   char *y = b->y + c;
-  for (int64_t r = 0; r < height; r++, sums += PANEL_VECTORS, y += pitch) {
+  _Pragma("GCC unroll 2") for (int64_t r = 0; r < height; r++, sums += PANEL_VECTORS, y += pitch) {
     f32v own = by_sign ? SELECT(*sums >> 31, negative_offset, offset) : offset;
-    i32v fixed = truncate_f32(min_f32(max_f32(multiply_add(to_f32(*sums), ratio, own), low), high));
+    i32v fixed =
+        max_i32(truncate_down(min_f32(multiply_add(to_f32(*sums), ratio, own), high)), low);
     store_items(y, third_bytes(fixed), width, 1);
     settle_ties(p, b, r, c, fixed);
   }

@@ -44,12 +44,23 @@ INLINE i32v add_quad_products(i32v sum, i32v x, i32v w) {
 }
 #endif
 
-/* Whether some lane has none of these bits. */
-INLINE bool any_lane_lacks(i32v v, int32_t bits) {
+/* A bit for each lane that has none of these bits. */
+INLINE uint32_t lanes_without(i32v v, int32_t bits) {
 #if VECTOR_BYTES == 64
-  return _mm512_test_epi32_mask((Integers)v, (Integers)splat_32(bits)) != 0xffff;
+  return _mm512_testn_epi32_mask((Integers)v, (Integers)splat_32(bits));
+#elif defined(__x86_64__)
+  return X86(movemask_ps)((f32v)((v & bits) == 0));
 #else
-  return any_lane((v & bits) == 0);
+  return vaddvq_s32(((v & bits) == 0) & (i32v){1, 2, 4, 8});
+#endif
+}
+
+/* As `truncate_f32`, and INT32_MIN for anything below that. */
+INLINE i32v truncate_down(f32v v) {
+#ifdef __x86_64__
+  return (i32v)X86(cvttps_epi32)(v);
+#else
+  return vcvtq_s32_f32(v);
 #endif
 }
 

@@ -137,7 +137,7 @@ OUTLINE void pack_group(const Weights *w, const char *matrix, int64_t group, cha
   }
 }
 
-/* Constant weights are packed by the first call. */
+/* Constant weights are packed by the first call. A call with no outputs does only that. */
 INLINE void pack_once(const Weights *w, const char *matrix) {
   if (w->packed[0]) return;
   for (int64_t group = 0; group < w->groups; group++) pack_group(w, matrix, group, w->packed);
