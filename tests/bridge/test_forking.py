@@ -4,7 +4,10 @@ import os
 
 import pytest
 
+from support.availability import needs_posix
 from support.command import python
+
+pytestmark = needs_posix
 
 PROGRAM = """
 import os, signal, sys, warnings

@@ -9,12 +9,15 @@ import pytest
 from exported_models import load, run
 
 import tflite_ext
+from support.availability import needs_compiler
 from support.command import nnrun_json
 from support.models import Stock, assert_identical, chain, if_model, while_model
 from support.paths import EXAMPLES
 from tflite_ext import CKernel, ModelBuilder, Notice, OpError, RunError, UsageError, export
 from tflite_ext.bridge.abi.node import options_in_every_release
 from tflite_ext.model.builtins import OPTIONS_TABLES
+
+pytestmark = needs_compiler
 
 X = np.float32([-2, -0.5, 1, 3])
 UNARY = """#include <stdint.h>

@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import tflite_ext
+from support.availability import needs_compiler
 from support.models import assert_identical
 
-pytestmark = pytest.mark.slow
+pytestmark = [needs_compiler, pytest.mark.slow]
 PYTHONS = [sys.executable, *filter(None, [os.environ.get("TFLITE_EXT_OTHER_PYTHON")])]
 HOST = """
 import sys

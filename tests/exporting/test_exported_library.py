@@ -20,8 +20,11 @@ from exported_models import (
 )
 
 import tflite_ext
+from support.availability import needs_compiler, needs_linux
 from support.models import RUNTIME, assert_identical, chain
 from tflite_ext.bridge.abi import structs
+
+pytestmark = needs_compiler
 
 REFUSED = (RuntimeError, ValueError)
 
@@ -160,6 +163,7 @@ def test_an_unset_quantization_pointer_is_no_unknown_layout(exported):
     assert_right(run(load(None, exported.model, delegate), mixed_inputs()), mixed_inputs())
 
 
+@needs_linux
 def test_only_the_entry_points_are_exported_and_only_libc_is_needed(exported):
     def tool(*command):
         return subprocess.check_output([*command, exported.library], text=True)

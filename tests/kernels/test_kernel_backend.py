@@ -10,6 +10,7 @@ import pytest
 from kernel_cases import FAMILIES, Dice, cases, holding, prepared
 from kernel_running import call
 
+from support.availability import needs_linux
 from tflite_ext import ops
 from tflite_ext.backends.base import Site
 from tflite_ext.backends.cpu import (
@@ -126,6 +127,7 @@ def test_ordinary_rescalings_all_fit_a_line():
         np.testing.assert_array_equal(on_line, 5 + by.apply((x - origin) * factor))
 
 
+@needs_linux
 def test_no_kernel_can_allocate(native):
     needed = subprocess.check_output(["nm", "-D", "--undefined-only", LIBRARY_PATH], text=True)
     assert "memcpy" in needed

@@ -12,13 +12,14 @@ import pytest
 from kernel_cases import FAMILIES, cases
 from kernel_running import call, places, recipe_for
 
+from support.availability import needs_posix
 from tflite_ext.backends import cpu
 from tflite_ext.backends.cpu import c_text, instruction_sets
 from tflite_ext.backends.cpu.c_text import KERNELS
 from tflite_ext.backends.cpu.common import Rescale
 from tflite_ext.backends.cpu.params import Params, Scratch, struct_type
 
-pytestmark = pytest.mark.usefixtures("native")
+pytestmark = [needs_posix, pytest.mark.usefixtures("native")]
 FLAGS = (KERNELS / "compile_flags.txt").read_text().split()
 C_NUMBERS = {ctypes.c_int64: "int64_t", ctypes.c_double: "double"}
 

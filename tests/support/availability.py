@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from support.paths import IN_CI
+from tflite_ext.system.compiling.compiler import find_compiler
 
 
 def unavailable(reason):
@@ -22,4 +23,5 @@ def symlink_or_skip(link, target):
 
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX system")
+needs_compiler = pytest.mark.skipif(not (IN_CI or find_compiler()), reason="needs a C compiler")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")

@@ -12,9 +12,12 @@ import numpy as np
 import pytest
 
 import tflite_ext
+from support.availability import needs_compiler, needs_posix
 from support.models import assert_identical, chain
 from tflite_ext import CKernel, Notice, Op, OpError, Runner, check_op, compare
 from tflite_ext.system.compiling import cache as c_cache
+
+pytestmark = needs_compiler
 
 X = np.float32([1, -2, 3, -4])
 MODEL = chain("Triple")
@@ -46,6 +49,8 @@ def restart(monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch, tmp_path, restart):
+    if os.name != "posix":
+        pytest.skip("counts with a shell script")
     script, log = tmp_path / "counting-cc", tmp_path / "log"
     count = f'case "$*" in *-dumpmachine) ;; *) echo >> {log} ;; esac'
     script.write_text(f'#!/bin/sh\n{count}\nexec {shutil.which("cc")} "$@"\n')
@@ -114,6 +119,7 @@ def test_a_damaged_library_or_another_compiler_compiles_again(
         monkeypatch.setenv("CC", os.environ["CC"] + " -g")
 
 
+@needs_posix
 def test_a_folder_that_others_can_write_is_not_used(restart, cache):
     cache.mkdir()
     cache.chmod(0o777)

@@ -26,14 +26,12 @@ T = TypeVar("T")
 @contextlib.contextmanager
 def holding_interrupts() -> Iterator[None]:
     """Let Ctrl-C and SIGTERM wait until the end of the block. Only the main thread gets them."""
-    held: list[int] = []
-    with contextlib.ExitStack() as undo:
-        undo.callback(lambda: [signal.raise_signal(number) for number in held])
+    with contextlib.ExitStack() as held, contextlib.ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if (handler := signal.getsignal(number)) is not None:  # else it is not Python's
                     undo.callback(signal.signal, number, handler)
-                    signal.signal(number, lambda number, _: held.append(number))
+                    signal.signal(number, lambda n, _: held.callback(signal.raise_signal, n))
         yield
 
 

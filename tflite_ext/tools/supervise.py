@@ -38,7 +38,7 @@ def supervise(
     def attempt(function: Callable[[], T], *, quiet: bool) -> T:
         with Worker(quiet=quiet, grace=WORKER_GRACE_SECONDS) as worker:
             left = deadline - time.monotonic()
-            return worker.call(_as_a_program, function, max_tensor_bytes, timeout=left)
+            return worker.call(lambda: _as_a_program(function, max_tensor_bytes), timeout=left)
 
     def watch() -> T:
         try:
@@ -60,7 +60,7 @@ def supervise(
         if not host_os.CAN_ADOPT_ORPHANS:
             return watch()
         with Worker(quiet=False, grace=KEEPER_GRACE_SECONDS) as keeper:
-            return keeper.call(_as_keeper, watch)
+            return keeper.call(lambda: _as_keeper(watch))
     except _CutShort as error:
         raise RunError(*error.args) from None
     except WorkerDied as death:

@@ -48,7 +48,8 @@ def _loaded_file(wrapper: object) -> memoryview | None:
     points to the root table and to an Allocation, in which the address comes before the size.
     """
     (native,) = _words(id(wrapper) + object.__basicsize__, 1)
-    root, _error_reporter, allocation = _words(*_words(native, 1), 3)
+    (model,) = _words(native, 1)
+    root, _error_reporter, allocation = _words(model, 3)
     for start, size in itertools.pairwise(_words(allocation, ALLOCATION_WORDS)):
         if start < root < start + size and host_os.are_readable(start, start + 7, start + size - 1):
             content = memoryview((ctypes.c_ubyte * size).from_address(start)).cast("B")
