@@ -173,8 +173,10 @@ def bench(flags: BenchFlags) -> Result:
       nnrun bench model.tflite --threads 2 --by module
       nnrun bench float.tflite int8.tflite --input x.npy
     """
-    models = {"model": [flags.model, *flags.others]} if flags.others else {}
-    figures = tflite_ext.bench(**flags.keywords(tflite_ext.bench) | models)
+    keywords = flags.keywords(tflite_ext.bench)
+    if flags.others:
+        keywords["model"] = [flags.model, *flags.others]
+    figures = tflite_ext.bench(**keywords)
     if not flags.others:
         note_missing_kernels(figures, flags)
     return Result(figures)

@@ -64,7 +64,7 @@ def bench(
         raise UsageError("the list of models is empty")
     jobs = [Job(source, builtins, **keywords) for source in sources]
     job, runtime = jobs[0], find_runtime(jobs[0].setup.runtime)
-    result = {
+    result: dict[str, Any] = {
         "runtime": runtime.name,
         "runtime_version": runtime.version,
         "instruction_set": instruction_set(),

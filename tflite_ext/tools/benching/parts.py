@@ -39,6 +39,7 @@ def seconds_alone(session: Session, steps: Sequence[Step]) -> dict[NodeKey, floa
         for index in _operands(model.node(key))
     }
     # A forked child could not use the GPU, and these nodes need none.
+    assert session.setup.settings
     setup = replace(session.setup, settings=session.setup.settings._replace(backend="cpu"))
     try:
         return call_in_worker(_seconds_alone, model, setup, keys, shapes) if keys else {}

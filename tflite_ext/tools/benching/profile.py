@@ -63,7 +63,8 @@ def profile_rows(
         ]
 
     records = {record.key: record for record in ours}
-    profile, nodes = [], []
+    profile: list[Row] = []
+    nodes = []
     absorbed = {(record.subgraph, index) for record in ours for index in record.absorbed}
     for step, times in steps:
         last = model.node((step.subgraph, step.nodes[-1]))
