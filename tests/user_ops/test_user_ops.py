@@ -209,8 +209,8 @@ def test_ctrl_c_ends_an_endless_loop():
     interpreter = tflite_ext.Interpreter(model_content=while_model(None), backend="numpy")
     try:
         for delay in np.linspace(0.02, 0.04, 20):  # it must be caught wherever it lands
-            signal.setitimer(signal.ITIMER_REAL, delay)
             with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
                 invoke(interpreter, X)
     finally:
         signal.signal(signal.SIGALRM, previous)
