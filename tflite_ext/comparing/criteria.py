@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tflite_ext.comparing.difference import IDENTICAL_DB, Difference, difference, is_identical
+from tflite_ext.comparing.difference import (
+    BLOCK,
+    IDENTICAL_DB,
+    Difference,
+    difference,
+    is_identical,
+)
 from tflite_ext.comparing.findings import Agreement, Findings, Status
 from tflite_ext.comparing.running.nondeterminism import DETECTOR, Nondeterminism
 from tflite_ext.comparing.tolerance import EXACT, Bound, Bounds, Tolerance
 from tflite_ext.core.errors import UsageError, printable
-from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.core.tensor import Array, Quantization, Tensor
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.ops.base import is_quantized
 
 RANGES = {"min_cosine": (-1, 1), "min_sqnr": (-IDENTICAL_DB, IDENTICAL_DB), "min_top1": (0, 1)}
 NO_BOUNDS = "for a verdict give `atol`, `min_cosine`, `min_sqnr` or `min_top1`"
 BEYOND_TOLERANCE = "is beyond the tolerance"
+ACTIVATIONS = 30
+"""Times the default, for a source framework's inner tensors, where rounding builds up."""
 TIE = 2**-21  # of the steps from zero: how far float32 can move a value that lies between two
 
 
@@ -76,6 +84,8 @@ class Criteria:
         self._has_bounds = bounds != Bounds()
         self._has_figures = real_units or bool(bounds.minimums)
         self._varying = Nondeterminism(entry)
+        self.activations: Mapping[int, float] = {}
+        """Those among the tensors, each with an error that is allowed however small a value is."""
         self._outputs = list(map(_Output, self.ports, others or self.ports))
         for keyword, bound in bounds.minimums.items():
             self._add_minimum(entry, keyword, bound)
@@ -190,7 +200,12 @@ class Criteria:
             theirs = real_values(y.other, theirs)
             if self._real_units and ours.dtype.kind != theirs.dtype.kind:
                 ours, theirs = ours.astype(float), theirs.astype(float)
-            return difference(port.name, ours, theirs, tolerance, port.quantization)
+            found = difference(port.name, ours, theirs, tolerance, port.quantization)
+            if found.matches or given or port.index not in self.activations:
+                return found
+            atol, rtol = tolerance.bounds(ours.dtype, theirs)
+            wider = ACTIVATIONS * (atol + rtol * np.abs(theirs)) + self.activations[port.index]
+            return difference(port.name, ours, theirs, tolerance, port.quantization, wider)
         steps, _ = quantization.broadcastable(ours.ndim)
         is_in_steps = self.tolerances.by_name.get(port.name, Tolerance()).atol is not None
         allowed = (tolerance.atol or 0) / (1 if is_in_steps else steps)
@@ -225,9 +240,30 @@ class Criteria:
 
 def real_values(tensor: Tensor, values: Array) -> Array:
     """What the values stand for. Those that are floats already stay as they are."""
-    if tensor.quantization and is_quantized(tensor) and values.dtype.kind in "iu":
-        return tensor.quantization.dequantize(values)
+    if (quantization := tensor.quantization) and is_quantized(tensor) and values.dtype.kind in "iu":
+        return _in_blocks(quantization.dequantize, values, quantization)
     return values
+
+
+def stored_values(tensor: Tensor, real: Array) -> Array:
+    """The nearest values that this tensor can hold."""
+    with np.errstate(all="ignore"):
+        if (quantization := tensor.quantization) and is_quantized(tensor):
+            return _in_blocks(
+                lambda x: quantization.quantize(np.nan_to_num(x), tensor.dtype), real, quantization
+            )
+        return real.astype(tensor.dtype, copy=False)
+
+
+def _in_blocks(convert: Callable[[Array], Array], values: Array, by: Quantization) -> Array:
+    """A conversion's temporaries are several times the size of its result."""
+    if values.size <= BLOCK or by.is_per_axis:
+        return convert(values)
+    flat = values.reshape(-1)
+    result = np.empty(flat.size, convert(flat[:1]).dtype)
+    for start in range(0, flat.size, BLOCK):
+        result[start : start + BLOCK] = convert(flat[start : start + BLOCK])
+    return result.reshape(values.shape)
 
 
 def _has_finite(found: Difference) -> bool:

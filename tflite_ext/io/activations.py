@@ -29,7 +29,8 @@ class Modules:
         self._scopes = list(map(_scopes_of, self._nodes))
         self._modules = node_modules(entry.model, entry.subgraph)
         self._first_use = {s: n for n in reversed(range(len(self._nodes))) for s in self._scopes[n]}
-        paths = {scope.path for scope in self._first_use}
+        tensors = entry.model.root.subgraphs[entry.subgraph].tensors
+        paths = {scope.path for tensor in tensors for scope in scopes(tensor.name)}
         self._paths = {path[:end] for path in paths for end in range(1, len(path) + 1)}
         self._channels_last: set[int] = set()
         for node, found in zip(self._nodes, self._scopes, strict=True):
@@ -54,6 +55,14 @@ class Modules:
         sized = [n for n in nodes if any(y.size == array.size for y in self._results(n))]
         if not nodes or self._is_fused(node := (sized or nodes)[-1], module):
             return None
+        # An output has lost its node's name. It can still be a module's bias or its residual sum.
+        own = (scope for scope in self._scopes[node.index] if _is_under(scope, module))
+        is_leaf = all(scope.path == module and "Norm" not in scope.kind for scope in own)
+        for reader in (self._nodes[n] for n in self._readers.get(node.operator.outputs[0], ())):
+            is_output = any(y.index in reader.operator.outputs for y in self._entry.outputs)
+            is_nameless = is_output and not self._scopes[reader.index]
+            if is_nameless and reader.name in ("ADD", "MUL") and not is_leaf:
+                node = reader
         return max(self._results(node), key=lambda y: y.size == array.size)
 
     def laid_out(self, array: Array, tensor: Tensor) -> Array:
@@ -141,7 +150,6 @@ def _wrappers(path: Path, name: Sequence[str]) -> int | None:
 
 
 def _is_reshaped(shape: Sequence[int], into: Sequence[int]) -> bool:
-    """Whether only axes of length 1 differ, or the leading axes were merged into one."""
-    first, second = ([size for size in each if size != 1] for each in (shape, into))
-    is_merged = len(second) == 2 and first[2:] and second == [np.prod(first[:-1]), first[-1]]
-    return first == second or bool(is_merged)
+    """Whether one shape only merges neighbouring axes of the other, as of attention's heads."""
+    first, second = ({1, *np.cumprod(each).tolist()} for each in (shape, into))
+    return max(first) == max(second) and (first <= second or second <= first)

@@ -38,6 +38,8 @@ class Expectations:
         self._files: dict[str, Path] | None = None
         self._unused: set[str] = set()
         self._is_used = False
+        self.activations: set[int] = set()
+        """The tensors that were given under a module's name."""
         self.fused: dict[str, None] = {}
         """The modules whose results the converter has fused away, and which go unchecked."""
         first = source
@@ -153,6 +155,7 @@ class Expectations:
                     first = outputs.setdefault(positions[tensor.index], values)
                 else:
                     first = inner.setdefault(names[tensor.index], values)
+                self.activations.add(tensor.index)
                 if first is not values and not _is_copy(first, values):
                     self.fused[key] = None
         known = [array for key, array in every.items() if key not in rest]

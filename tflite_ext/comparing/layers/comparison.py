@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from tflite_ext.bridge.interpreters.session import Setup
-from tflite_ext.comparing.criteria import real_values
+from tflite_ext.comparing.criteria import real_values, stored_values
 from tflite_ext.comparing.difference import Difference, difference, is_identical
 from tflite_ext.comparing.findings import Findings, Layer, NodeCheck, Unpaired
 from tflite_ext.comparing.layers import causes
 from tflite_ext.comparing.layers.feeds import Feeds
 from tflite_ext.comparing.layers.graph import Graph, Rewiring
 from tflite_ext.comparing.layers.pairing import Pairing
-from tflite_ext.comparing.layers.tally import Tally, stored_values
+from tflite_ext.comparing.layers.tally import Tally
 from tflite_ext.comparing.running.inner import Exposed, InnerValues
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.sessions import Sample

@@ -13,14 +13,6 @@ from tflite_ext.ops.base import is_quantized
 VALUES_PER_CHANNEL = 16  # with fewer, a channel can be weak by chance
 
 
-def stored_values(tensor: Tensor, real: Array) -> Array:
-    """The nearest values that this tensor can hold."""
-    with np.errstate(all="ignore"):
-        if tensor.quantization and is_quantized(tensor):
-            return tensor.quantization.quantize(np.nan_to_num(real), tensor.dtype)
-        return real.astype(tensor.dtype, copy=False)
-
-
 class Tally:
     """The error of real values against their reference, as a whole and along the last axis.
 

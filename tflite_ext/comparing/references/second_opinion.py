@@ -7,6 +7,7 @@ alone, and so is every node that computes on a builtin kernel in both runs.
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
@@ -195,7 +196,10 @@ def _candidates(run: Run) -> dict[NodeKey, bool]:
     found = {}
     for number in run.subject.subgraphs:
         weights = constant_results(model, number)
+        writes = Counter(i for node in model.nodes(number) for i in node.operator.outputs)
         for node in model.nodes(number):
+            if any(writes[i] > 1 for i in node.operator.inputs + node.operator.outputs):
+                continue  # a run shows only the last value of a tensor that is written twice
             if (
                 node.key not in ours
                 and weights.isdisjoint(node.operator.outputs)

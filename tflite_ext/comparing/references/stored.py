@@ -13,6 +13,7 @@ from tflite_ext.comparing.layers.graph import Graph
 from tflite_ext.comparing.layers.pairing import Pairing
 from tflite_ext.comparing.references.stock import Stock
 from tflite_ext.comparing.report import Report
+from tflite_ext.comparing.running.perturbation import INEXACT_NEAR_ZERO
 from tflite_ext.comparing.running.sessions import NoReference, Sample
 from tflite_ext.comparing.running.subject import Run
 from tflite_ext.comparing.tolerance import Bounds, Tolerance
@@ -20,6 +21,9 @@ from tflite_ext.core.errors import InputError, printable
 from tflite_ext.core.tensor import Array
 from tflite_ext.io.expected import Expectations
 from tflite_ext.model.entry import Entry
+
+AFTER_A_FUNCTION = 3e-4
+"""The tail of a function such as GELU is tiny, but its error is still that of inputs near 1."""
 
 
 class StoredOutputs(Stock):
@@ -107,6 +111,10 @@ class StoredLayers(StoredOutputs):
         graph, held = Graph(entry), [port.index for port in expected.ports]
         self._left_out = [port.name for port in entry.outputs if port.index not in held]
         known = [*(port.index for port in entry.inputs), *filter(graph.origin.__contains__, held)]
+        self.criteria.activations = {
+            index: AFTER_A_FUNCTION * (graph.results[index].name in INEXACT_NEAR_ZERO)
+            for index in expected.activations
+        }
         self._layers = Layers(Pairing.with_itself(graph, known))
 
     def our_values(self, run: Run) -> Sequence[Array]:

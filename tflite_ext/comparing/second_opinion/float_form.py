@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tflite_ext.bridge.interpreters.session import Session, Setup
-from tflite_ext.comparing.criteria import real_values
+from tflite_ext.comparing.criteria import real_values, stored_values
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
@@ -51,7 +51,7 @@ class InFloat(Session):
 
     def run(self, inputs: Sequence[Array], around: object = None) -> list[Array]:
         results = super().run(list(map(real_values, self._ports[0], inputs)))
-        return list(map(_stored, self._ports[1], results))
+        return list(map(stored_values, self._ports[1], results))
 
 
 class MatrixProducts(Session):
@@ -71,14 +71,8 @@ class MatrixProducts(Session):
                 for x, adjoint in zip(real, ("adj_x", "adj_y"), strict=True)
             )
             with np.errstate(all="ignore"):
-                values[y.index] = _stored(y, a @ b)
+                values[y.index] = stored_values(y, a @ b)
         return [values[y.index] for y in self.entry.outputs]
-
-
-def _stored(y: Tensor, real: Array) -> Array:
-    if y.quantization and is_quantized(y):
-        return y.quantization.quantize(real, y.dtype)
-    return real.astype(y.dtype, copy=False)
 
 
 def _in_float(entry: Entry) -> ModelEditor:
