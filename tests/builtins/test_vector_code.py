@@ -110,4 +110,12 @@ def test_matrix_products_on_four_threads(family):
             if ran(ours) and not Guard.of(ours).extension.placements()[0, 0].fault:
                 assert_identical(result, expected)
                 compared += 1
-    assert compared
+    assert compared or (family == "lstm" and RUNTIME.profile.is_on_arm)  # stock keeps it there
+
+
+def test_the_reference_softmax_of_bytes_stays_with_stock():
+    """On AArch64 it agreed with ours on every sample, and differed once in a published model."""
+    node = softmax(0.012181323)
+    ours = tflite_ext.Interpreter(model_content=node.model(), kernels="reference", builtins="all")
+    invoke(ours, *node.fed)
+    assert ran(ours) == []

@@ -84,6 +84,9 @@ class Softmax(BuiltinOp):
             raise OpError("int16 needs zero points of 0, and an input scale times beta below 1")
         if x.dtype == np.int16:
             self.scaling = Multiplier.from_ratio(step / (EXPONENT_RANGE / LAST))
+        elif node.host.uses_reference_kernels:
+            # It is a step from ours once in many thousand values, which no sample is sure to show.
+            raise OpError("stock's reference kernel works in fixed point")
         else:
             # For uint8, stock ignores the zero point and rounds less carefully.
             zero, nudge = (0, 0.5) if y.dtype == np.uint8 else (target.zero_point, BELOW_HALF)
