@@ -11,7 +11,7 @@ import click
 from nnrun.status import Status
 from nnrun.streams import open_streams
 
-COMMANDS = ("run", "compare", "inspect", "bench", "rewrite", "export", "ops")
+COMMANDS = ("run", "compare", "inspect", "bench", "quantize", "rewrite", "export", "ops")
 
 
 class _Commands(click.Group):

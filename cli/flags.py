@@ -193,7 +193,15 @@ class ToleranceFlags(Flags):
     rtol: Bounds = bound("Relative tolerance, likewise.")
 
 
-class VerdictFlags(ToleranceFlags, ExecutionFlags):
+class MinimumFlags(Flags):
+    """How close outputs must be that need not be equal."""
+
+    min_cosine: Bounds = bound("The least cosine with the other side's outputs.")
+    min_sqnr: Bounds = bound("The least signal-to-noise ratio, in dB.")
+    min_top1: Bounds = bound("The least share of equal top classes, from 0 to 1.")
+
+
+class VerdictFlags(ToleranceFlags, MinimumFlags, ExecutionFlags):
     """What `run` and `compare` share."""
 
     output: Path | None = flag(
@@ -208,9 +216,6 @@ class VerdictFlags(ToleranceFlags, ExecutionFlags):
         metavar="FILE",
         **ONCE,
     )
-    min_cosine: Bounds = bound("The least cosine with the other side's outputs.")
-    min_sqnr: Bounds = bound("The least signal-to-noise ratio, in dB.")
-    min_top1: Bounds = bound("The least share of equal top classes, from 0 to 1.")
     top: int = count("Of the layers compared, show the N worst.", default=12, show_default=True)
     by: str = flag(
         "Give a row to each layer, or to each PyTorch or Keras module.",

@@ -1,4 +1,4 @@
-"""The progress of long work, on a terminal."""
+"""The progress of long work, as a bar on a terminal and as lines in a log."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable, Iterator
 
 SECONDS_BETWEEN_DRAWINGS = 0.1
+SECONDS_BETWEEN_LINES = 10
 
 
 @contextlib.contextmanager
-def progress_bar(doing: str) -> Iterator[Callable[[int, int | None], None] | None]:
+def progress_bar(doing: str) -> Iterator[Callable[[int, int | None], None]]:
     if not sys.stderr.isatty():
-        yield None
+        yield _in_lines(doing)
         return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -32,3 +33,15 @@ def progress_bar(doing: str) -> Iterator[Callable[[int, int | None], None] | Non
                 drawn = time.monotonic()
 
         yield update
+
+
+def _in_lines(doing: str) -> Callable[[int, int | None], None]:
+    written = time.monotonic()
+
+    def update(done: int, total: int | None) -> None:
+        nonlocal written
+        if time.monotonic() - written > SECONDS_BETWEEN_LINES:
+            print(f"{doing}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr)
+            written = time.monotonic()
+
+    return update

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from tflite_ext.tools.export import export
     from tflite_ext.tools.find_crash import find_crash
     from tflite_ext.tools.inspect import inspect
+    from tflite_ext.tools.quantize import quantize
     from tflite_ext.tools.rewrite import rewrite
     from tflite_ext.tools.runner import Runner
     from tflite_ext.tools.supervise import supervise
@@ -64,6 +65,7 @@ _LATE = {
     "check_op": "tools.check_op",
     "inspect": "tools.inspect",
     "bench": "tools.bench",
+    "quantize": "tools.quantize",
     "rewrite": "tools.rewrite",
     "export": "tools.export",
     "catalog": "tools.catalog",
@@ -104,6 +106,7 @@ __all__ = [
     "inspect",
     "op",
     "ops",
+    "quantize",
     "rewrite",
     "supervise",
 ]

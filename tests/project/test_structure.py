@@ -18,7 +18,7 @@ from tflite_ext.ops.remedies import REMEDIES
 PACKAGE = ROOT / "tflite_ext"
 LAYERS = (
     *("hosts", "core", "system", "ops", "authoring", "backends", "model", "rewriting"),
-    *("bridge", "io", "comparing", "exporting", "tools"),
+    *("bridge", "io", "comparing", "exporting", "quantizing", "tools"),
 )
 
 

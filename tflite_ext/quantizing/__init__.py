@@ -1,0 +1,1 @@
+"""Finding the precision that each layer needs. ai-edge-quantizer does the quantising."""

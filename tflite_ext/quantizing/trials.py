@@ -1,0 +1,120 @@
+"""Making a trial model, running it, and holding its outputs against the float model's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tflite_ext.bridge.interpreters.session import Session, Setup
+from tflite_ext.comparing.criteria import Criteria
+from tflite_ext.comparing.findings import Agreement, Findings
+from tflite_ext.comparing.tolerance import Bound, Bounds
+from tflite_ext.core.errors import Error, RunError
+from tflite_ext.core.tensor import Array
+from tflite_ext.io.inputs import fitted
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.load import load_model
+from tflite_ext.quantizing.groups import groups_of
+from tflite_ext.quantizing.quantizer import Quantizer
+from tflite_ext.quantizing.recipes import Precision, Recipe, recipe_for
+from tflite_ext.system.worker import WorkerDied, call_in_worker
+
+REFERENCE = "the float model"
+
+
+class Case(NamedTuple):
+    """One sample, and the float model's outputs for it."""
+
+    inputs: Sequence[Array]
+    outputs: Sequence[Array]
+
+
+class Score(NamedTuple):
+    """How near a trial came. `noise` is the power of its error, over the outputs' own power."""
+
+    problem: str | None
+    noise: float = math.inf
+    agreements: Sequence[Agreement] = ()
+
+
+class Trials:
+    """Tries precisions on one model. `step` is called after each."""
+
+    def __init__(
+        self, entry: Entry, setup: Setup, step: Callable[[], None], *, integers_only: bool
+    ) -> None:
+        assert setup.settings
+        self.quantizer = Quantizer(entry, setup.settings)
+        self.entry, self.groups = self.quantizer.entry, groups_of(self.quantizer.entry)
+        self._setup, self._step, self.integers_only = setup, step, integers_only
+
+    def recipe(self, precisions: Sequence[Precision]) -> Recipe:
+        return recipe_for(self.groups, precisions, integers_only=self.integers_only)
+
+    def made(self, recipe: Recipe) -> Entry:
+        """The way into the quantised model, whose ports keep the float model's names and order."""
+        model, original = load_model(self.quantizer.quantized(recipe)), self.entry
+        before, after = (each.root.subgraphs[original.subgraph] for each in (original.model, model))
+        ports = {}
+        for role in ("inputs", "outputs"):
+            moved = dict(zip(getattr(before, role), getattr(after, role), strict=True))
+            ports[role] = tuple(
+                model.tensor(original.subgraph, moved[p.index]) for p in getattr(original, role)
+            )
+            for port, was in zip(ports[role], getattr(original, role), strict=True):
+                port.name = was.name
+        return Entry(model, original.subgraph, **ports)
+
+    def score(
+        self, trial: Entry | Recipe, cases: Sequence[Case], minimums: Mapping[str, Bound]
+    ) -> Score:
+        """A trial that cannot be made, or that crashes stock, has a problem like any other."""
+        try:
+            entry = trial if isinstance(trial, Entry) else self.made(trial)
+            outputs = outputs_of(entry, self._setup, [case.inputs for case in cases])
+        except Error as error:
+            return Score(str(error).splitlines()[0])
+        finally:
+            self._step()
+        criteria = Criteria(
+            entry, None, Bounds(minimums=minimums), self.entry.outputs, real_units=True
+        )
+        report, problem, noises = Findings("skipped", "", "", "", [], {}), None, []
+        for ours, case in zip(outputs, cases, strict=True):
+            criteria.judge(report, ours, case.outputs, REFERENCE)
+            problem = problem or (report.reason if report.status == "mismatch" else None)
+            for found in report.differences:
+                is_broken = found.problem or found.has_lone_special
+                noises.append(math.inf if is_broken else (found.relative_error or 0.0) ** 2)
+        criteria.conclude(report, REFERENCE)
+        problem = problem or (report.reason if report.status == "mismatch" else None)
+        return Score(
+            problem and problem.split(f"{REFERENCE}: ")[-1],
+            float(np.mean(noises)),
+            report.agreements,
+        )
+
+
+def outputs_of(entry: Entry, setup: Setup, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+    try:
+        return call_in_worker(_run_each, entry, setup, [list(sample) for sample in samples])
+    except WorkerDied as death:
+        raise RunError(f"running it {death}") from None
+
+
+def inputs_for(entry: Entry, sample: Sequence[Array]) -> list[Array]:
+    """The float model's inputs, as a trial takes them. What is clipped shows in its score."""
+    pairs = zip(sample, entry.inputs, strict=True)
+    return [fitted(x, port, resize=True, note=lambda _: None) for x, port in pairs]
+
+
+def _run_each(entry: Entry, setup: Setup, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+    session, outputs = Session(entry, setup), list[list[Array]]()
+    for sample in samples:
+        if outputs:
+            session.reset()
+        outputs.append(session.run(inputs_for(entry, sample)))
+    return outputs
