@@ -1,4 +1,4 @@
-"""Groups of nodes that share one precision. There are few, since each costs several trial models."""
+"""Groups of nodes that share one precision. They are few, since each costs several trials."""
 
 from __future__ import annotations
 

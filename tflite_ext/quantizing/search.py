@@ -66,7 +66,7 @@ class Search:
 
 
 def with_margin(minimums: Mapping[str, Bound]) -> dict[str, Bound]:
-    """Bounds that allow half the error, since a search ends at the edge of what its samples allow."""
+    """Bounds that allow half the error, since a search ends at the edge of its own samples."""
 
     def tightened(keyword: str, bound: float) -> float:
         return bound + 3 if keyword == "min_sqnr" else (1 + bound) / 2

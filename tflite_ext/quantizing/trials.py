@@ -84,8 +84,10 @@ class Trials:
         )
         report, problem, noises = Findings("skipped", "", "", "", [], {}), None, []
         for ours, case in zip(outputs, cases, strict=True):
+            worst = report.shortfall
             criteria.judge(report, ours, case.outputs, REFERENCE)
-            problem = problem or (report.reason if report.status == "mismatch" else None)
+            if report.status == "mismatch" and (not problem or report.shortfall > worst):
+                problem = report.reason
             for found in report.differences:
                 is_broken = found.problem or found.has_lone_special
                 noises.append(math.inf if is_broken else (found.relative_error or 0.0) ** 2)

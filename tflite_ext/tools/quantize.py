@@ -62,7 +62,7 @@ class Candidate:
 
 @dataclass
 class Quantized:
-    """What `quantize` returns. It is true if a candidate was `chosen`. The first is the original."""
+    """What `quantize` returns. It is true if a candidate was `chosen`. The first is float."""
 
     chosen: Candidate | None
     reason: str
@@ -151,8 +151,8 @@ def quantize(
     )
     if len(held_out) < ENOUGH_HELD_OUT:
         note(
-            f"only {len(held_out)} of the {len(cases)} samples can be held out, which is too few to "
-            f"judge by; give {HELD_OUT_EVERY * ENOUGH_HELD_OUT} or more"
+            f"only {len(held_out)} of the {len(cases)} samples can be held out, which is too few "
+            f"to judge by; give {HELD_OUT_EVERY * ENOUGH_HELD_OUT} or more"
         )
     everything = recipe_for(trials.groups, ["int8"] * len(trials.groups), integers_only=True)
     trials.quantizer.calibrate(everything, [case.inputs for case in seen])
