@@ -339,7 +339,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "EXP": np.exp,
     "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
 }
-OPS = (
+OPS: tuple[type[ShippedOp], ...] = (
     FullyConnected,
     BatchMatMul,
     Conv,
@@ -348,4 +348,4 @@ OPS = (
     Rfft2d,
     *starmap(_elementwise, FUNCTIONS.items()),
 )
-REMEDIES: dict[str, type[ShippedOp]] = {op.name: op for op in OPS}
+REMEDIES = {op.name: op for op in OPS}

@@ -73,11 +73,11 @@ def broadcasts(site: Site) -> bool:
 
 def scalar_adds_axes(site: Site) -> bool:
     """XNNPACK makes one table of quantised nodes that have one varying input, in its shape."""
+    if not (is_quantized(site.y) or site.graph.remembered(_quantizes)):
+        return False
     ranks = [len(site.input(side).shape) for side in (0, 1)]
     side = int(ranks[1] > ranks[0])
-    if ranks[0] == ranks[1] or size(site.input(side)) != 1 or site.constant(side) is None:
-        return False
-    return is_quantized(site.y) or site.graph.remembered(_quantizes)
+    return ranks[0] != ranks[1] and size(site.input(side)) == 1 and site.constant(side) is not None
 
 
 def _quantizes(graph: Subgraph) -> bool:
