@@ -90,8 +90,8 @@ def _show_variants(models: list[Document]) -> None:
         return [*cells, output["problem"] or "identical" * output["identical"]]
 
     paths = [Path(model["model"]) for model in models]
-    has_own_names = len({path.name for path in paths}) == len(set(paths))
-    names = [path.name if has_own_names else str(path) for path in paths]
+    has_own_names = len({path.stem for path in paths}) == len(set(paths))
+    names = [path.stem if has_own_names else str(path) for path in paths]
     keys = ("median_ms", "startup_ms", "peak_memory_bytes")
     table(
         ["model", "file, MiB>", "run, ms>", "start, ms>", "peak, MiB>", "speed-up>"],
@@ -106,7 +106,7 @@ def _show_variants(models: list[Document]) -> None:
         for output in model["outputs"] or ()
     ]
     if rows:
-        table(["against the first", "output", "cosine>", "SQNR, dB>", "max error>", ""], rows)
+        table(["against first", "output", "cosine>", "SQNR, dB>", "max error>", ""], rows)
 
 
 def _show_profile(figures: Document, flags: BenchFlags) -> None:
