@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ from tflite_ext.system.worker import call_in_worker
 
 XNNPACK, FLOAT, NUMPY = "XNNPACK", "float", "numpy"
 KINDS: dict[str, type[Session]] = {FLOAT: InFloat, NUMPY: MatrixProducts}
+TABLES = ("EXP", "GELU", "ELU")
+"""In 8 bits, every builtin kernel set looks these up in one table."""
 MOST_REFERENCE_PRODUCTS = 10**8
 """For a sample's undisputed nodes. The reference kernels do that many in about 0.2 seconds."""
 
@@ -146,6 +149,8 @@ class Opinions:
                 return [NUMPY]
         if not any(map(has_float_form, nodes)):
             return sources
+        if own != XNNPACK and node.name in TABLES and operands(node)[-1].dtype.itemsize == 1:
+            return [FLOAT]
         if own == XNNPACK or not WEIGHTED.fullmatch(node.name):
             return [*sources, FLOAT]
         return [FLOAT] if _quantizes_itself(node) else [FLOAT, *sources]
@@ -170,15 +175,15 @@ def _ask(
     """One opinion, and the difference if rounding does not account for it."""
     # Nodes that are ours stay ours in the subgraphs that a cut calls.
     alone = setup if cut.entry.model.root.subgraphs[1:] else setup.stock()
-    session = KINDS.get(source, Session)(cut.entry, alone)
-    theirs = session.run(inputs)
+    opened = functools.partial(KINDS.get(source, Session), cut.entry, alone)
+    theirs = opened().run(inputs)  # not kept, since it can hold a copy of large weights
     has_infinity = any(x.dtype.kind in "fc" and np.isinf(x).any() for x in inputs)
     found = []
     for position, (y, a, b) in enumerate(zip(cut.entry.outputs, ours, theirs, strict=True)):
         allowed: Array | float = 0
         if a.shape == b.shape and has_infinity and a.dtype.kind in "fc":
             a = np.where(np.isfinite(a) & np.isfinite(b), a, b)
-        for allowed in _allowances(cut, session, setup, inputs, y, position, a):
+        for allowed in _allowances(cut, opened, setup, inputs, y, position, a):
             if a.shape == b.shape and not rounding.wrong_values(a, b, allowed).any():
                 break
         else:
@@ -188,7 +193,7 @@ def _ask(
 
 def _allowances(
     cut: Cut,
-    session: Session,
+    opened: Callable[[], Session],
     setup: Setup,
     inputs: list[Array],
     result: Tensor,
@@ -200,7 +205,7 @@ def _allowances(
     if result.dtype.kind not in "fc":
         return
     if any(_quantizes_itself(node) or node.name == "QUANTIZE" for node in cut.nodes):
-        yield from rounding.quantizing_spreads(session, inputs, position, ours)
+        yield from rounding.quantizing_spreads(opened(), inputs, position, ours)
         return
     assert setup.settings
     on_stock = replace(setup, settings=setup.settings._replace(builtins="none"))
