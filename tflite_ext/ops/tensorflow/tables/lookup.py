@@ -18,8 +18,8 @@ from tflite_ext.ops.tensorflow.types import VALUES, Anything, Int64
 class Table:
     """The entries, and those of the last import, which a reset brings back."""
 
-    def __init__(self, *, is_mutable: bool) -> None:
-        self.is_mutable = is_mutable
+    def __init__(self, *, is_mutable: bool, value_rank: int) -> None:
+        self.is_mutable, self.value_rank = is_mutable, value_rank
         self.entries: dict[Any, Any] = {}
         self.imported: dict[Any, Any] = {}
         self.value_shape: Shape | None = None
@@ -59,6 +59,7 @@ class HashTable(ShippedOp):
     option_help: ClassVar = {"container, shared_name": "text (default '')"}
     is_stateful = True
     is_mutable: ClassVar = False
+    value_rank: ClassVar = 0
 
     def reshape(self, node: Node) -> None:
         checked_inputs(node, 0)
@@ -75,7 +76,9 @@ class HashTable(ShippedOp):
     def _table(self, node: Node) -> Table:
         name = node.options.get("shared_name") or node.outputs[0].name or node.place
         key = "table", str(node.options.get("container", "")), str(name)
-        return shared(node, key, lambda: Table(is_mutable=self.is_mutable))
+        return shared(
+            node, key, lambda: Table(is_mutable=self.is_mutable, value_rank=self.value_rank)
+        )
 
 
 class MutableHashTable(HashTable):
@@ -89,6 +92,7 @@ class MutableHashTableOfTensors(MutableHashTable):
     """A table of vectors that a run can change."""
 
     name = "MutableHashTableOfTensorsV2"
+    value_rank: ClassVar = 1
 
 
 def _no_outputs(*inputs: Tensor) -> tuple[()]:
@@ -134,8 +138,7 @@ def find(table_handle: Handle, keys: Anything, default_value: Array, *, node: No
     require(table.is_mutable or table.value_shape is not None, "its table was never filled")
     item = table.value_shape
     if item is None:
-        has_many = default_value.shape[: keys.ndim] == keys.shape
-        item = default_value.shape[keys.ndim * has_many :]
+        item = default_value.shape[-1:] * table.value_rank
     require(
         default_value.shape in (item, keys.shape + item),
         f"default_value has shape {list(default_value.shape)}, but a value has {list(item)}",
