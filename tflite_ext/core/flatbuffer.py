@@ -178,7 +178,7 @@ class Reader:
         return tuple([self._table(cls, start + 4 * n + to) for n, to in enumerate(offsets)])
 
     def _strings(self, start: int, length: int) -> tuple[bytes, ...]:
-        strings = []
+        strings: list[bytes] = []
         for n, to in enumerate(struct.unpack_from(f"<{length}I", self._content, start)):
             at = start + 4 * n + to
             (size,) = _unpack_uint(self._content, at)

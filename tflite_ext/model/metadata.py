@@ -133,7 +133,7 @@ def read_metadata(model: Model) -> Metadata:
 
 
 def _metadata(root: _Root, model: Model) -> Metadata:
-    ports = {}
+    ports: dict[tuple[int, int], PortMetadata] = {}
     for number, (stated, graph) in enumerate(
         zip(root.subgraphs, model.root.subgraphs, strict=False)
     ):

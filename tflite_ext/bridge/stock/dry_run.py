@@ -33,7 +33,7 @@ class DryXnnpack:
         functions = structs.TfLiteContext.from_address(context)
         replace = ReplaceNodes(functions.replace_nodes)
 
-        @ReplaceNodes
+        @ReplaceNodes  # type: ignore[untyped-decorator]
         def replace_dry(_: int, part: structs.TfLiteRegistration, nodes: int, by: int) -> int:
             self._limit_packing(part)
             return int(replace(context, part, nodes, by))
@@ -45,7 +45,7 @@ class DryXnnpack:
     def _limit_packing(self, part: structs.TfLiteRegistration) -> None:
         create, prepare = structs.Init(part.init), structs.NodeFunction(part.prepare)
 
-        @structs.Init
+        @structs.Init  # type: ignore[untyped-decorator]
         def create_if_small(context: int, params: int, length: int) -> int | None:
             size = _weight_bytes(context, params)
             if self._packed + size > MOST_PACKED:
@@ -53,7 +53,7 @@ class DryXnnpack:
             self._packed += size
             return create(context, params, length)  # type: ignore[no-any-return]
 
-        @structs.NodeFunction
+        @structs.NodeFunction  # type: ignore[untyped-decorator]
         def prepare_if_created(context: int, node: int) -> int:
             is_dry = structs.TfLiteNode.from_address(node).user_data == NO_KERNEL
             return structs.OK if is_dry else int(prepare(context, node))

@@ -36,10 +36,11 @@ class ChannelOp(SignalOp):
 
     types = ("uint32",)
 
-    def reshape(self, node: Node) -> None:
+    def reshape(self, node: Node) -> Array | None:
         require_shape(node.inputs[0], "input", self.options.get("num_channels", "channels"))
         for y in node.outputs:
             y.resize(node.inputs[0].shape)
+        return None
 
 
 class FilterBank(SignalOp):

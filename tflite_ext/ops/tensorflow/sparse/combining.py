@@ -149,7 +149,7 @@ def _columns(inputs: list[Array], count: object) -> list[list[list[Any]]]:
         require(
             shape.size == 2 and indices.dtype == shape.dtype == np.int64, "a column is no matrix"
         )
-        require_room(shape[:1], 8, "its batch")
+        require_room([shape[0]], 8, "its batch")
         require_indices(indices[:, 0], shape[0], "a row")
         column: list[list[Any]] = [[] for _ in range(shape[0])]
         for row, value in zip(indices[:, 0].tolist(), values.tolist(), strict=True):
