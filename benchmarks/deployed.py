@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import statistics
 from collections import defaultdict
@@ -93,16 +94,17 @@ def measured(runtime: Runtime, path: Path, threads: int) -> dict[str, float] | N
         "stock": theirs.invoke,
         "again": stock(runtime, model, inputs, "default", threads).invoke,
         "ours": own.invoke,
-        "reference": ours(runtime, model, inputs, threads, kernels="reference").invoke,
         "openvino": openvino_call(path, inputs, expected, threads),
     }
+    with contextlib.suppress(RuntimeError, ValueError):  # that set lacks some builtins
+        calls["reference"] = ours(runtime, model, inputs, threads, kernels="reference").invoke
     return medians(
         {key: call for key, call in calls.items() if call}, threads=threads, rounds=ROUNDS
     )
 
 
 def report(only: str, thread_counts: Sequence[int]) -> None:
-    paths = sorted(CORPUS.glob(f"deployed/*{only}*.tflite"))
+    paths = sorted(path for path in CORPUS.glob("deployed/*.tflite") if only in path.stem)
     gains: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
 
     def rows(runtime: Runtime) -> Iterator[list[str]]:

@@ -46,7 +46,13 @@ def is_wrong_in_stock(node):
         node.name, False, [n if x else -1 for n, x in enumerate(node.inputs)], [len(node.inputs)]
     )
     graph = Subgraph([wires], [*node.inputs, node.output].__getitem__, lambda _: node.options)
-    return bool(RUNTIME.profile.faults_at(graph.site(0)))
+    return bool(RUNTIME.profile.faults_at(graph.site(0))) or misreads_the_outputs_axes(node)
+
+
+def misreads_the_outputs_axes(node):
+    """tflite-runtime's reference kernel for many scales takes the output for a matrix."""
+    is_dense = node.name == "FULLY_CONNECTED" and node.inputs[1].quantization.is_per_axis
+    return is_dense and node.output.ndim != 2 and RUNTIME.name == "tflite-runtime"
 
 
 def may_be_left(node, kernels):
@@ -96,6 +102,19 @@ def test_the_largest_sums_at_great_depths(kernels, dtype, bias_type, depth, outp
     options = {"quantized_bias_type": "INT32"} if (dtype, bias_type) == ("int16", "int32") else {}
     node = dense(x, weights, np.zeros(4, bias_type), output_scale, **options)
     assert agrees(node, kernels) or RUNTIME.profile.is_on_arm
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_dense_layer_with_many_scales_is_right_at_any_rank(dtype):
+    *inputs, result, options = nodes.operands(
+        Dice(5), dtype, (12, 40), (20, 40), 0, 40, per_axis=True
+    )
+    flat = BuiltinNode("FULLY_CONNECTED", inputs, Tensor((12, 20), dtype, result), options)
+    expected = invoke(pair(flat, "reference")[1], *flat.fed)
+    assert len(np.unique(expected)) > 1
+    flat.options["keep_num_dims"] = True
+    actual = invoke(pair(flat, "reference")[0], flat.fed[0].reshape(3, 4, 40))
+    assert_identical(actual, expected.reshape(3, 4, 20))
 
 
 def test_scales_at_which_stock_overflows_stay_with_stock():

@@ -18,6 +18,12 @@ LARGE = (
     *("pytorch/convnet_a16", "pytorch/convnet_a8", "pytorch/convnet_dyn8"),
     *("pytorch/encoder_a16", "pytorch/encoder_a8", "pytorch/encoder_dyn8", "pytorch/snake_a8"),
 )
+FAILS_ON_TFLITE_RUNTIME = {
+    **dict.fromkeys(
+        ("convnet_dyn8", "encoder_dyn8", "encoder_a16", "snake_a8"), ("default", "reference")
+    ),
+    **dict.fromkeys(("encoder_a8", "tfs_yamnet"), ("reference",)),
+}
 PRODUCTS = {"CONV_2D", "FULLY_CONNECTED", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
 
 
@@ -39,12 +45,8 @@ def check(path, kernels, threads, count):
         "num_threads": threads,
         "experimental_op_resolver_type": RUNTIME.kernel_set(kernels),
     }
-    if RUNTIME.name == "tflite-runtime" and path.stem in (
-        "encoder_a16",
-        "encoder_dyn8",
-        "snake_a8",
-    ):
-        pytest.skip("tflite-runtime refuses this model, or gives zeros in it")
+    if RUNTIME.name == "tflite-runtime" and kernels in FAILS_ON_TFLITE_RUNTIME.get(path.stem, ()):
+        pytest.skip("stock refuses this model, or is wrong in it")
     expected = list(runs(Stock(str(path), **keywords), count))
     ours = tflite_ext.Interpreter(str(path), **keywords)
     for actual, wanted in zip(runs(ours, count), expected, strict=True):

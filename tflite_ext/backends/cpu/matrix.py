@@ -26,6 +26,7 @@ from tflite_ext.backends.cpu.matrix_operands import (
 from tflite_ext.backends.cpu.params import CACHE_LINE, Params, Scratch, table
 from tflite_ext.backends.cpu.recipe import Recipe, Target, round_up
 from tflite_ext.core.tensor import Array
+from tflite_ext.ops.builtins.batch_matmul import Batches
 from tflite_ext.ops.builtins.convolution import Convolution, TransposedConvolution
 from tflite_ext.ops.builtins.dynamic_range import Scaling
 from tflite_ext.ops.builtins.product import ProductPlan
@@ -102,11 +103,12 @@ def product_recipe(plan: ProductPlan, target: Target) -> Recipe | None:
     try:
         if isinstance(shape, TransposedConvolution):
             return _transposed(plan, shape, target)
-        if not isinstance(shape, Convolution):
-            product = _batches(plan, target)
-        elif shape.is_depthwise and shape.columns == shape.channels > 1:
-            return _depthwise(plan, shape, target)
+        if isinstance(shape, Batches):
+            product = _batches(plan, shape, target)
         else:
+            assert isinstance(shape, Convolution)
+            if shape.is_depthwise and shape.columns == shape.channels > 1:
+                return _depthwise(plan, shape, target)
             product = _convolution(plan, shape, target)
     except TooSparse:
         return None
@@ -290,10 +292,10 @@ def _convolution(plan: ProductPlan, shape: Convolution, target: Target) -> Produ
     return staging.product(stored, runs, group_bytes=own * size)
 
 
-def _batches(plan: ProductPlan, target: Target) -> Product:
-    batches, (transposes_first, transposes_second), rows, depth, columns = plan.geometry  # type: ignore[misc]
+def _batches(plan: ProductPlan, matrices: Batches, target: Target) -> Product:
+    batches, (transposes_first, transposes_second), rows, depth, columns = matrices
     first, second = np.broadcast_arrays(*(np.arange(math.prod(b)).reshape(b) for b in batches))
-    shape = Convolution(first.size, _rows(rows), _rows(1), depth, 1, columns, plan.geometry.spans)
+    shape = Convolution(first.size, _rows(rows), _rows(1), depth, 1, columns, matrices.spans)
     stored = _stored(
         plan, depth * columns, columns, (depth, 1) if transposes_second else (1, columns)
     )

@@ -30,11 +30,11 @@ def tanh(x: Array, bits: int) -> Array:
 
 
 def _times(a: Array, b: Array | int) -> Array:
-    return np.asarray((a * b + 2**14) >> 15)
+    return np.asarray(np.right_shift(a * b + 2**14, 15))
 
 
 def _fixed(value: float, bits: int = 0) -> int:
-    return round(value * 2 ** (15 - bits))
+    return round(math.ldexp(value, 15 - bits))
 
 
 def _exp(x: Array, bits: int) -> Array:

@@ -116,7 +116,7 @@ class Lstm(BuiltinOp):
             ),
             bias,
             cell_bits,
-            int(min(clip, 2**15 - 1)) if clip > 0 else 0,
+            int(min(float(clip), 2**15 - 1)) if clip > 0 else 0,
             Multiplier.from_ratio(hidden_ratio),
             hidden.zero_point,
         )

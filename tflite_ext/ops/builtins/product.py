@@ -112,8 +112,8 @@ class ProductOp(BuiltinOp):
     each form of node. A subclass gives the geometry, and the shapes of those samples.
     """
 
-    types = ("float32",)
-    quantized_types = ("int8", "uint8", "int16")
+    types: ClassVar[tuple[str, ...]] = ("float32",)
+    quantized_types: ClassVar[tuple[str, ...]] = ("int8", "uint8", "int16")
     plan_type = ProductPlan
     input_place: ClassVar[int] = 0
     bias_place: ClassVar[int] = 2
@@ -199,7 +199,7 @@ class ProductOp(BuiltinOp):
             return False
         columns = weights.shape[self.column_axis] if weights.ndim > 1 else 0
         products = node.outputs[0].size * weights.size // max(columns, 1)
-        return products >= self.min_products
+        return bool(products >= self.min_products)
 
     def has_only_plain_loops(self, node: Node) -> bool:
         """Whether stock has no vector code for this node, in any kernel set."""
@@ -262,14 +262,14 @@ class ProductOp(BuiltinOp):
 
     def _ways_for(self, node: Node) -> Sequence[Way]:
         """Those that stock might have. Only 64-bit sums get a short multiplier."""
-        x, _, bias, _ = self._tensors(node)
+        x, weights, bias, _ = self._tensors(node)
         if x.type_name == "float32":
             return [
                 *FLOAT_WAYS,
                 *(way for way in self.own_ways if isinstance(way, FloatArithmetic)),
             ]
         is_narrow = x.type_name != "int16" or (bias and bias.type_name == "int32")
-        is_wide = bias and bias.type_name == "int64"
+        is_wide = weights.type_name == "int16" or (bias and bias.type_name == "int64")
         own = (way for way in self.own_ways if isinstance(way, Arithmetic))
         return [*([] if is_narrow else WIDE_WAYS), *([] if is_wide else NARROW_WAYS), *own]
 
@@ -324,7 +324,7 @@ class ProductOp(BuiltinOp):
             scales = np.full(columns if is_per_axis else 1, scale)
             scales[1::5] /= 1 + differ
             axis = self.column_axis % len(shapes[1])
-            added = np.arange(columns) * 5 % 13 - 6
+            added: Array = np.arange(columns) * 5 % 13 - 6
             if x.type_name == "float32":
                 of_input = of_bias = of_output = None
                 added = added / 1024
