@@ -83,7 +83,8 @@ class Trial:
             def disturb(step, _, real):
                 shape = real.shape if run % 3 else ()
                 share = rng.choice([-1, -1, 0, 1, 1], shape) * rng.uniform(0.6, 1.2, shape)
-                return np.where(abs(real) < SUBNORMAL * (run % 2), 0, real + noises[step] * share)
+                is_lost = abs(real) < (SUBNORMAL + noises[step]) * (run % 2)
+                return np.where(is_lost, 0, real + noises[step] * share)
 
             self._spreads = [np.zeros(y.shape) for y in self.right]
             for run in range(NOISY_RUNS):  # noqa: B007

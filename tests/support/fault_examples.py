@@ -268,7 +268,8 @@ MAKERS = {
         asymmetric_quantize_inputs=True,
     ),
     "batch of scaled weights": lambda: node(
-        "BATCH_MATMUL", [ramp(2, 4, 8), weights(2, 8, 3, scales=[0.02, 0.03, 0.04], axis=2)]
+        "BATCH_MATMUL",
+        [Value.of(ramp(2, 4, 8).data > 0), weights(2, 8, 3, scales=[0.02, 0.03, 0.04], axis=2)],
     ),
     "second zero point": lambda: node(
         "BATCH_MATMUL",
@@ -277,6 +278,12 @@ MAKERS = {
     ),
     "scalar bound": lambda: node("MINIMUM", [ramp(4, 2), constant(ramp(1, 1, 1))]),
     "reciprocal": reciprocal,
+    "cancelling sum": lambda: node(
+        "SUM",
+        [stored([130, 132] * 19250, "uint8", 33.6418, 131), integers([0])],
+        into("uint8", 2 / 255, 128),
+        keep_dims=True,
+    ),
     "mean of five axes": lambda: node(
         "MEAN",
         [ramp(1, 2, 3, 3, 1, 3, dtype="int8", scale=0.02, zero_point=9), integers(range(6))],

@@ -202,6 +202,11 @@ TABLE = (
         lambda site: site.x.type_name == "int8", reductions.sums_a_long_run, since=(1, 1),
     ),
     Fault(
+        "cancelling sum", ("SUM",),
+        "it takes off the zero points in float32, which is too coarse here", "keep from XNNPACK",
+        reductions.magnifies, reductions.outgrows_float32, since=(1, 1),
+    ),
+    Fault(
         "rsqrt of zero", ("RSQRT",), "it gives NaN for zero on x86", "keep from XNNPACK",
         values.may_read_zero, since=(1, 1),
     ),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tflite_ext.hosts.patterns.operands import is_8_bit, size
+import math
+
+from tflite_ext.hosts.patterns.operands import is_8_bit, scale, size
 from tflite_ext.hosts.site import Site
 
 MAX_INT8_RUN = 4096
@@ -25,3 +27,16 @@ def sums_a_long_run(site: Site) -> bool:
 def lists_many_axes(site: Site) -> bool:
     """The 8-bit kernel copies the axes into an array of four."""
     return is_8_bit(site.x) and size(site.input(1)) > 4
+
+
+def magnifies(site: Site) -> bool:
+    return is_8_bit(site.x) and scale(site.x) > scale(site.y)
+
+
+def outgrows_float32(site: Site) -> bool:
+    """Whether a sum of stored values, in steps of the output, can need more than 24 bits."""
+    shape, axes = site.x.shape, site.constant(1)
+    if axes is None or not shape:
+        return False
+    count = math.prod(shape[axis] for axis in {axis % len(shape) for axis in axes.ravel().tolist()})
+    return bool(count * 255 * scale(site.x) / scale(site.y) > 2**24)
