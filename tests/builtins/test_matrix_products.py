@@ -50,9 +50,9 @@ def is_wrong_in_stock(node):
 
 
 def misreads_the_outputs_axes(node):
-    """tflite-runtime's reference kernel for many scales takes the output for a matrix."""
+    """An old reference kernel for many scales takes the output for a matrix."""
     is_dense = node.name == "FULLY_CONNECTED" and node.inputs[1].quantization.is_per_axis
-    return is_dense and node.output.ndim != 2 and RUNTIME.name == "tflite-runtime"
+    return is_dense and node.output.ndim != 2 and RUNTIME.profile.release < (2, 0)
 
 
 def may_be_left(node, kernels):
@@ -69,7 +69,7 @@ def may_be_left(node, kernels):
 def test_every_kernel_set_keeps_its_bits(family, seed, threads):
     node = nodes.PRODUCTS[family](Dice(seed))
     assume(not is_wrong_in_stock(node))
-    agrees(node, "default", threads)
+    agrees(node, "default", threads, builtins="all" if seed % 2 else "auto")
     agrees(node, "optimized", backend="numpy", builtins="all")
     for kernels in ("optimized", "reference"):
         assert agrees(node, kernels, threads, builtins="all") or may_be_left(node, kernels)

@@ -32,6 +32,8 @@ def test_published_models_match_with_every_node_native(corpus, native, name, ker
     report = compare(path, kernels=kernels, by_node=False, builtins="all")
     assert report and all(found.max_error == 0 for found in report.differences)
     ours = OUR_BUILTINS + (OUR_INTEGER_BUILTINS if "int8" in name else ())
+    if "int8" in name and (kernels == "optimized" or RUNTIME.name == "tflite-runtime"):
+        ours += ("CONV_2D", "FULLY_CONNECTED")  # XNNPACK leaves them
     count = sum(kind["count"] for kind in tflite_ext.inspect(path)["ops"] if kind["op"] in ours)
     assert [node.backend for node in report.nodes] == ["cpu"] * count
 

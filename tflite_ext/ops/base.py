@@ -27,6 +27,8 @@ class ShippedOp(Op):
     quantized_types: ClassVar[tuple[str, ...]] = ()
     option_help: ClassVar[Mapping[str, str]] = {}
     plan_type: ClassVar[type | None] = None
+    yields_to_xnnpack: ClassVar[bool] = False
+    """Whether even "all" leaves it a node, since XNNPACK's bits are not those of the builtin."""
     eval_steps: ClassVar[tuple[str, ...]] = ("eval",)
     """The methods that a kernel stands in for. A subclass that changes one gets no kernel."""
 

@@ -259,7 +259,8 @@ def _standing_in(
 ) -> Placement:
     """For the ops that give a builtin's very bits, and leave to stock whatever they refuse."""
     stock, is_auto = Placement("a builtin", op=op, review="if left"), settings.builtins == "auto"
-    if not node.has_plain_outputs or (is_auto and not node.is_left):
+    waits = is_auto or op.yields_to_xnnpack
+    if not node.has_plain_outputs or (waits and not node.is_left):
         return stock
     if is_auto and not op.is_faster(described):
         return stock._replace(reason=RIGHT_FOR_NOW)
@@ -274,7 +275,7 @@ def _standing_in(
     if not has_native_kernels(settings):
         return stock if is_auto else Placement(ALL, "replace", source, op, described)
     reason = "XNNPACK leaves it, and our kernel is faster" if is_auto else ALL
-    return Placement(reason, "stand in", source, op, described, "if left", not is_auto)
+    return Placement(reason, "stand in", source, op, described, "if left", not waits)
 
 
 def _likeness(site: Site, source: OpSource, settings: Settings) -> object:

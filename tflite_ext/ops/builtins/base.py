@@ -90,7 +90,7 @@ class BuiltinOp(ShippedOp):
 
         _require((kind, *options.values()), lambda: all(map(agrees_on, samples())))
         if own:
-            scales = tuple(tensor and tensor.quantization for tensor in tensors)
+            scales = tuple(tensor.quantization if tensor else None for tensor in tensors)
             case = _special_cases(scales) if self.computes_in_integers else scales
             _require((kind, case, *node.options.values()), lambda: agrees_at_own_scales(own()))
 

@@ -115,6 +115,7 @@ class ProductOp(BuiltinOp):
     types: ClassVar[tuple[str, ...]] = ("float32",)
     quantized_types: ClassVar[tuple[str, ...]] = ("int8", "uint8", "int16")
     plan_type = ProductPlan
+    yields_to_xnnpack = True
     input_place: ClassVar[int] = 0
     bias_place: ClassVar[int] = 2
     weights_rank: ClassVar[int] = 4
