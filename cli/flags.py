@@ -81,7 +81,7 @@ class Flags:
         taken = inspect.signature(function).parameters
         return {k: value for k, value in vars(self).items() if k in taken and value is not None}
 
-    def paths(self, *types: click.ParamType) -> list[Path]:
+    def paths(self, *types: click.Path) -> list[Path]:
         """All that the flags of these types name."""
         names = (n for n, flag in self.declared().items() if flag.settings.get("type") in types)
         return list(_paths([getattr(self, name) for name in names]))

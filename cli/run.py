@@ -37,9 +37,8 @@ def run(flags: RunCommandFlags) -> Result:
     """
     for folder in filter(os.path.isdir, flags.paths(SOURCE)):
         raise InputError(f"{folder} is a folder; `nnrun compare` takes a folder of samples")
-    keywords = flags.keywords(tflite_ext.compare) | {
-        "run_only": flags.no_compare and not flags.expect
-    }
+    keywords = flags.keywords(tflite_ext.compare)
+    keywords["run_only"] = flags.no_compare and not flags.expect
     with progress_bar("streaming") if flags.stream else contextlib.nullcontext() as progress:
         report = tflite_ext.compare(
             **keywords, by_node=flags.strict, every_signature=flags.strict, progress=progress
