@@ -1,5 +1,7 @@
 """Each op in ops/builtins/, in NumPy and in C, against the host's own kernel."""
 
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -17,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("native")
 seeds = st.integers(0, 2**32)
 few = settings(max_examples=settings().max_examples // 33)
 some = settings(max_examples=settings().max_examples * 2 // 5)
-HAS_NEON = RUNTIME.name != "tflite-runtime"  # the others translate NEON to SSE
+# The others translate NEON to SSE, except where Microsoft's compiler built them.
+HAS_NEON = RUNTIME.name != "tflite-runtime" and sys.platform != "win32"
 
 
 def interpreter(cls, node, kernels="optimized", **keywords):

@@ -60,7 +60,9 @@ def check_context(address: int) -> None:
     _require(
         0 <= address - (context.impl or 0) < LARGEST_SUBGRAPH_OBJECT
         and -1 <= context.threads < 2**20
-        and host_os.are_readable(*functions),
+        and host_os.are_readable(*functions)
+        # Padding follows them, and can hold an old address, but not one in the same library.
+        and abs(context.get_external_context - context.set_external_context) < 2**28,
         "TfLiteContext",
     )
 
