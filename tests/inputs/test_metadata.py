@@ -1,5 +1,7 @@
 """A model's metadata: its normalisation and labels are used, and damage to it stops nothing."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,6 +9,9 @@ from PIL import Image
 from support.command import nnrun
 from support.metadata import serialized, stated, with_metadata
 from tflite_ext import ModelBuilder, Notice, Quantization, Runner, compare, inspect
+from tflite_ext.model.load import load_model
+from tflite_ext.model.schema import NamedIndex
+from tflite_ext.model.write import write_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
 PIXEL = np.uint8([10, 200, 90])
@@ -30,6 +35,11 @@ def passing(shape=(1, 1, 1, 3), dtype=np.float32, quantization=None):
 def classifier(content, mean=(1, 2, 3), std=(2, 4, 8), files=BIRDS):
     metadata = serialized([stated(mean=mean, std=std)], [stated(files=[("birds.txt", 2)])])
     return with_metadata(content, metadata, files)
+
+
+def without_its_buffer(content):
+    entries = [NamedIndex(name, 99) for name in ("TFLITE_METADATA", "min_runtime_version")]
+    return write_model(replace(load_model(content).root, metadata=entries), content)
 
 
 def test_a_picture_is_normalised_unless_a_range_is_given(picture):
@@ -98,6 +108,7 @@ def test_inspect_shows_it():
         (with_metadata(passing(), serialized([stated()] * 2)), "describes 2 inputs"),
         (with_metadata(passing(), serialized([stated(rate=7)])), "rate of 7 Hz"),
         (with_metadata(passing(), b"{}"), "unknown format"),
+        (without_its_buffer(passing()), "buffer that does not exist"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -52,7 +52,6 @@ def check_model(model: Model) -> None:
     for buffer in root.buffers:
         if buffer.offset > 1:
             _check_extent(model, buffer.offset + buffer.size)
-    _check_indices("metadata", [entry.index for entry in root.metadata], "buffer", root.buffers)
     for signature in root.signatures:
         owner = f"signature '{printable(signature.key)}'"
         _check_indices(owner, [signature.subgraph], "subgraph", root.subgraphs)
