@@ -105,6 +105,49 @@ def test_what_is_no_audio_is_refused(tmp_path):
             heard(path, [-1])
     with pytest.raises(InputError, match="holds no samples"):
         heard(wav(tmp_path, SAMPLES[:0]), [-1])
+    with pytest.raises(InputError, match="as many as a spectrum has"):
+        heard(wav(tmp_path, SAMPLES[:257]), [1, 1, 257])
     for shape in ([1, 49, 40], [1, 3, 40]):
         with pytest.raises(InputError, match="no waveform"):
             heard(wav(tmp_path, SAMPLES), shape)
+
+
+@pytest.mark.parametrize(("riff", "data"), [(0, 0), (36, 0), (2**32 - 1, 0), (2**32 - 1,) * 2])
+def test_a_wav_file_whose_sizes_were_never_filled_in_is_read_whole(tmp_path, riff, data):
+    content = bytearray((path := wav(tmp_path, SAMPLES)).read_bytes())
+    content[4:8], content[40:44] = riff.to_bytes(4, "little"), data.to_bytes(4, "little")
+    path.write_bytes(content)
+    with pytest.warns(Notice) as notes:
+        np.testing.assert_array_equal(heard(path, [-1, 2], np.int16), SAMPLES)
+    assert not any("cut short" in str(each.message) for each in notes)
+
+
+def test_other_sizes_that_disagree_get_a_note(tmp_path):
+    path = wav(tmp_path, SAMPLES)
+    path.write_bytes(path.read_bytes() + bytes(400))
+    with pytest.warns(Notice, match="400 bytes after its stated end"):
+        np.testing.assert_array_equal(heard(path, [-1, 2], np.int16), SAMPLES)
+    soundfile.write(path, SAMPLES, 16000, format="RF64")
+    path.write_bytes(path.read_bytes()[:-400])
+    with pytest.warns(Notice, match="cut short: it has 2,800 of 3,200 bytes"):
+        heard(path, [-1])
+
+
+def test_a_flac_file_of_unknown_length_is_read_whole(tmp_path):
+    soundfile.write(path := tmp_path / "a.flac", samples := np.tile(SAMPLES, (50, 1)), 16000)
+    content = bytearray(path.read_bytes())
+    content[22:26] = bytes(4)
+    path.write_bytes(content)
+    np.testing.assert_array_equal(heard(path, [-1, 2], np.int16), samples)
+    content[22:26] = (50000).to_bytes(4, "big")
+    path.write_bytes(content)
+    with pytest.warns(Notice, match="cut short: it has 40,000 of 50,000 samples"):
+        np.testing.assert_array_equal(heard(path, [-1, 2], np.int16), samples)
+
+
+def test_integers_that_were_saved_as_floats_are_refused(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", np.float32([0.5, -1.5]), 16000, "FLOAT")
+    assert heard(path, [2]).tolist() == [0.5, -1.5]
+    soundfile.write(path, np.float32([5, -31000]), 16000, "FLOAT")
+    with pytest.raises(InputError, match="size 31000, but audio runs from -1 to 1"):
+        heard(path, [2], np.int16)

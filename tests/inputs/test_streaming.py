@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from support.command import nnrun_json, python
+from support.metadata import serialized, stated, with_metadata
 from tflite_ext import (
     InputError,
     ModelBuilder,
@@ -68,6 +69,32 @@ def test_a_live_source_may_reuse_its_buffer():
             yield buffer
 
     assert frames([4], microphone()).tolist() == [[0, 1, 2, 3], [4, 5, 6, 7]]
+
+
+def test_a_live_source_may_give_single_values_but_no_ragged_ones():
+    assert frames([2], iter([1.0, 2.0, 3.0, 4.0])).tolist() == [[1, 2], [3, 4]]
+    for ragged in ([[1, 2], [3]], iter([[[1, 2], [3]]])):
+        with pytest.raises(InputError, match="is not an array"):
+            frames([2], ragged)
+
+
+def test_stereo_does_not_pass_for_mono():
+    stereo = np.zeros((8, 2), np.float32)
+    with pytest.warns(Notice, match="2 rows of 2 values, laid end to end"):
+        frames([1, 4], stereo)
+    runner = Runner(with_metadata(passing([1, 4]), serialized([stated(rate=16000, channels=1)])))
+    assert len([*runner.stream(stereo[:, 0])]) == len([*runner.stream(stereo.reshape(4, 4)[:2])])
+    with pytest.raises(InputError, match="audio of 1 channel"):
+        runner.stream(stereo)
+
+
+def test_a_table_of_one_frame_stays_the_same(tmp_path):
+    builder = ModelBuilder()
+    ports = [builder.input("x", [2]), builder.input("offset", [2])]
+    builder.output(builder.builtin("ADD", ports, builder.tensor([2])), "y")
+    (tmp_path / "a.csv").write_text("10,20\n")
+    inputs = {"x": np.float32([1, 2, 3, 4]), "offset": tmp_path / "a.csv"}
+    assert [y["y"].tolist() for y in Runner(builder.build()).stream(inputs)] == [[11, 22], [13, 24]]
 
 
 def test_each_note_is_given_once():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tflite_ext import InputError, ModelBuilder, Quantization, Runner
+from tflite_ext import InputError, ModelBuilder, Notice, Quantization, Runner
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
 VALUES = [[1.5, -2, 1234.5], [0.125, 3e-5, 7]]
@@ -34,6 +34,7 @@ def read(tmp_path):
         "\N{DEGREE SIGN}C,b,c\n1.5,-2,1234.5\n0.125,3e-5,7\n".encode("cp1252"),
         ",0,1,2\n0,1.5,-2,1234.5\n1,0.125,3e-5,7\n",
         "time,a,b,c\n2024-03-01 10:00,1.5,-2,1234.5\n2024-03-01 10:01,0.125,3e-5,7\n",
+        "t,a,b,c\n2024-03-01T10:00:00Z,1.5,-2,1234.5\n2024-03-01T10:00:01Z,0.125,3e-5,7\n",
         "1.5 -2 1234.5\n0.125  3e-5 7\n",
     ],
 )
@@ -55,6 +56,9 @@ def test_every_way_to_save_it_gives_the_same_values(read, text):
         ("1,5;2.5;3\n", "'2.5' is no number with the decimal mark ','"),
         ("0,1,2\n0.5,1,2\n", "may be data, or may number the columns"),
         ("10:00,1,2,3\nTotal,1,2,3\n", "'Total' is no date or time"),
+        ("a,b,c\nNA,NA,NA\n1,2,3\n", "line 2 .*'NA' is no number"),
+        ("Wert\n1,5\n2,25\n", "names 1 column.* decimal comma"),
+        ('"a","b"\n"1",5,6\n', "names 2 column.* rows' names"),
         ("1,2,1e39\n", "does not fit float32"),
         ("1,2\n3,4\n5,6\n", r"3 row\(s\) of 2 value\(s\)"),
         (b"PK\x03\x04\x14\x00" + bytes(range(256)), "rows.csv"),
@@ -77,7 +81,15 @@ def test_a_table_is_never_turned_or_folded(read):
         read("1,2,3\n4,5,6\n", [1, 3])
 
 
+def test_what_may_shift_the_rows_gets_a_note(read):
+    with pytest.warns(Notice, match="empty rows are left out, the first above line 4"):
+        assert read('v\n1\n""\n3\n', [-1]).tolist() == [1, 3]
+    with pytest.warns(Notice, match="line 1 is taken as data"):
+        assert read("0\n1.5\n", [-1]).tolist() == [0, 1.5]
+
+
 def test_types(read):
+    assert read("Infinity,+inf\n1,2\n", [-1, 2]).tolist() == [[np.inf, np.inf], [1, 2]]
     assert read(f"{2**53 + 1},2.0\n", [1, 2], np.int64).tolist() == [[2**53 + 1, 2]]
     assert read("TRUE\nfalse\n1\n", [-1], bool).tolist() == [True, False, True]
     assert read("1,-2\n", [1, 2], np.int8, Quantization(0.5, 1)).tolist() == [[3, -3]]

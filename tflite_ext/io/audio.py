@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +13,7 @@ import numpy as np
 from tflite_ext.core.errors import InputError, UsageError, note, printable
 from tflite_ext.core.limits import shape_problem
 from tflite_ext.core.tensor import Array, Tensor, integer_range, saturate
+from tflite_ext.io.wav_sizes import AudioBytes
 from tflite_ext.model.metadata import SAMPLE_RATES, PortMetadata
 
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 BLOCK = 2**15
 MAX_CHANNELS = 8
-# libsndfile reads what there is of a file that was cut, and says so only in its log.
-CUT_SHORT = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+SPECTRUM_SIZES = (129, 257, 513, 1025, 2049)
+UNKNOWN_FRAMES = 2**63 - 1  # of a FLAC file that was written to a pipe
+LOUDEST = 16  # a float file may go past 1, but one of unscaled integers goes far past it
 
 
 class Waveform(NamedTuple):
@@ -46,26 +47,33 @@ class Recording:
 
     def __init__(self, path: Path, port: Tensor, stated: PortMetadata) -> None:
         self._path, self._label = path, printable(path.name)
-        with self._opened() as file:
+        with self._opened() as (file, problem):
             self._rate, channels, frames = file.samplerate, file.channels, file.frames
-            kind, cut = f"{file.subtype} {file.format}", CUT_SHORT.search(file.extra_info)
+            kind = f"{file.subtype} {file.format}"
+            if frames == UNKNOWN_FRAMES:
+                frames = sum(map(len, _decoded(file)))
         if not frames:
             raise InputError(f"{self._label} holds no samples")
         if self._rate not in SAMPLE_RATES and stated.sample_rate:
             raise InputError(f"{self._label} states a rate of {self._rate:,} Hz, which is no audio")
-        if cut:
-            there, promised = int(cut[2]), int(cut[1])
-            note(f"{self._label} is cut short: it has {there:,} of {promised:,} bytes of audio")
+        if problem:
+            note(f"{self._label} {problem}")
         self.waveform = _waveform(port, stated.channels, channels, self._label)
+        if self.waveform.length in SPECTRUM_SIZES and not stated.sample_rate:
+            raise InputError(
+                f"{self._label} is audio, but '{printable(port.name)}' takes "
+                f"{self.waveform.length:,} values, as many as a spectrum has. Give that spectrum, "
+                "or else the samples, as a .npy file"
+            )
         self.rate = stated.sample_rate or self._rate
-        self.length = round(frames * self.rate / self._rate)
-        steps = [f"{frames / self._rate:,.3g} s of {kind} at {self._rate:,} Hz"]
+        self._frames, self.length = frames, round(frames * self.rate / self._rate)
+        steps = [f"{round(frames / self._rate, 3):,.9g} s of {kind} at {self._rate:,} Hz"]
         if channels != self.waveform.channels:
             steps.append(f"mixed from {channels} channel(s) to {self.waveform.channels}")
         if self.rate != self._rate:
             steps.append(f"resampled to {self.rate:,} Hz")
         elif not stated.sample_rate:
-            steps.append("not resampled, since the model states no rate")
+            steps.append("fed as samples at that rate, as the model does not say what it takes")
         steps.append(
             f"scaled to the range of {port.type_name}" if _is_pcm(port) else "from -1 to 1"
         )
@@ -79,16 +87,22 @@ class Recording:
             import soxr
 
             resampler = soxr.ResampleStream(self._rate, self.rate, wanted, "float64")
-        with self._opened() as file:
-            is_last = False
-            while not is_last:
-                block = file.read(BLOCK, "float64", always_2d=True)
-                is_last = len(block) < BLOCK
+        count = 0
+        with self._opened() as (file, _):
+            for block in _decoded(file):
+                count, is_last = count + len(block), len(block) < BLOCK
+                if (peak := np.abs(block).max(initial=0)) > LOUDEST:
+                    raise InputError(
+                        f"{self._label} has a sample of size {peak:.6g}, but audio runs from -1 "
+                        "to 1. Scale it to that, or give the values as a .npy file"
+                    )
                 if block.shape[1] != wanted:
                     block = block.mean(axis=1, keepdims=True).repeat(wanted, axis=1)
                 if resampler:
                     block = resampler.resample_chunk(block, is_last)
                 yield _scaled(block, port, self._label)
+        if count < self._frames:
+            note(f"{self._label} is cut short: it has {count:,} of {self._frames:,} samples")
 
     def whole(self, *, resize: bool) -> Array:
         """The recording as one input. One that is too short for the model ends in silence."""
@@ -108,19 +122,29 @@ class Recording:
         return self.waveform.arranged(samples)
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[SoundFile]:
+    def _opened(self) -> Iterator[tuple[SoundFile, str | None]]:
+        """The file, and what is wrong with its size."""
         try:
             import soundfile
         except ImportError:
             raise UsageError("reading audio needs: pip install soundfile soxr") from None
         try:
-            with self._path.open("rb") as raw, soundfile.SoundFile(raw) as file:
-                yield file
+            with AudioBytes(self._path) as raw, soundfile.SoundFile(raw) as file:
+                # It would seek after each read, which fails at the end of an unknown length.
+                file.seekable = lambda: False
+                yield file, raw.problem
         except OSError as error:
             raise InputError(printable(f"cannot read {self._path}: {error.strerror}")) from None
         except soundfile.LibsndfileError as error:
             cause = f"not a whole WAV or FLAC file ({error.error_string.strip(' .')})"
             raise InputError(printable(f"cannot read {self._path}: {cause}")) from None
+
+
+def _decoded(file: SoundFile) -> Iterator[Array]:
+    """Whole blocks, and then one that is shorter."""
+    while len(block := file.read(BLOCK, "float64", always_2d=True)) == BLOCK:
+        yield block
+    yield block
 
 
 def _waveform(port: Tensor, stated_channels: int | None, recorded: int, label: str) -> Waveform:

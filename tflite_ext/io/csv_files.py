@@ -24,12 +24,14 @@ from tflite_ext.model.entry import Entry
 DELIMITERS = "\t;,| "  # in this order, since the later ones also occur inside numbers
 HEAD_CELLS = BLOCK_CELLS = 2**14
 MIN_HEAD_ROWS = 20
-TIME = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}\b.*|\d{1,2}:\d\d.*")
+TIME = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}(\b|T).*|\d{1,2}:\d\d.*")
+ABSENT = {"NA", "N/A", "#N/A", "n/a", "NULL", "null", "None", "?"}
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    follows_gap: bool
 
 
 class CsvColumns(NamedTuple):
@@ -104,7 +106,7 @@ class CsvFile:
             self._width = len(self.header)
             self.columns = [next(i for i, c in enumerate(self.header) if c in n) for n in names]
         else:
-            self._refuse_numbered_header(data)
+            self._check_header(above, data)
             self.columns = [i for i in range(self._width) if self._holds_data(i, data)]
         self.is_by_name = bool(named)
         if not self.columns:
@@ -119,7 +121,11 @@ class CsvFile:
                 f"{self.label} has no column called '{printable(port.name)}', which is text"
             )
         rows = (row for row in self._rows(self._delimiter) if row.line >= self._start)
+        gap = None
         while block := list(itertools.islice(rows, BLOCK_CELLS // len(columns) + 1)):
+            gaps = (row.line for row in block if row.follows_gap and row.line > self._start)
+            if not gap and (gap := next(gaps, None)):
+                note(f"{self.label}: empty rows are left out, the first above line {gap}")
             yield np.array([self._values(row, columns, port) for row in block], _read_as(port))
 
     def _values(self, row: Row, columns: Sequence[int], port: Tensor) -> Sequence[object]:
@@ -184,14 +190,22 @@ class CsvFile:
             note(printable(f"{self.label}: {self._column(column)} is left out, as it holds {kind}"))
         return not is_time and not self._is_index(column)
 
-    def _refuse_numbered_header(self, data: Sequence[Row]) -> None:
-        """pandas calls unnamed columns 0, 1, 2 and so on."""
-        is_counting = data[0].cells == [str(n) for n in range(self._width)]
-        if is_counting and self._width > 2 and self._mark and not self.header:
+    def _check_header(self, above: Sequence[Row], data: Sequence[Row]) -> None:
+        """R leaves the rows' names out of its header, and pandas calls unnamed columns 0, 1, 2."""
+        if above and len(self.header) == self._width - 1:
+            raise InputError(
+                f"line {above[-1].line} of {self.label} names {len(self.header)} column(s), but "
+                f"the rows have {self._width} values, as with rows' names or a decimal comma. "
+                "Name every column, or save it with a decimal point"
+            )
+        is_counting = not above and data[0].cells == [str(n) for n in range(self._width)]
+        if is_counting and self._width > 2 and self._mark:
             raise InputError(
                 f"line {data[0].line} of {self.label} may be data, or may number the columns. "
                 "Delete it, or put a line of column names above it"
             )
+        if is_counting:
+            note(f"{self.label}: line {data[0].line} is taken as data, not as the columns' numbers")
 
     def _splits_most_rows(self, delimiter: str) -> bool:
         rows = [row for row in self._head(delimiter) if any(map(is_number, row.cells))]
@@ -214,12 +228,14 @@ class CsvFile:
             # A header in an older encoding does no harm to the numbers.
             with self._path.open(encoding=encoding, errors="replace", newline="") as file:
                 reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+                follows_gap = False
                 for cells in reader:
                     cells = [cell.strip() for cell in cells]
                     while cells and not cells[-1]:
                         cells.pop()
                     if cells:
-                        yield Row(reader.line_num, cells)
+                        yield Row(reader.line_num, cells, follows_gap)
+                    follows_gap = not cells
         except OSError as error:
             raise InputError(printable(f"cannot read {self._path}: {error.strerror}")) from None
         except csv.Error as error:
@@ -231,7 +247,7 @@ def _rows_above_data(head: Sequence[Row]) -> list[Row]:
     width = statistics.median_high(len(row.cells) for row in head)
 
     def is_above(row: Row) -> bool:
-        numbers = sum(map(is_number, row.cells))
+        numbers = sum(is_number(cell) or cell in ABSENT for cell in row.cells)
         is_title = (
             len(row.cells) < width and numbers < len(row.cells) and not is_number(row.cells[0])
         )

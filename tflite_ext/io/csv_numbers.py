@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-WORDS = {"true": "1", "false": "0", **{word: word for word in ("nan", "inf", "-inf")}}
+SPECIAL = [sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")]
+WORDS = {"true": "1", "false": "0", **{word: word for word in SPECIAL}}
 MINUS = "\N{MINUS SIGN}"
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite_ext.core.errors import InputError, printable
+from tflite_ext.core.errors import InputError, note, printable
 from tflite_ext.core.tensor import Array, Shape, Tensor
 
 
@@ -37,6 +37,9 @@ def framing(port: Tensor, given: Shape, hop: int | None) -> Framing:
         return Framing(axes[unequal[0]], want[unequal[0]], shape)
     row = math.prod(have[1:])
     if have and len(want) == 1 and row and want[0] % row == 0:  # rows that lie end to end
+        if row > 1:
+            layout = f"{want[0] // row:,} rows of {row:,} values"
+            note(f"input '{printable(port.name)}': a frame is {layout}, laid end to end")
         return Framing(axes[0], want[0] // row, shape)
     shown = ", ".join("rows" if size < 0 else str(size) for size in given)
     raise InputError(

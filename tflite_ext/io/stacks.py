@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import tempfile
+import weakref
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,6 +23,7 @@ class Stack:
     def __init__(self, name: str) -> None:
         self._name, self._count = name, 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `array` closes it
+        weakref.finalize(self, self._file.close)  # a stream that fails never gets that far
         self._strings: list[Array] = []
         self._first: Array | None = None
 

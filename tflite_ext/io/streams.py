@@ -57,6 +57,8 @@ class Stream:
             for position, (port, value) in enumerate(zip(entry.inputs, values, strict=True))
             if value is not MISSING
         }
+        for position, source in self._sources.items():
+            _check_channels(entry, entry.inputs[position], source)
         self.is_live = any(isinstance(value, Iterator) for value in values)
         if not self._sources:
             raise InputError("a stream needs an input")
@@ -112,16 +114,19 @@ def _source(
 ) -> Source:
     label = f"input '{printable(port.name)}'"
     if isinstance(value, CsvColumns):
-        return _of_rows(label, port, lambda: value.blocks(port), (len(value.columns),), hop)
+        source = _of_rows(label, port, lambda: value.blocks(port), (len(value.columns),), hop)
+        counts = itertools.accumulate(map(len, source.blocks()))
+        is_long = any(count > source.length for count in counts)
+        return source if is_long else source._replace(steps=sum(map(len, source.blocks())))
     if isinstance(value, Iterator):
-        first = np.asarray(next(value, ()))
-        blocks = itertools.chain([first], map(np.asarray, value))
+        first = _as_array(next(value, ()), label)
+        blocks = itertools.chain([first], (_as_array(each, label) for each in value))
         row = first.shape[1:]
         return _of_rows(
             label, port, lambda: (_as_rows(each, row, label) for each in blocks), row, hop
         )
     if not isinstance(value, Path):
-        array = np.asarray(value)
+        array = _as_array(value, label)
         return _of_array(label, port, lambda: array, hop)
     label, suffix = printable(value.name), value.suffix.lower()
     if suffix == ".npy":
@@ -139,6 +144,24 @@ def _source(
     return Source(label, recording.blocks, length, arranged, recording.length, recording.rate)
 
 
+def _check_channels(entry: Entry, port: Tensor, source: Source) -> None:
+    """The rows of stereo, laid end to end, would pass for mono at half the speed."""
+    channels = read_metadata(entry.model).of(entry, port).channels
+    is_samples = source.length > 1 and not source.rate and -1 not in port.shape_signature[1:]
+    if channels and is_samples and (given := port.size // source.length) > channels:
+        raise InputError(
+            f"{source.label} has {given:,} values in a row, but the model takes audio of "
+            f"{channels} channel(s). Mix them down, or give a WAV or FLAC file"
+        )
+
+
+def _as_array(value: Any, label: str) -> Array:
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{label} is not an array: {error}") from None
+
+
 def _of_rows(
     label: str,
     port: Tensor,
@@ -151,7 +174,8 @@ def _of_rows(
 
 
 def _as_rows(block: Array, row: tuple[int, ...], label: str) -> Array:
-    if not block.ndim or block.shape[1:] != row:
+    block = np.atleast_1d(block)
+    if block.shape[1:] != row:
         raise InputError(f"{label} got a block of {list(block.shape)}, after rows of {list(row)}")
     return block
 
