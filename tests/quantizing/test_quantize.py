@@ -112,3 +112,18 @@ def test_a_bound_that_nothing_meets_writes_nothing(tmp_path):
     assert not out.exists()
     with pytest.raises(InputError, match="too few"):
         quantize(model, folder / "00.npy")
+    np.save(tmp_path / "stacked.npy", drawn([64, 64], 4))
+    with pytest.raises(InputError, match="a folder with a file for each"):
+        quantize(model, tmp_path / "stacked.npy")
+
+
+def test_a_float_model_never_passes_for_a_quantised_one():
+    builder = ModelBuilder()
+    builder.output(builder.builtin("FLOOR", [builder.input("x", [4])]), "y")
+    result = quantize(builder.build(), drawn([4], 2))
+    assert not result
+    assert "nothing in it is quantised" in result.reason
+    builder = ModelBuilder()
+    builder.output(builder.input("x", [4]), "x")
+    with pytest.raises(ModelError, match="no node to quantise"):
+        quantize(builder.build(), drawn([4], 2))

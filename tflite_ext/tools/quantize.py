@@ -15,7 +15,7 @@ from tflite_ext.comparing.findings import Agreement
 from tflite_ext.comparing.tolerance import Bound, Bounds
 from tflite_ext.core.errors import InputError, ModelError, RunError, UsageError, note
 from tflite_ext.core.tensor import Array
-from tflite_ext.io.input_files import Inputs
+from tflite_ext.io.input_files import Inputs, folder_samples
 from tflite_ext.io.json_values import jsonable
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
@@ -136,6 +136,8 @@ def quantize(
     layers = _layers(job.entry)
     if any(map(_has_integer_weights, layers)):
         raise ModelError(f"{job.entry.model.label} is quantised already; give its float form")
+    if not any(True for _ in job.entry.model.nodes(job.entry.subgraph)):
+        raise ModelError(f"{job.entry.model.label} has no node to quantise")
     names, samples = _samples(job, inputs)
     counter = itertools.count(1)
 
@@ -171,13 +173,14 @@ def _samples(
 ) -> tuple[list[str], list[Sequence[Array]]]:
     is_iterable = isinstance(inputs, Iterable) and not isinstance(inputs, str | Mapping)
     items: Any = [*inputs] if is_iterable else [inputs]  # type: ignore[misc]
-    read, _ = job.samples(items[0]) if len(items) == 1 else job.samples(None, items)
-    named = [*read]
-    if len(named) < 2:
+    files = folder_samples(job.entry, items[0]) if len(items) == 1 else {}
+    if (count := len(files or items)) < 2:
         raise InputError(
-            f"{len(named)} sample is too few: quantising needs some to calibrate on and others to "
+            f"{count} sample is too few: quantising needs some to calibrate on and others to "
             "judge by. Give a folder with a file for each"
         )
+    read, _ = job.samples(items[0]) if files else job.samples(None, items)
+    named = [*read]
     return [str(name) for name, _ in named], [sample for _, sample in named]
 
 
@@ -235,6 +238,8 @@ def _judged(
         problem = f"these ops stay in float: {', '.join(floats)}"
     if _layers(entry) and not candidate.integer_layers:
         problem = problem or "no layer's weights are quantised"
+    if not _layers(entry) and not any(map(_has_quantized_output, entry.model.nodes())):
+        problem = problem or "nothing in it is quantised"
     if not problem and (problem := trials.score(entry, seen, minimums).problem):
         problem = f"on the calibration samples, {problem}"
     candidate.problem = problem
@@ -248,6 +253,11 @@ def _layers(entry: Entry) -> list[StoredNode]:
 
 def _has_integer_weights(node: StoredNode) -> bool:
     return node.model.tensor(node.subgraph, node.operator.inputs[1]).quantization is not None
+
+
+def _has_quantized_output(node: StoredNode) -> bool:
+    outputs = (node.model.tensor(node.subgraph, n) for n in node.operator.outputs if n >= 0)
+    return any(tensor.quantization for tensor in outputs)
 
 
 def _float_ops(entry: Entry) -> list[str]:
