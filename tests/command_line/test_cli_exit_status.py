@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -112,17 +111,17 @@ def test_whichever_stream_is_closed(spoil, arguments, status):
 @pytest.mark.parametrize("module", ["click", "numpy", "tflite_ext.bridge"])
 @needs_posix
 def test_ctrl_c_in_the_middle_of_an_import(module):
-    program = f"""
-import os, signal, sys, nnrun
+    hook = f"""
+import os, signal, sys
 def interrupt(event, arguments):
     if event == "import" and arguments[0].startswith({module!r}):
         os.killpg(0, signal.SIGINT)  # as a terminal does, whichever process is importing
 sys.addaudithook(interrupt)
-nnrun.main(["abs.tflite", "--json"])
 """
-    command = [sys.executable, "-c", program]
-    result = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
-    assert (result.returncode, result.stderr) == (130, "error: interrupted\n")
+    Path("sitecustomize.py").write_text(hook)  # which a spawned child runs too
+    env = {"PYTHONPATH": str(Path.cwd())}
+    result = nnrun("abs.tflite", "--json", status=130, env=env, start_new_session=True)
+    assert result.stderr == "error: interrupted\n"
     assert json.loads(result.stdout)["error"]["exit_status"] == 130
 
 
