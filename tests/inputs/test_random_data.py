@@ -15,7 +15,7 @@ TABLE = np.arange(30, dtype=np.float32).reshape(10, 3)
 
 
 def drawn(model, seed=0):
-    return random_inputs(Entry.of(load_model(model)), seed, Setup(Settings.of((), None)))
+    return random_inputs(Entry.of(load_model(model)), seed, Setup(Settings.of()))
 
 
 def one_node(name, operands, shape, dtype=np.float32, **options):

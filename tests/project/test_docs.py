@@ -82,7 +82,15 @@ def test_the_op_reference_is_what_nnrun_ops_lists():
 
 @pytest.mark.parametrize(
     "module",
-    ["", ".contract", ".function_op", ".resolver", ".tensor", ".model.builder", ".tools.check_op"],
+    [
+        "",
+        ".core.contract",
+        ".authoring.function_op",
+        ".authoring.resolver",
+        ".core.tensor",
+        ".model.builder",
+        ".tools.check_op",
+    ],
 )
 def test_docstrings(module):
     result = doctest.testmod(importlib.import_module(f"tflite_ext{module}"))
