@@ -97,7 +97,7 @@ def test_mediapipe_models_run_with_no_flag(corpus, name):
 
 def test_an_image(corpus):
     result = nnrun(corpus / "models/face_landmark.tflite", "-i", corpus / "images/astronaut.png")
-    assert "resized to 192x192" in result.stderr and "white is 1" in result.stderr
+    assert "resized to 192x192" in result.stderr and "over 255" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,8 @@ def test_inspect_works_on_a_model_that_cannot_run(tmp_path):
 
 def test_bench(tmp_path):
     figures = nnrun_json("bench", INT8, "--runs", 7, "--warmup", 1)
-    assert figures["speedup"] == figures["stock"]["median_ms"] / figures["ours"]["median_ms"]
+    ratio = figures["stock"]["median_ms"] / figures["ours"]["median_ms"]
+    assert figures["speedup"] == pytest.approx(ratio, rel=1e-12)  # it is worked out in seconds
     assert set(figures["ours"]) == {"median_ms", "p90_ms", "startup_ms", "peak_memory_bytes"}
     assert [node["op"] for node in figures["nodes"] if node["mean_ms"]] == [
         "Abs",

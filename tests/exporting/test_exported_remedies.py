@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from exported_models import run
 
-from support.models import Stock
+from support.models import RUNTIME, Stock
 from tflite_ext import ModelBuilder, Quantization, export
 
 GENERATOR = np.random.default_rng(0)
@@ -59,7 +59,6 @@ def no_cc(monkeypatch):
         (long_sum, "IF"),
         (transposed_square, "IF"),
         (large_stride, "IF"),
-        (dense_with_many_scales, "MUL"),
     ],
 )
 def test_the_model_itself_holds_the_remedy(tmp_path, case, remedy):
@@ -77,3 +76,18 @@ def test_the_library_holds_a_node_that_only_tflite_runtime_gets_wrong(tmp_path):
     x = builder.input("x", [1, 4, 4, 8])
     builder.output(builder.builtin("PRELU", [x, builder.constant(np.float32([0.25]))]))
     assert [node.op for node in export(builder.build(), tmp_path / "out").nodes] == ["PRelu"]
+
+
+@pytest.mark.slow
+def test_the_library_scales_each_channel_of_a_dense_layer(tmp_path, monkeypatch):
+    monkeypatch.delenv("CC")
+    builder = ModelBuilder()
+    y, x, expected = dense_with_many_scales(builder)
+    builder.output(y)
+    exported = export(builder.build(), tmp_path / "out", x)
+    stock = Stock(
+        str(exported.model),
+        experimental_delegates=[RUNTIME.module.load_delegate(str(exported.library))],
+    )
+    stock.allocate_tensors()
+    np.testing.assert_allclose(run(stock, [x])[0], expected, rtol=0.02, atol=1e-6)

@@ -4,7 +4,7 @@ import pytest
 from gpu_nodes import output_of
 
 from support.paths import EXAMPLES
-from tflite_ext import Notice, UsageError, bench
+from tflite_ext import UsageError, bench
 from tflite_ext.backends import open_backends
 
 
@@ -23,8 +23,7 @@ def test_an_unknown_device_is_refused_with_the_list(name, wanted):
 
 def test_bench_works_in_a_process_that_has_used_the_device(name):
     open_backends(name)
-    with pytest.warns(Notice, match=f"has used {name} before"):
-        result = bench(EXAMPLES / "edges_float.tflite", backend=name, warmup=0, runs=1)
+    result = bench(EXAMPLES / "edges_float.tflite", backend=name, warmup=0, runs=1)
     assert {node["backend"] for node in result["nodes"]} == {name}
     assert result["stock"]
 

@@ -64,7 +64,8 @@ def test_a_subtraction_that_only_some_runtimes_abort_on():
         with pytest.raises(ModelError, match=rf"would crash {RUNTIME.name}: SUB \(node 0\)"):
             Runner(builder.build())
     else:
-        same_as_stock(builder, x, x)
+        (y,) = Runner(builder.build()).run([x, x]).values()
+        assert y.tolist() == [0, 0]  # where stock's sum wraps, and gives 1
 
 
 def test_a_model_for_an_npu_names_its_hardware(corpus):

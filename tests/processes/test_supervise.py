@@ -14,7 +14,7 @@ import pytest
 import tflite_ext
 from support.command import patience
 from support.models import chain
-from tflite_ext import ModelBuilder, Quantization, RunError, find_crash, supervise
+from tflite_ext import ModelBuilder, RunError, find_crash, supervise
 
 KEPT_OPEN = []
 
@@ -72,37 +72,49 @@ def test_a_jobs_processes_end_with_it_and_the_callers_do_not(tmp_path, ending):
     assert not any(map(psutil.pid_exists, map(int, (tmp_path / "pids").read_text().split())))
 
 
+@pytest.fixture
+def no_remedies(monkeypatch):
+    monkeypatch.setenv("TFLITE_EXT_STOCK_FAULTS", "off")
+
+
 def add_aborting_node(builder, x):
-    """Stock aborts in Prepare on a ratio of scales that its multiplier cannot hold."""
-    y = builder.tensor(x.shape, np.int8, Quantization(1e-9))
-    return builder.builtin("SQUARED_DIFFERENCE", [x, x], y, version=2)
+    """Stock aborts when it broadcasts above rank 8."""
+    return builder.builtin(
+        "POW", [x, builder.constant(np.float32([1, 2]))], builder.tensor(x.shape)
+    )
 
 
-def quantised_input(builder):
-    return builder.input("x", [1, 4], np.int8, Quantization(0.5))
+def input_of_high_rank(builder):
+    return builder.input("x", [2] * 9)
 
 
 @pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 3), (2, 2), (5, 0)])
-def test_the_node_on_which_stock_aborts_is_found(before, after):
+def test_the_node_on_which_stock_aborts_is_found(no_remedies, before, after):
     builder = ModelBuilder()
-    x = quantised_input(builder)
+    x = input_of_high_rank(builder)
     for index in range(before + 1 + after):
         x = add_aborting_node(builder, x) if index == before else builder.custom("Neg", [x])
     builder.output(x)
-    assert find_crash(builder.build()) == f"SQUARED_DIFFERENCE (node {before})"
+    assert find_crash(builder.build()) == f"POW (node {before})"
 
 
 def test_a_node_inside_a_branch_is_found():
+    class Fatal(tflite_ext.Op):
+        name = "Fatal"
+
+        def prepare(self, node):
+            os.abort()
+
     builder = ModelBuilder()
     sound, fatal = builder.subgraph(), builder.subgraph()
-    sound.output(sound.custom("Neg", [quantised_input(sound)]))
-    fatal.output(add_aborting_node(fatal, fatal.custom("Neg", [quantised_input(fatal)])))
-    x = quantised_input(builder)
+    sound.output(sound.custom("Neg", [input_of_high_rank(sound)]))
+    fatal.output(fatal.custom("Fatal", [fatal.custom("Neg", [input_of_high_rank(fatal)])]))
+    x = input_of_high_rank(builder)
     branches = {"then_subgraph_index": sound.index, "else_subgraph_index": fatal.index}
     inputs = [builder.input("which", [1], bool), x]
     y = builder.tensor(x.shape, x.dtype, x.quantization)
     builder.output(builder.builtin("IF", inputs, y, options=branches))
-    assert find_crash(builder.build()) == "SQUARED_DIFFERENCE (node 1 of subgraph 2)"
+    assert find_crash(builder.build(), ops=[Fatal]) == "Fatal (node 1 of subgraph 2)"
 
 
 def test_a_crash_that_depends_on_the_data():

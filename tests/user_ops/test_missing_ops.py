@@ -7,7 +7,7 @@ import pytest
 
 import tflite_ext
 from support.models import chain
-from tflite_ext import MissingOpsError, ModelBuilder, Runner
+from tflite_ext import MissingOpsError, ModelBuilder, OpResolver, Runner
 from tflite_ext.authoring.op_files import ops_in
 
 
@@ -22,7 +22,7 @@ def stub(error):
 
 
 def test_all_nine_are_named_at_once(corpus):
-    error = refusal(corpus / "models/audio_preprocessor_int8.tflite")
+    error = refusal(corpus / "models/audio_preprocessor_int8.tflite", resolver=OpResolver())
     assert len(error.names) == 9
     assert all(name.startswith("Signal") and name in str(error) for name in error.names)
     ast.parse(stub(error))
