@@ -12,6 +12,7 @@ from tflite_ext.core.tensor import Array
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.model import Model, StoredNode
+from tflite_ext.model.parts import entry_alone
 from tflite_ext.system.worker import Worker, WorkerDied
 
 Step = Callable[[Session], object]
@@ -68,4 +69,5 @@ def _cut_after(model: Model, subgraph: int, last: int) -> Entry:
     graph.nodes = kept
     graph.outputs = [index for node in kept for index in node.outputs if index in needed]
     editor.signatures = []
-    return Entry.of(editor.model())
+    entry = Entry.of(editor.model())
+    return entry_alone(entry) if subgraph else entry  # tflite-runtime prepares every subgraph
