@@ -195,3 +195,23 @@ def test_refusals(keywords, error, message):
 def test_builtins_default_to_auto_and_can_still_be_all():
     assert not compare(chain("ABS"), X, against="reference").nodes
     assert compare(chain("ABS"), X, against="reference", builtins="all").nodes
+
+
+@pytest.mark.parametrize(
+    "bound", [{"min_cosine": 0.99}, {"min_sqnr": -9}, {"min_top1": 1}], ids=str
+)
+def test_only_a_named_minimum_excuses_plain_integers(bound):
+    def classes(name):
+        builder = ModelBuilder()
+        inputs = [builder.input("x", [4, 8]), builder.constant(np.int32(1))]
+        y, options = builder.tensor([4], np.int32), {"output_type": "int32"}
+        builder.output(builder.builtin(name, inputs, y, options=options), "y")
+        return builder.build()
+
+    model, named = classes("ARG_MAX"), {key: {"y": value} for key, value in bound.items()}
+    right, wrong = ({"y": np.full(4, value, np.int32)} for value in (7, 3))
+    assert compare(model, X, expect=right, **bound).status == "match"
+    assert compare(model, X, expect=wrong, **bound).status == "mismatch"
+    assert compare(model, X, expect=wrong, **named).status == "match"
+    x = np.tile(np.float32([1, 0, 1, 1, 1, 1, 1, 2]), (4, 1))
+    assert compare(classes("ARG_MIN"), x, against=model, **bound).status == "skipped"

@@ -127,3 +127,21 @@ def test_a_float_model_never_passes_for_a_quantised_one():
     builder.output(builder.input("x", [4]), "x")
     with pytest.raises(ModelError, match="no node to quantise"):
         quantize(builder.build(), drawn([4], 2))
+
+
+
+
+@pytest.mark.parametrize("has_scores", [True, False])
+def test_class_indices_are_held_only_to_a_bound_that_names_them(has_scores):
+    builder, weights = ModelBuilder(), drawn([64, 64], 1)[0]
+    inputs = [builder.input("x", [256, 64]), builder.constant(weights), None]
+    y = builder.builtin("FULLY_CONNECTED", inputs, builder.tensor([256, 64]))
+    inputs, top = [y, builder.constant(np.int32(1))], builder.tensor([256], np.int32)
+    builder.output(builder.builtin("ARG_MAX", inputs, top, options={"output_type": "int32"}), "top")
+    if has_scores:
+        builder.output(y, "y")
+        result = quantize(builder.build(), drawn([256, 64], 4), min_cosine=0.999)
+        assert not next(c for c in result.candidates if c.name == "dynamic range").problem
+    else:
+        with pytest.raises(tflite_ext.UsageError, match="no bound applies"):
+            quantize(builder.build(), drawn([256, 64], 4))

@@ -90,6 +90,11 @@ class Criteria:
         for keyword, bound in bounds.minimums.items():
             self._add_minimum(entry, keyword, bound)
 
+    @property
+    def bounded(self) -> list[bool]:
+        """For each output, whether a minimum applies to it."""
+        return [bool(y.least) for y in self._outputs]
+
     def differences(self, ours: Sequence[Array], theirs: Sequence[Array]) -> list[Difference]:
         written = map(self._varying.written_only, (ours, theirs))
         return list(map(self._difference, self._outputs, *written))
@@ -154,10 +159,8 @@ class Criteria:
                 f"the outputs hold no {'finite ' * self._has_figures}values to compare",
             )
         if free:
-            has_integers = any(y.dtype.kind in "biu" and not is_quantized(y) for y in free)
-            advice = (
-                NO_BOUNDS + ", and for integers give `atol` by the output's name" * has_integers
-            )
+            has_integers = not all(map(_is_real, free))
+            advice = NO_BOUNDS + ", and for integers give it by the output's name" * has_integers
             why = f"no bound that was given applies to {_names(free)}; " * self._has_bounds
             return "skipped", f"the model need not equal {label}; {why}{advice}"
         who = f"all {total} {noun}s agree" if total > 1 else f"the {noun} agrees"
@@ -229,7 +232,7 @@ class Criteria:
             if not low <= value <= high:
                 raise UsageError(f"`{keyword}` is {value}; it must be from {low:g} to {high:g}")
             if name is None:
-                for y in self._outputs:
+                for y in (y for y in self._outputs if _is_real(y.port) or _is_real(y.other)):
                     y.least.setdefault(keyword, value)
             elif (position := entry.find(name, entry.outputs)) is not None:
                 self._outputs[position].least[keyword] = value
@@ -264,6 +267,11 @@ def _in_blocks(convert: Callable[[Array], Array], values: Array, by: Quantizatio
     for start in range(0, flat.size, BLOCK):
         result[start : start + BLOCK] = convert(flat[start : start + BLOCK])
     return result.reshape(values.shape)
+
+
+def _is_real(tensor: Tensor) -> bool:
+    """Plain integers, such as class indices, are not nearly right for being nearly parallel."""
+    return tensor.dtype.kind not in "biu" or is_quantized(tensor)
 
 
 def _has_finite(found: Difference) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -88,7 +89,7 @@ class Trials:
             criteria.judge(report, ours, case.outputs, REFERENCE)
             if report.status == "mismatch" and (not problem or report.shortfall > worst):
                 problem = report.reason
-            for found in report.differences:
+            for found in itertools.compress(report.differences, criteria.bounded):
                 is_broken = found.problem or found.has_lone_special
                 noises.append(math.inf if is_broken else (found.relative_error or 0.0) ** 2)
         criteria.conclude(report, REFERENCE)

@@ -132,7 +132,8 @@ def quantize(
     given = {"min_cosine": min_cosine, "min_sqnr": min_sqnr, "min_top1": min_top1}
     minimums = {name: bound for name, bound in given.items() if bound not in (None, {})}
     minimums = minimums or {"min_cosine": DEFAULT_COSINE}
-    Criteria(job.entry, None, Bounds(minimums=minimums))  # refuses a bad bound before the long work
+    if not any(Criteria(job.entry, None, Bounds(minimums=minimums)).bounded):
+        raise UsageError("no bound applies to any output; plain integers take only a named one")
     layers = _layers(job.entry)
     if any(map(_has_integer_weights, layers)):
         raise ModelError(f"{job.entry.model.label} is quantised already; give its float form")
