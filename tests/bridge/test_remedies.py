@@ -7,7 +7,7 @@ import tflite_ext
 from support.control_flow import loop
 from support.fault_examples import example
 from support.models import Stock, assert_identical, invoke
-from tflite_ext import ModelBuilder, OpError, Quantization, Runner
+from tflite_ext import ModelBuilder, OpError, OpResolver, Quantization, Runner
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.model.entry import Entry
@@ -140,3 +140,31 @@ def test_inspect_shows_a_remedy_unless_the_table_is_off(monkeypatch):
     assert shown() == ("tflite_ext", "quantised neg")
     monkeypatch.setenv("TFLITE_EXT_STOCK_FAULTS", "off")
     assert shown() == ("stock", None)
+
+
+def product_of_selected_rows():
+    builder = ModelBuilder()
+    x, b = builder.input("x", [4, 3, 4]), builder.input("b", [1, 3, 5])
+    keep = builder.input("keep", [4], np.bool_)
+    rows = builder.builtin("WHERE", [keep], builder.tensor([-1, 1], np.int64))
+    x = builder.builtin("GATHER_ND", [x, rows], builder.tensor([-1, 3, 4]))
+    y = builder.tensor([-1, 4, 5])
+    builder.output(builder.builtin("BATCH_MATMUL", [x, b], y, options={"adj_x": True}), "y")
+    return builder.build()
+
+
+def test_a_fault_that_needs_a_batch_is_remedied_where_the_batch_comes_late():
+    runner = Runner(product_of_selected_rows(), kernels="optimized")
+    x = np.arange(48, dtype=np.float32).reshape(4, 3, 4)
+    for keep in np.bool_([[0, 1, 0, 0], [1, 1, 0, 1]]):
+        b = np.arange(15, dtype=np.float32).reshape(1, 3, 5)
+        assert_identical(runner.run([x, b, keep])["y"], x[keep].swapaxes(1, 2) @ b)
+
+
+def test_a_wrong_answer_that_no_kernel_of_ours_can_mend_is_refused():
+    builder = ModelBuilder()
+    x, y = builder.input("x", [1, 2, 2, 1], np.int8, BYTES), Quantization(0.5, 0)
+    y, window = builder.tensor([1, 1, 1, 1], np.int8, y), {"filter_width": 2, "filter_height": 2}
+    builder.output(builder.builtin("MAX_POOL_2D", [x], y, options={"padding": "VALID", **window}))
+    with pytest.raises(OpError, match=r"quantisation differs, .* lacks the shipped ops$"):
+        Runner(builder.build(), resolver=OpResolver()).run(np.ones((1, 2, 2, 1), np.int8))

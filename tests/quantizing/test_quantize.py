@@ -129,8 +129,6 @@ def test_a_float_model_never_passes_for_a_quantised_one():
         quantize(builder.build(), drawn([4], 2))
 
 
-
-
 @pytest.mark.parametrize("has_scores", [True, False])
 def test_class_indices_are_held_only_to_a_bound_that_names_them(has_scores):
     builder, weights = ModelBuilder(), drawn([64, 64], 1)[0]

@@ -4,10 +4,8 @@ from tflite_ext.hosts.fault import Fault, Faults, Remedy
 from tflite_ext.hosts.known import latest_profile, measured_profile, nearest_profile
 from tflite_ext.hosts.profile import Profile, RuntimeName
 from tflite_ext.hosts.site import Site, Subgraph
-from tflite_ext.hosts.table import EVERY_FAULT
 
 __all__ = [
-    "EVERY_FAULT",
     "Fault",
     "Faults",
     "Profile",

@@ -32,6 +32,9 @@ class Fault(NamedTuple):
     at_shapes: Pattern | None = None
     since: Release = TFLITE_RUNTIME
     mended: Release = NEVER
+    otherwise: Remedy | None = "refuse"
+    """The remedy where our kernel cannot take the node. None leaves it to stock, which then
+    fails by itself, or is wrong only on a sample that another row covers."""
 
     @property
     def is_fatal(self) -> bool:

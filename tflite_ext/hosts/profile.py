@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from tflite_ext.hosts.fault import Fault, Faults, Release, by_builtin
 from tflite_ext.hosts.site import Site
-from tflite_ext.hosts.table import TABLE
 
 RuntimeName: TypeAlias = Literal["tflite-runtime", "litert", "tensorflow"]
 
@@ -51,4 +50,8 @@ class Profile(NamedTuple):
 
 @functools.cache
 def _faults_of(release: Release) -> Faults:
+    from tflite_ext.hosts.table import (
+        TABLE,  # a file of ops imports this module, and needs no table
+    )
+
     return by_builtin(fault for fault in TABLE if fault.since <= release < fault.mended)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 Operand: TypeAlias = Any
 """Has `type_name`, `shape`, `quantization`, `is_constant` and `data`, as a `Tensor` does."""
 Options: TypeAlias = Mapping[str, Any]
 T = TypeVar("T")
+BATCHES = (0, 1, 2**31 - 1)
+"""All that a pattern can tell apart: an empty batch, one that broadcasts, and a large one."""
 
 
 class Unreadable(Exception):
@@ -153,6 +157,17 @@ class Site:
         """The nodes that read the first output."""
         found = [self.graph.readers[tensor] for tensor in self.node.outputs[:1]]
         return [self.graph.site(index) for indices in found for index in indices]
+
+    def at_other_batches(self) -> Iterator[Site]:
+        """The same node with each mix of `BATCHES` in its two operands, where those may vary."""
+        inputs = dict.fromkeys(index for index in self.node.inputs[:2] if index >= 0)
+        varying = [i for i in inputs if self.graph.tensor(i).shape_signature[:1] == (-1,)]
+        for batches in itertools.product(BATCHES, repeat=len(varying)):
+            site = Site(self.graph, self.index)
+            for index, batch in zip(varying, batches, strict=True):
+                site._tensors[index] = tensor = copy.copy(self.graph.tensor(index))
+                tensor.shape = (batch, *tensor.shape[1:])
+            yield site
 
     def _tensor(self, indices: Sequence[int], position: int) -> Operand:
         if position >= len(indices) or (index := indices[position]) < 0:

@@ -42,7 +42,7 @@ OVERFLOW = "stock's int32 arithmetic overflows at these scales"
 TABLE = (
     Fault(
         "abs type", ("ABS",), LACKS_THE_TYPE, "our kernel",
-        elementwise.abs_lacks_the_type,
+        elementwise.abs_lacks_the_type, otherwise=None,
     ),
     Fault(
         "int32 abs", ("ABS",), "stock dies on the smallest int32", "our kernel",
@@ -55,15 +55,15 @@ TABLE = (
     ),
     Fault(
         "neg type", ("NEG",), LACKS_THE_TYPE, "our kernel",
-        elementwise.neg_lacks_the_type,
+        elementwise.neg_lacks_the_type, otherwise=None,
     ),
     Fault(
         "narrow neg", ("NEG",), LACKS_THE_TYPE, "our kernel",
-        elementwise.is_narrow, mended=(1, 3),
+        elementwise.is_narrow, mended=(1, 3), otherwise=None,
     ),
     Fault(
         "prelu type", ("PRELU",), LACKS_THE_TYPE, "our kernel",
-        elementwise.prelu_lacks_the_type,
+        elementwise.prelu_lacks_the_type, otherwise=None,
     ),
     Fault(
         "alpha per channel", ("PRELU",),
@@ -72,7 +72,7 @@ TABLE = (
     ),
     Fault(
         "int16 prelu", ("PRELU",), LACKS_THE_TYPE, "our kernel",
-        lambda site: site.x.type_name == "int16", mended=(2, 0),
+        lambda site: site.x.type_name == "int16", mended=(2, 0), otherwise=None,
     ),
     Fault(
         "int16 alpha", ("PRELU",), "stock reads int16 alpha as int8", "our kernel",
@@ -85,7 +85,7 @@ TABLE = (
     Fault(
         "enlarging alpha", ("PRELU",),
         "stock refuses an alpha that enlarges the input", "our kernel",
-        at_shapes=elementwise.alpha_enlarges,
+        at_shapes=elementwise.alpha_enlarges, otherwise=None,
     ),
     Fault(
         "prelu above rank 4", ("PRELU",),
@@ -101,6 +101,7 @@ TABLE = (
         "shared alpha", ("PRELU",),
         "stock's XNNPACK applies a shared alpha to the first channel only", "our kernel",
         lambda site: site.x.type_name == "float32", elementwise.shares_alpha, mended=(1, 1),
+        otherwise="keep from XNNPACK",
     ),
     Fault(
         "unusable scales", ("ADD", "SUB"), "stock aborts", "refuse",
@@ -116,7 +117,7 @@ TABLE = (
     ),
     Fault(
         "pool type", POOLS, LACKS_THE_TYPE, "our kernel",
-        windows.pool_lacks_the_type,
+        windows.pool_lacks_the_type, otherwise=None,
     ),
     Fault(
         "requantising pool", POOLS,
@@ -135,12 +136,12 @@ TABLE = (
     Fault(
         "activation on a tie", ("MAX_POOL_2D",),
         "stock's XNNPACK rounds this activation bound the other way", "our kernel",
-        windows.activation_is_a_tie, since=(1, 1),
+        windows.activation_is_a_tie, since=(1, 1), otherwise="keep from XNNPACK",
     ),
     Fault(
         "empty tensor", ("ABS", "NEG", "PRELU", *POOLS),
         "stock's XNNPACK refuses empty tensors", "our kernel",
-        at_shapes=elementwise.has_an_empty_input,
+        at_shapes=elementwise.has_an_empty_input, otherwise=None,
     ),
     Fault(
         "more groups than filters", ("CONV_2D",), "stock divides by zero", "refuse",
@@ -149,7 +150,7 @@ TABLE = (
     Fault(
         "infinite pool", ("AVERAGE_POOL_2D", "MAX_POOL_2D"),
         "stock's own kernel turns an infinity into the largest float", "our kernel if left",
-        windows.keeps_infinities,
+        windows.keeps_infinities, otherwise=None,
     ),
     Fault(
         "stride beyond the window", CONVOLUTIONS,
@@ -278,6 +279,7 @@ TABLE = (
     Fault(
         "fft length", ("RFFT2D",), "stock refuses a length that is no power of two", "our kernel",
         lambda site: site.input(1).is_constant and any(n & n - 1 for n in site.constant(1).flat),
+        otherwise=None,
     ),
     Fault(
         "slice before the start", ("STRIDED_SLICE",), FAILS, "keep from XNNPACK",

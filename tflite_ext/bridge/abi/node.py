@@ -175,10 +175,11 @@ class LiveNode:
         registration.prepare, registration.in_place_flags = None, 0
         registration.invoke = structs.address_of(kernels.tfx_nothing)
 
-    def signature(self) -> Shape:
-        """The first input's declared shape, with -1 for each size that may vary. May be empty."""
-        fed = [index for index in self.inputs[:1] if index >= 0]
-        return read_ints(self.graph.tensor_struct(fed[0]).dims_signature) if fed else ()
+    @functools.cached_property
+    def signatures(self) -> list[Shape]:
+        """Each input's declared shape, with -1 for each size that may vary. May be empty."""
+        fed = (index for index in self.inputs if index >= 0)
+        return [read_ints(self.graph.tensor_struct(index).dims_signature) for index in fed]
 
     def has_variants(self) -> bool:
         indices = (index for index in (*self.inputs, *self.outputs) if index >= 0)

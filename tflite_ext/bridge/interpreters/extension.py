@@ -105,7 +105,7 @@ class Extension:
                     raise self.refusal(number, is_run=False) or failure.error
                 # As in stock, an XNNPACK that declines a subgraph is no error. One that fails is.
                 if not xnnpack.restore() and xnnpack_failed:
-                    raise self._naming_the_node()
+                    raise self.refusal(number, is_run=False) or self._naming_the_node()
             scope: Scope = "after the pick" if is_new else "left only"
             if not (self._review(graphs, number, last, scope) or self._fuse(graphs)):
                 break
@@ -127,8 +127,9 @@ class Extension:
         }
         if not found or self.unresolved():
             return None
-        advice = "" if placer.is_resized else "; resize the model's inputs first"
-        return OpError(found[min(found)] + advice * (min(found) in placer.refused))
+        first = placer.placements[min(found)]
+        may_fit = not placer.is_resized and first.refusal and first.review == "always"
+        return OpError(found[min(found)] + "; resize the model's inputs first" * bool(may_fit))
 
     def drivers(self) -> list[Driver]:
         """Of the nodes that we replace or stand in for, in the model's order."""

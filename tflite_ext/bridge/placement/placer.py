@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from tflite_ext.bridge.abi.graph import LiveGraph
 from tflite_ext.bridge.abi.handles import retype_variants
@@ -16,7 +16,7 @@ from tflite_ext.bridge.execution.driver import SHAPES_REMEMBERED, Driver
 from tflite_ext.bridge.execution.stand_in import StandIn
 from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.placement import rules
-from tflite_ext.bridge.placement.rules import Builtin, Placement
+from tflite_ext.bridge.placement.rules import Builtin, LateSizes, Placement
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS, Xnnpack
 from tflite_ext.core.contract import Node
@@ -89,9 +89,9 @@ class Placer:
                 continue
             if is_always and last_known is None:
                 last_known = self.last_with_known_shapes(graph)
-            is_late = is_always and self._is_late(live, last_known or 0)
+            late = self._late_sizes(live, last_known or 0) if is_always else None
             is_plain = live not in self._edited and (not is_left or live.has_plain_outputs())
-            facts = is_left, is_plain, is_late, can_refuse
+            facts = is_left, is_plain, late, can_refuse
             if (state := (live.input_layout(), *facts)) == before:
                 if earlier.refusal and can_refuse:
                     break
@@ -105,7 +105,7 @@ class Placer:
                 )
             open_nodes[live] = state
             answers.append((live, known[state]))
-            if is_late and is_left:
+            if late and is_left:
                 self._check_in_the_run(live, known[state])
             if known[state].refusal and can_refuse:
                 break  # the shapes after it are meaningless
@@ -157,7 +157,7 @@ class Placer:
         nodes = (
             n for n in self._open.get(graph.number, ()) if placements[n.key].review == "always"
         )
-        return any(self.is_resized or -1 in live.signature() for live in nodes)
+        return any(self.is_resized or any(-1 in s for s in n.signatures) for n in nodes)
 
     def last_with_known_shapes(self, graph: LiveGraph) -> int:
         """The first node that may size its outputs in Eval. Stock prepares the rest in a run."""
@@ -190,7 +190,7 @@ class Placer:
         is_fallback = placement.source is Fallback
         return placement._replace(source=self.fallback) if is_fallback else placement
 
-    def _builtin(self, live: LiveNode, *facts: bool) -> Builtin:
+    def _builtin(self, live: LiveNode, *facts: Any) -> Builtin:
         faults = self._faults.get(live.name, ())
         if live.key in self.settings.kept_from_xnnpack:
             faults = (*faults, rules.ON_REQUEST)
@@ -209,16 +209,17 @@ class Placer:
             )
         return is_new
 
-    def _is_late(self, live: LiveNode, last_known: int) -> bool:
+    def _late_sizes(self, live: LiveNode, last_known: int) -> LateSizes:
         """Behind stock's nodes that are sized in Eval, we trust a file that varies only a batch."""
         if live.index <= last_known:
-            return False
+            return None
         if any(
             d.may_size_in_eval and d.live.index < live.index for d in self._replacing(live.graph)
         ):
-            return True
-        signature = live.signature()
-        return signature[:1] != (-1,) or -1 in signature[1:]
+            return "all"
+        signatures = live.signatures
+        is_batched = any(signature[:1] == (-1,) for signature in signatures[:1])
+        return "batch" if is_batched and not any(-1 in s[1:] for s in signatures) else "all"
 
     def _check_in_the_run(self, live: LiveNode, placement: Placement) -> None:
         refusing = [fault for fault in placement.risks if fault.remedy == "refuse"]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from tflite_ext.authoring.resolver import OpSource, instantiate, is_added
 from tflite_ext.backends.cpu import library
@@ -16,9 +16,10 @@ from tflite_ext.bridge.fallback.op import Fallback
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.core.contract import Node, Op
 from tflite_ext.core.errors import InputTooSmallError, OpError
-from tflite_ext.hosts import EVERY_FAULT, Fault, Faults, Profile, Remedy, Site
+from tflite_ext.hosts import Fault, Faults, Profile, Remedy, Site
 from tflite_ext.hosts.fault import by_builtin
 from tflite_ext.hosts.non_finite import NON_FINITE
+from tflite_ext.hosts.table import EVERY_FAULT
 from tflite_ext.model.composites import COMPOSITE
 from tflite_ext.model.model import NodeKey
 from tflite_ext.ops.base import ShippedOp
@@ -31,6 +32,8 @@ ALL = 'builtins is "all"'
 TOO_LATE = "its shapes are known only during a run, too late to check stock"
 KEEP: Remedy = "keep from XNNPACK"
 ON_REQUEST = Fault("on request", (), "it was asked for", KEEP)
+LateSizes: TypeAlias = Literal["batch", "all"] | None
+"""Which of a node's sizes are known only during a run."""
 MOST_REMEMBERED = 4096
 _left_to_stock: set[object] = set()
 
@@ -90,7 +93,7 @@ class Builtin(NamedTuple):
     is_left: bool = False
     """Whether XNNPACK has had its pick, and does not hold the node."""
     has_plain_outputs: bool = True
-    has_late_shapes: bool = False
+    late_sizes: LateSizes = None
     can_refuse: bool = False
     """Whether its shapes come from a resize, and every run would meet them."""
 
@@ -158,19 +161,13 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
     if placement.refusal:
         return placement._replace(risks=risks)
     is_left = node.is_left or settings.faults == "every"  # another runtime may leave it
-    found: dict[Remedy, Fault] = {}
-    for fault in reversed(risks):
-        if fault.remedy == "refuse" and node.has_late_shapes:
-            # It is checked during the run, which XNNPACK would not let us do.
-            if -1 in site.x.shape_signature[1:]:
-                found.setdefault(KEEP, fault._replace(effect=TOO_LATE, remedy=KEEP))
-        elif fault.occurs(site):
-            found[fault.remedy] = fault
-        elif node.has_late_shapes:
-            found.setdefault(fault.remedy, fault._replace(effect=TOO_LATE))
-    mended = found.get("our kernel") or (found.get("our kernel if left") if is_left else None)
-    if mended:
-        placement = _mended(node, settings, placement, mended) or placement
+    found, kernels = _found(node, risks), ("our kernel", "our kernel if left")[: 1 + is_left]
+    if mended := next((found[remedy] for remedy in kernels if remedy in found), None):
+        try:
+            placement = _mended(node, settings, placement, mended)
+        except OpError as error:
+            risks = _without_our_kernel(risks, kernels, str(error))
+            found = _found(node, risks)
     if placement.how == "replace":
         return placement
     if kept := found.get(KEEP):
@@ -189,19 +186,41 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
     return placement._replace(risks=tuple(dict.fromkeys(risks)))
 
 
-def _mended(
-    node: Builtin, settings: Settings, placement: Placement, fault: Fault
-) -> Placement | None:
-    """None where no op of ours can take the node."""
+def _found(node: Builtin, risks: Sequence[Fault]) -> dict[Remedy, Fault]:
+    """For each remedy that the node needs, the first fault that calls for it."""
+    found: dict[Remedy, Fault] = {}
+    site, late = node.site, node.late_sizes
+    for fault in reversed(risks):
+        if fault.remedy == "refuse" and fault.at_shapes and late:
+            # It is checked during the run, which XNNPACK would not let us do.
+            if -1 in site.x.shape_signature[1:]:
+                found.setdefault(KEEP, fault._replace(effect=TOO_LATE, remedy=KEEP))
+        elif fault.occurs(site):
+            found[fault.remedy] = fault
+        elif late == "all" or (late and any(map(fault.occurs, site.at_other_batches()))):
+            found.setdefault(fault.remedy, fault._replace(effect=TOO_LATE))
+    return found
+
+
+def _without_our_kernel(risks: Sequence[Fault], kernels: Sequence[str], why: str) -> list[Fault]:
+    """The same faults, each with the remedy that remains."""
+    remaining = [fault for fault in risks if fault.remedy not in kernels]
+    for fault in risks:
+        if fault.remedy in kernels and (remedy := fault.otherwise):
+            refusal = f"cannot run: {fault.effect}, and our kernel cannot take over, as {why}"
+            effect = refusal if remedy == "refuse" else fault.effect
+            remaining.append(fault._replace(effect=effect, remedy=remedy))
+    return remaining
+
+
+def _mended(node: Builtin, settings: Settings, placement: Placement, fault: Fault) -> Placement:
+    """Raises an OpError where no op of ours can take the node."""
     name, resolver = node.site.name, settings.resolver
     if (
         source := remedy_op(name) if resolver._has_shipped else resolver.find_builtin(name)
     ) is None:
-        return None
-    try:
-        _readable(node, source)
-    except OpError:
-        return None
+        raise OpError("the resolver lacks the shipped ops")
+    _readable(node, source)
     if placement.how == "replace" and placement.source is source:
         reason = ALL if placement.reason == ALL else fault.effect
         return placement._replace(reason=reason, fault=fault.name)
