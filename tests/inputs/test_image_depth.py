@@ -8,6 +8,7 @@ import pytest
 
 from tflite_ext import InputError, Tensor
 from tflite_ext.io.images import ImageOptions, read_image
+from tflite_ext.model.metadata import PortMetadata
 
 pytest.importorskip("PIL")
 pytestmark = pytest.mark.filterwarnings("error", "ignore::tflite_ext.Notice")
@@ -29,7 +30,7 @@ def png(path, pixels, size=None, exif=None):
 
 
 def read(path, shape, dtype=np.float32):
-    return read_image(path, Tensor(shape, dtype), ImageOptions())
+    return read_image(path, Tensor(shape, dtype), ImageOptions(), PortMetadata())
 
 
 @pytest.mark.parametrize(

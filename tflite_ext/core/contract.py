@@ -27,9 +27,6 @@ class StockRun(Protocol):
     def identity(self) -> Hashable:
         """The same for two nodes only if the same code runs them, on as many threads."""
 
-    def __call__(self, *values: Array, piece: int | None = None) -> Array | None:
-        """As `on`, with the node's own tensors, given values for each that is not constant."""
-
     def on(
         self,
         inputs: Sequence[Tensor | None],

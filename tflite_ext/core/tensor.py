@@ -48,8 +48,10 @@ class Quantization:
     axis: int
 
     def __init__(self, scale: npt.ArrayLike, zero_point: npt.ArrayLike = 0, axis: int = 0) -> None:
-        scales = tuple(np.asarray(scale, np.float32).ravel().tolist())
-        zero_points = tuple(np.asarray(zero_point, np.int64).ravel().tolist())
+        scales = np.asarray(scale, np.float32).ravel().tolist()
+        self._set(tuple(scales), tuple(np.asarray(zero_point, np.int64).ravel().tolist()), axis)
+
+    def _set(self, scales: tuple[float, ...], zero_points: tuple[int, ...], axis: int) -> None:
         if len(zero_points) == 1:
             zero_points *= len(scales)
         elif len(zero_points) != len(scales):
@@ -59,11 +61,15 @@ class Quantization:
         )
 
     @classmethod
-    def stored(cls, scales: Array, zero_points: Array, axis: int) -> Quantization | None:
+    def stored(
+        cls, scales: Sequence[float], zero_points: Sequence[int], axis: int
+    ) -> Quantization | None:
         """From a model's fields, where no scale or a lone scale of 0 means not quantised."""
-        if not scales.size or (scales.size == 1 and scales[0] == 0):
+        if not scales or (len(scales) == 1 and scales[0] == 0):
             return None
-        return cls(scales, zero_points, axis)
+        self = object.__new__(cls)  # they are float32 already, and NumPy is slow on so few
+        self._set(tuple(scales), tuple(zero_points), axis)
+        return self
 
     @property
     def is_per_axis(self) -> bool:

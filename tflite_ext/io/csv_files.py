@@ -7,7 +7,6 @@ import itertools
 import json
 import math
 import re
-import statistics
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -209,7 +208,7 @@ class CsvFile:
 
     def _splits_most_rows(self, delimiter: str) -> bool:
         rows = [row for row in self._head(delimiter) if any(map(is_number, row.cells))]
-        return bool(rows) and statistics.median_high(len(row.cells) for row in rows) > 1
+        return bool(rows) and _usual_width(rows) > 1
 
     def _head(self, delimiter: str) -> list[Row]:
         head, cells = [], 0
@@ -242,9 +241,13 @@ class CsvFile:
             raise InputError(f"{self.label} is no CSV file: {error}") from None
 
 
+def _usual_width(rows: Sequence[Row]) -> int:
+    return sorted(len(row.cells) for row in rows)[len(rows) // 2]
+
+
 def _rows_above_data(head: Sequence[Row]) -> list[Row]:
     """Titles and the header. A row of data with a mistake in it must not pass for one of them."""
-    width = statistics.median_high(len(row.cells) for row in head)
+    width = _usual_width(head)
 
     def is_above(row: Row) -> bool:
         numbers = sum(is_number(cell) or cell in ABSENT for cell in row.cells)

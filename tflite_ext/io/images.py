@@ -11,15 +11,15 @@ import numpy as np
 from tflite_ext.core.errors import InputError, UsageError, note, printable
 from tflite_ext.core.limits import shape_problem
 from tflite_ext.core.tensor import Array, DType, Tensor, integer_range, round_half_away
-from tflite_ext.model.metadata import PortMetadata
 from tflite_ext.ops.base import is_quantized
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from tflite_ext.model.metadata import PortMetadata
+
 CHANNEL_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 FORMATS = ("PNG", "JPEG", "BMP")
-UNSTATED = PortMetadata()
 LUMA = (0.299, 0.587, 0.114)
 ORIENTATION_TAG = 0x0112
 TURNS = {
@@ -52,7 +52,7 @@ def read_image(
     path: Path,
     port: Tensor,
     options: ImageOptions,
-    stated: PortMetadata = UNSTATED,
+    stated: PortMetadata,
     *,
     resize: bool = False,
 ) -> Array:

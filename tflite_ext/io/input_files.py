@@ -24,14 +24,12 @@ from tflite_ext.io.array_files import (
     TEXT,
     load_arrays,
 )
-from tflite_ext.io.audio import Recording
 from tflite_ext.io.csv_files import CsvColumns, csv_columns
 from tflite_ext.io.images import ImageOptions, read_image
 from tflite_ext.io.inputs import FittedInputs, array_type, assigned
 from tflite_ext.io.numbered import in_entry_order
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.metadata import read_metadata
 from tflite_ext.system.files import StrPath, read_input_file
 
 SUFFIXES = (*NUMPY, *RAW, *IMAGES, *AUDIO, *TABLES, TEXT)
@@ -48,6 +46,8 @@ def read_inputs(
     entry: Entry, inputs: Inputs, images: ImageOptions, *, resize: bool = False
 ) -> list[Array]:
     """An array for each of the model's inputs, in its type. `resize` admits any size."""
+    if type(inputs) is np.ndarray and len(entry.inputs) == 1:  # as in most calls of Runner.run
+        return FittedInputs([inputs], entry.inputs, resize=resize)
     values = [
         read_for(entry, port, value, images, resize=resize)
         for value, port in zip(given_values(entry, inputs, images), entry.inputs, strict=True)
@@ -166,6 +166,9 @@ def read_for(entry: Entry, port: Tensor, value: Any, images: ImageOptions, *, re
         return read_text(value, port)
     if value.suffix.lower() in RAW:
         return _read_raw(value, port, resize)
+    from tflite_ext.io.audio import Recording
+    from tflite_ext.model.metadata import read_metadata
+
     stated = read_metadata(entry.model).of(entry, port)
     if value.suffix.lower() in AUDIO:
         return Recording(value, port, stated).whole(resize=resize)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import mmap
-import tempfile
 import weakref
 from collections.abc import Iterator
 
@@ -22,6 +21,8 @@ class Stack:
 
     def __init__(self, name: str) -> None:
         self._name, self._count = name, 0
+        import tempfile  # slow to import, and only streams need it
+
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `array` closes it
         weakref.finalize(self, self._file.close)  # a stream that fails never gets that far
         self._strings: list[Array] = []

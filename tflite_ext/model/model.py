@@ -209,7 +209,9 @@ def quantization_of(tensor: TensorDef) -> Quantization | None:
     if stored is None or stored.scale is None or not stored.scale.size:
         return None
     assert stored.zero_point is not None
-    return Quantization.stored(stored.scale, stored.zero_point, stored.quantized_dimension)
+    return Quantization.stored(
+        stored.scale.tolist(), stored.zero_point.tolist(), stored.quantized_dimension
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from flatbuffers import flexbuffers
 
 from tflite_ext.core.contract import Options
 from tflite_ext.core.errors import OpError, UsageError
@@ -22,6 +21,8 @@ _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, AssertionError,
 def decode_options(raw: bytes) -> Options:
     if not raw:
         return {}
+    from flatbuffers import flexbuffers  # slow to import, and most models have no custom node
+
     try:
         value = _Walker(len(raw)).value(flexbuffers.GetRoot(raw), depth=0)
     except _MALFORMED:
@@ -40,6 +41,8 @@ def decode_options(raw: bytes) -> Options:
 
 
 def encode_options(options: Options) -> bytes:
+    from flatbuffers import flexbuffers
+
     try:
         return bytes(flexbuffers.Dumps(_plain(options)))
     except (*_MALFORMED, RuntimeError) as error:

@@ -63,6 +63,7 @@ def fatal_fault(site: Site, host: Profile) -> str | None:
 
 def refusal(model: Model, host: Profile) -> str | None:
     """Why this runtime must not be given the model, continuing a sentence after its name."""
+    names = {name for name in model.op_names if any(f.is_fatal for f in host.faults.get(name, ()))}
     for number, subgraph in enumerate(model.root.subgraphs):
         for tensor in () if host.has_block_scales else subgraph.tensors:
             if tensor.quantization and tensor.quantization.block_scales:
@@ -70,8 +71,10 @@ def refusal(model: Model, host: Profile) -> str | None:
                     f"is newer than {host.name}, which lacks the blockwise quantisation of "
                     f"{TYPE_NAMES[tensor.type]} tensor '{printable(tensor.name)}'; {UPGRADE}"
                 )
+        if not names:
+            continue
         graph = stored_subgraph(model, number)
-        for index in range(len(graph.nodes)):
-            if why := fatal_fault(graph.site(index), host):
+        for index, node in enumerate(graph.nodes):
+            if node.name in names and (why := fatal_fault(graph.site(index), host)):
                 return f"would crash {host.name}: {model.node((number, index))} {why}"
     return None

@@ -47,7 +47,8 @@ class LiveGraph:
         self._get_plan = structs.GetExecutionPlan(self.context.get_execution_plan)
         self._get_node = structs.GetNodeAndRegistration(self.context.get_node_and_registration)
         self._resize = structs.ResizeTensor(self.context.resize_tensor)
-        self._descriptions: dict[int, tuple[Quantization | None, str, Shape, Shape]] = {}
+        self._descriptions: dict[int, tuple[str, Shape, Shape]] = {}
+        self._quantizations: dict[int, Quantization | None] = {}
 
     @functools.cached_property
     def file(self) -> ModelDef | None:
@@ -114,8 +115,9 @@ class LiveGraph:
             declared = self.file.subgraphs[self.number].tensors[index].shape if self.file else shape
             name = (struct.name or b"").decode(errors="backslashreplace")
             signature = read_ints(struct.dims_signature) or declared
-            self._descriptions[index] = _quantization(struct), name, declared, signature
-        quantization, name, declared, signature = self._descriptions[index]
+            self._descriptions[index] = name, declared, signature
+        name, declared, signature = self._descriptions[index]
+        quantization = self.quantization(index)
         dtype = (
             "variant" if index in self.variants else structs.TYPE_NAMES.get(struct.type, "unknown")
         )
@@ -124,6 +126,11 @@ class LiveGraph:
         tensor.declared_shape, tensor.shape_signature = declared, signature
         tensor.is_variable = struct.is_variable
         return tensor
+
+    def quantization(self, index: int) -> Quantization | None:
+        if index not in self._quantizations:
+            self._quantizations[index] = _quantization(self.tensor_struct(index))
+        return self._quantizations[index]
 
     def intermediates(self, node: int) -> tuple[Tensor, ...]:
         return tuple(map(self.describe, read_ints(self.structs_of(node)[0].intermediates)))
@@ -153,9 +160,9 @@ class LiveOperand:
     def shape_signature(self) -> Shape:
         return read_ints(self._graph.tensor_struct(self._index).dims_signature)
 
-    @functools.cached_property
+    @property
     def quantization(self) -> Quantization | None:
-        return _quantization(self._graph.tensor_struct(self._index))
+        return self._graph.quantization(self._index)
 
     @property
     def data(self) -> Array:
@@ -183,10 +190,5 @@ def _quantization(struct: TfLiteTensor) -> Quantization | None:
     if struct.quantization_type != structs.AFFINE or not struct.quantization:
         return None
     affine = structs.TfLiteAffineQuantization.from_address(struct.quantization)
-    return _stored(read_ints(affine.scales), read_ints(affine.zero_points), affine.axis)
-
-
-@functools.lru_cache(256)
-def _stored(scale_bits: Shape, zero_points: Shape, axis: int) -> Quantization | None:
-    scales = np.array(scale_bits, np.int32).view(np.float32)
-    return Quantization.stored(scales, np.array(zero_points or 0), axis)
+    scales, zero_points = structs.read_floats(affine.scales), read_ints(affine.zero_points)
+    return Quantization.stored(scales, zero_points or (0,), affine.axis)

@@ -44,13 +44,6 @@ class StockKernel:
     def threads(self) -> int:
         return max(1, int(self._graph.context.threads))
 
-    def __call__(self, *values: Array, piece: int | None = None) -> Array | None:
-        """As `on`, with the node's own tensors, given values for each that is not constant."""
-        node, given = self._graph.structs_of(self._index)[0], iter(values)
-        inputs = [self._graph.describe(i) if i >= 0 else None for i in read_ints(node.inputs)]
-        inputs = [x if not x or x.is_constant else x.holding(next(given)) for x in inputs]
-        return self.on(inputs, self._graph.describe(read_ints(node.outputs)[0]), piece=piece)
-
     def on(
         self,
         inputs: Sequence[Tensor | None],
@@ -60,28 +53,29 @@ class StockKernel:
         piece: int | None = None,
     ) -> Array | None:
         """The result for these inputs, or None if the kernel refuses them. See `StockRun`."""
-        given = [*inputs, output, *self._graph.intermediates(self._index)]
+        own = self._graph.structs_of(self._index)[0]
+        given = [*inputs, output, *map(self._graph.describe, read_ints(own.intermediates))]
         tensors = (TfLiteTensor * (len(given) + MAX_SCRATCH_TENSORS))()
-        options = self._graph.structs_of(self._index)[0].builtin_data
+        used = tensors[: len(given)]
         node = structs.TfLiteNode(
             new_int_array([place if x else -1 for place, x in enumerate(inputs)]),
             new_int_array([len(inputs)]),
             new_int_array(range(len(inputs) + 1, len(given))),
             new_int_array([]),
-            builtin_data=options if has_options else ctypes.addressof(NO_OPTIONS),
+            builtin_data=own.builtin_data if has_options else ctypes.addressof(NO_OPTIONS),
         )
         try:
-            memory = [_describe(struct, x) for struct, x in zip(tensors, given, strict=False) if x]
-            for struct, x in zip(tensors, inputs, strict=False):
-                if x:
-                    memory.append(_fill(struct, x, piece))
-            with self._showing(tensors, len(given)), self._initialised(node):
+            memory = [_describe(struct, x) for struct, x in zip(used, given, strict=True) if x]
+            memory += [
+                _fill(struct, x, piece) for struct, x in zip(used, inputs, strict=False) if x
+            ]
+            with self._started(node, tensors, used):
                 count = -(-inputs[0].size // piece) if piece and inputs[0] else 1
-                results = self._run(node, tensors, len(inputs), count)
+                results = self._run(node, used, len(inputs), count)
         finally:
             for array in (node.inputs, node.outputs, node.intermediates, node.temporaries):
                 libc.free(array)
-            for struct in tensors:
+            for struct in used:
                 if struct.dims:
                     libc.free(struct.dims)
                     if struct.allocation_type in ALLOCATED_BY_STOCK:
@@ -91,54 +85,56 @@ class StockKernel:
         return results.ravel()[: inputs[0].size].reshape(inputs[0].shape)
 
     @contextlib.contextmanager
-    def _showing(self, tensors: Any, used: int) -> Iterator[None]:
-        """Let the context stand for our tensors, and keep the kernel's messages from the user."""
+    def _started(self, node: structs.TfLiteNode, tensors: Any, used: list[Any]) -> Iterator[None]:
+        """Let the context stand for our tensors, and keep the kernel's messages from the user.
+
+        `used` grows by the scratch tensors that the kernel asks for.
+        """
 
         def add_tensors(_: int, count: int, first: Any) -> int:
-            nonlocal used
-            first[0], used = used, used + count
-            return structs.OK if used <= len(tensors) else structs.FAILED
+            first[0] = start = len(used)
+            used.extend(tensors[start : start + count])
+            return structs.OK if start + count <= len(tensors) else structs.FAILED
 
         adder, context = structs.AddTensors(add_tensors), self._graph.context
+        kernel, address = self._registration, self._graph.address
         before = context.tensors, context.tensor_count, context.add_tensors, context.report_error
         try:
             context.tensors, context.tensor_count = ctypes.addressof(tensors), len(tensors)
             context.add_tensors = address_of(adder)
             context.report_error = address_of(libc.clock)  # it ignores its arguments
-            yield
+            if kernel.init:
+                node.user_data = structs.Init(kernel.init)(address, node.builtin_data, 0)
+            try:
+                yield
+            finally:
+                if kernel.free:
+                    structs.Free(kernel.free)(address, node.user_data)
         finally:
             context.tensors, context.tensor_count = before[:2]
             context.add_tensors, context.report_error = before[2:]
-
-    @contextlib.contextmanager
-    def _initialised(self, node: structs.TfLiteNode) -> Iterator[None]:
-        kernel, context = self._registration, self._graph.address
-        if kernel.init:
-            node.user_data = structs.Init(kernel.init)(context, node.builtin_data, 0)
-        try:
-            yield
-        finally:
-            if kernel.free:
-                structs.Free(kernel.free)(context, node.user_data)
 
     def _run(self, node: structs.TfLiteNode, tensors: Any, inputs: int, count: int) -> Array | None:
         """Prepare once, and run on `count` pieces that follow each other in memory."""
         kernel, arguments = self._registration, (self._graph.address, ctypes.addressof(node))
         if kernel.prepare and structs.NodeFunction(kernel.prepare)(*arguments) != structs.OK:
             return None
+        invoke, y = structs.NodeFunction(kernel.invoke), tensors[inputs]
+        if count > 1 and y.allocation_type in ALLOCATED_BY_STOCK:
+            return None
         memory = [  # noqa: F841 - it must outlive the runs
-            _give_memory(struct, struct.bytes)
+            _give_memory(struct, struct.bytes * (count if struct is y else 1))
             for struct in tensors[inputs:]
             if struct.dims and not (struct.data or struct.allocation_type in ALLOCATED_BY_STOCK)
         ]
-        invoke, y, results = structs.NodeFunction(kernel.invoke), tensors[inputs], bytearray()
-        moving = [(x, x.bytes) for x in tensors[:inputs] if x.data]
+        moving = [(x, x.bytes) for x in tensors[: inputs + 1] if x.data and count > 1]
+        first = y.data
         for _ in range(count):
             if invoke(*arguments) != structs.OK:
                 return None
-            results += ctypes.string_at(y.data, y.bytes)
             for x, step in moving:
                 x.data += step
+        results = bytearray(ctypes.string_at(first if moving else y.data, count * y.bytes))
         shape = read_ints(y.dims) if count == 1 else -1
         return np.frombuffer(results, structs.DTYPES[y.type]).reshape(shape)
 

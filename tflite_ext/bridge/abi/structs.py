@@ -145,6 +145,7 @@ class Binding(ctypes.Structure):
 
 _IntArray = c_int * 2**28
 """A TfLiteIntArray of any length: its size, then its items. Making a type for each is slow."""
+_FloatArray = ctypes.c_float * 2**28
 
 
 def read_ints(address: int | None) -> tuple[int, ...]:
@@ -152,6 +153,13 @@ def read_ints(address: int | None) -> tuple[int, ...]:
         return ()
     array = _IntArray.from_address(address)
     return tuple(array[1 : array[0] + 1])
+
+
+def read_floats(address: int | None) -> list[float]:
+    """Of a TfLiteFloatArray."""
+    if not address:
+        return []
+    return _FloatArray.from_address(address)[1 : c_int.from_address(address).value + 1]
 
 
 def write_ints(address: int, values: Sequence[int]) -> None:

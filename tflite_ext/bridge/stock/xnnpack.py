@@ -6,7 +6,7 @@ import bisect
 import contextlib
 import weakref
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from tflite_ext.bridge.stock.fast_kernels import fast_delegates, has_fast_kernel
 from tflite_ext.bridge.stock.runtime import Runtime
 from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array
-from tflite_ext.model.builder import ModelBuilder
+
+if TYPE_CHECKING:
+    from tflite_ext.model.builder import ModelBuilder
 
 CUSTOM_OPS = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")
 """It takes these by name, but ignores their activations and trusts their declared shapes."""
@@ -140,7 +142,7 @@ class Xnnpack:
 
         def run(values: Array) -> Array:
             (x,), (y,) = node.inputs, node.outputs
-            builder = ModelBuilder()
+            builder = _builder()
             source = builder.input("x", values.shape, x.dtype, x.quantization)
             result = builder.tensor(values.shape, y.dtype, y.quantization)
             builder.output(builder.builtin(node.name, [source], result, version=node.version))
@@ -158,7 +160,7 @@ class Xnnpack:
 
     def _borrowed(self) -> list[int]:
         """Stock's default delegate. Only an interpreter can make one, so a tiny one lends it."""
-        builder = ModelBuilder()
+        builder = _builder()
         x = builder.input("x", [1])
         builder.output(builder.builtin("ADD", [x, x]))
         lender = self._stock(builder, "default")
@@ -176,3 +178,9 @@ class Xnnpack:
             num_threads=max(1, self._live.graphs[0].context.threads),
             experimental_op_resolver_type=self._runtime.kernel_set(kernels),
         )
+
+
+def _builder() -> ModelBuilder:
+    from tflite_ext.model.builder import ModelBuilder  # most interpreters never need one
+
+    return ModelBuilder()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from tflite_ext.core.contract import Node, StockRun
+from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
-from tflite_ext.core.tensor import Tensor, integer_range
+from tflite_ext.core.tensor import Array, Tensor, integer_range
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of
 from tflite_ext.ops.builtins.base import REMAINDER, BuiltinOp
 from tflite_ext.ops.table import Table, TablePlan, every_value
@@ -22,26 +24,34 @@ def stock_table(node: Node) -> Table:
         raise OpError("its table comes from stock's kernel, so it needs an interpreter")
     if x.is_constant:
         raise OpError("its input is constant, so stock's kernel cannot be given other values")
+
+    def run(values: Array, piece: int | None = None) -> Array | None:
+        return stock.on([x.holding(values)], node.outputs[0], piece=piece)
+
     values, lowest = every_value(x.dtype), None
     zero = quantization_of(x, "input").zero_point
-    if (results := stock(values)) is None:
-        lowest = _lowest_accepted(stock, x, zero)
-        results = stock(values := np.maximum(values, x.dtype.type(lowest)))
-        assert results is not None
+    if (results := run(values)) is None:
+        lowest, values, results = _from_the_lowest(run, x, zero)
     tried = slice(None, None, 1 if x.dtype.itemsize == 1 else 127)
-    alone = stock(values[tried], piece=REMAINDER)
+    alone = run(values[tried], REMAINDER)
     if alone is None or alone.tobytes() != results[tried].tobytes():
         raise OpError("stock's result depends on where in the tensor a value lies")
     return Table(x.dtype, results, lowest)
 
 
-def _lowest_accepted(stock: StockRun, x: Tensor, zero: int) -> int:
-    """Roots and logarithms refuse what is below zero, or zero as well."""
+def _from_the_lowest(
+    run: Callable[[Array], Array | None], x: Tensor, zero: int
+) -> tuple[int, Array, Array]:
+    """Roots and logarithms refuse what is below zero, or zero as well.
+
+    Gives the lowest value that is accepted, every value raised to that, and their results.
+    """
     smallest, largest = integer_range(x.dtype)
     for lowest in range(max(zero, smallest + 1), min(zero + 1, largest) + 1):
-        if stock(np.maximum(every_value(x.dtype), x.dtype.type(lowest))) is not None:
-            if stock(np.array([lowest - 1], x.dtype)) is None:
-                return lowest
+        values = np.maximum(every_value(x.dtype), x.dtype.type(lowest))
+        if (results := run(values)) is not None:
+            if run(np.array([lowest - 1], x.dtype)) is None:
+                return lowest, values, results
             break
     raise OpError(f"stock's kernel refuses {x!r}")
 
