@@ -224,7 +224,7 @@ class VerdictFlags(ToleranceFlags, MinimumFlags, ExecutionFlags):
     )
     dump: Path | None = flag("Save every tensor.", type=WRITTEN, metavar="FILE.npz")
     strict: bool = flag(
-        "Check every signature, and exit with status 4 if anything of ours went unchecked.",
+        "Check every signature, and exit with status 4 if anything went unchecked.",
         is_flag=True,
     )
     builtins: str = shared("builtins", default=None, show_default="auto")

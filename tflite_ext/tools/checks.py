@@ -35,6 +35,7 @@ class Plan:
     by_node: bool
     checks_kernels: bool
     keywords: Keywords
+    is_thorough: bool = False
 
     def checks(self, entry: Entry, child: ChildSessions) -> list[Check]:
         """The first is of the placement that was asked for, whose outputs are reported."""
@@ -62,6 +63,7 @@ class Plan:
             child.second_worker,
             self.bounds,
             by_node=self.by_node,
+            is_thorough=self.is_thorough,
             is_bound=lambda run: not run.ran and not is_needed(run),
         )
         return [

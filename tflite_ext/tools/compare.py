@@ -98,7 +98,9 @@ def compare(
     if stream and (dump is not None or samples != 1):
         raise UsageError("`stream` takes neither `dump` nor `samples`")
     streamed = StreamedSample(job, inputs, hop, dequantize=dequantize) if stream else None
-    plan = Plan(job.setup, bounds, against, expect, by_node, builtins is None, keywords)
+    plan = Plan(
+        job.setup, bounds, against, expect, by_node, builtins is None, keywords, every_signature
+    )
     is_random = inputs is None and not isinstance(samples, Iterable)
     suspecting = suspecting_random_data() if is_random else contextlib.nullcontext()
     with suspecting, ChildSessions() as child:

@@ -7,34 +7,42 @@ alone, and so is every node that computes on a builtin kernel in both runs.
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.bridge.placement.record import RanNode
 from tflite_ext.bridge.stock.runtime import KERNEL_SETS
 from tflite_ext.comparing.criteria import Criteria
 from tflite_ext.comparing.findings import NodeCheck
 from tflite_ext.comparing.references.base import Reference
 from tflite_ext.comparing.report import Report
-from tflite_ext.comparing.running.sessions import NoReference, Sample, Sessions, make_room
+from tflite_ext.comparing.running.sessions import (
+    MissedFrames,
+    NoReference,
+    Replay,
+    Sample,
+    Sessions,
+    make_room,
+)
 from tflite_ext.comparing.running.subject import Run
 from tflite_ext.comparing.tolerance import Bounds, Tolerance
 from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import constant_results
-from tflite_ext.model.flow import EXACT_BUILTINS, is_random, reached_subgraphs
+from tflite_ext.model.flow import EXACT_BUILTINS, is_random, reached_from, reached_subgraphs
 from tflite_ext.model.model import Model, NodeKey, StoredNode
 from tflite_ext.model.schema import DTYPES
 from tflite_ext.system.worker import Worker, WorkerDied
 
 if TYPE_CHECKING:  # imported in the child, and only where the outputs do not settle it
-    from tflite_ext.comparing.second_opinion.examination import Examination, Result
-    from tflite_ext.comparing.second_opinion.opinions import Fault
+    from tflite_ext.comparing.second_opinion.examination import Examination
+    from tflite_ext.comparing.second_opinion.opinions import Fault, Result
 
 T = TypeVar("T")
 NAMES = {
@@ -50,6 +58,7 @@ class SecondOpinion(Reference):
     """With `by_node`, XNNPACK's nodes are judged even where the outputs agree.
 
     The user's tolerances can clear the outputs. They fail them only in a run that `is_bound`.
+    One that `is_thorough` spares no cost, and lists as unchecked the nodes that got no opinion.
     """
 
     label = "stock's builtin kernels"
@@ -61,11 +70,13 @@ class SecondOpinion(Reference):
         bounds: Bounds = Bounds(),  # noqa: B008 - it is frozen
         *,
         by_node: bool = True,
+        is_thorough: bool = False,
         is_bound: Callable[[Run], bool] = lambda _: False,
     ) -> None:
         self.criteria = Criteria(entry, Tolerance(), bounds)
         self._by_node, self._is_bound = by_node, is_bound
-        self._worker = worker
+        self._worker, self._is_thorough = worker, is_thorough
+        self._replays: dict[object, Replay] = defaultdict(Replay)
         self._child: _Child | None = None
         self._isolates = False
 
@@ -84,32 +95,37 @@ class SecondOpinion(Reference):
     def diagnose(self, run: Run, report: Report) -> None:
         candidates, model = _candidates(run), run.subject.entry.model
         agreed = report.status == "match"
+        # The builtin kernels run on both sides, so agreeing outputs say nothing for their nodes.
+        is_excused = agreed and self._has_bounds_for_all(run)
         is_settled = agreed and not self._by_node
         suspects = {
             key
             for key, computes in candidates.items()
-            if not is_settled or (computes and key not in run.on_xnnpack)
+            if (computes or not is_settled)
+            and not (key in run.on_xnnpack and (is_settled or is_excused))
         }
         has_specials = any(x.dtype.kind in "fc" and not np.isfinite(x).all() for x in run.outputs)
         if not suspects and not has_specials and report.status != "mismatch":
-            return self._accept(run, report, 0, 0)
+            return self._accept(run, report, set())
         try:
             theirs = list(report.references.values()) or None
             result = self._examined(run, suspects, theirs)
         except Error as error:
-            if not agreed:
-                report.status, report.reason = (
-                    "skipped",
-                    f"its nodes could not be run alone: {error}",
-                )
-            return None
+            why = f"its nodes could not be run alone: {error}"
+            report.status = "match" if agreed else "skipped"
+            report.reason = f"{report.reason}; {why}" if agreed else why
+            return self._list_unchecked(report, model, suspects)
         report.non_finite = result.non_finite
-        if result.fault and not (agreed and self._has_bounds_for_all(run)):
+        if result.fault and not (is_excused and result.fault.kernels == "XNNPACK"):
             return _blame(report, result.fault, model)
-        stateful = (key for key in run.on_xnnpack if key not in candidates)
-        if not report.references and model.is_stateful and any(stateful):
-            return None  # only a run of the whole model can check those
-        return self._accept(run, report, result.checked, result.unchecked)
+        if result.lost_nan and any(d.nan[0] < d.nan[1] for d in report.differences):
+            _blame(report, result.lost_nan, model)
+            report.reason += ", which turns NaN into a number"
+            return None
+        self._accept(run, report, result.confirmed)
+        if result.unchecked:
+            report.reason += f"; stock's nodes that got no opinion: {len(result.unchecked):,}"
+        return self._list_unchecked(report, model, result.unchecked)
 
     def blame(self, run: Run, report: Report) -> None:
         """Add the fault behind another check's mismatch, if stock's nodes have one."""
@@ -123,13 +139,22 @@ class SecondOpinion(Reference):
         ports = run.subject.entry.outputs
         return all(self.criteria.tolerances.given(y.name, y.dtype) for y in ports)
 
-    def _accept(self, run: Run, report: Report, checked: int, unchecked: int) -> None:
-        """No node is at fault, so what is left of the difference is rounding."""
+    def _list_unchecked(self, report: Report, model: Model, keys: Collection[NodeKey]) -> None:
+        nodes = map(model.node, sorted(keys) if self._is_thorough else ())
+        report.unchecked = [RanNode(n.index, n.name, "stock", n.subgraph) for n in nodes]
+
+    def _accept(self, run: Run, report: Report, confirmed: set[NodeKey]) -> None:
+        """No node is at fault, so a difference is rounding if all that lead to it are confirmed."""
         pairs = list(zip(run.subject.entry.outputs, report.differences, strict=False))
         given = self.criteria.tolerances.given
         if self._is_bound(run) and any(not d.matches and given(y.name, y.dtype) for y, d in pairs):
             report.reason += ", by more than the tolerance that was given"
             return
+        if report.status != "match" and (doubt := _unconfirmed_cause(run, report, confirmed)):
+            report.status = "skipped"
+            report.reason += f", and XNNPACK's {doubt} could not be confirmed alone"
+            return
+        checked = len(confirmed)
         nodes = f"{checked:,} of stock's nodes agree" if checked > 1 else "stock's node agrees"
         if report.status != "match" and checked:
             report.reason = f"{nodes} with its other kernels"
@@ -139,29 +164,41 @@ class SecondOpinion(Reference):
         elif report.status == "mismatch":
             report.status = "skipped"
             report.reason += ", and none of XNNPACK's nodes can be run alone"
-        if unchecked:
-            report.reason += f"; too large for the reference kernels, or refused: {unchecked:,}"
         report.differences = [found.accounted_for() for found in report.differences]
 
     def _examined(self, run: Run, suspects: set[NodeKey], theirs: list[Array] | None) -> Result:
-        job = run.on_xnnpack, suspects, run.recorded_outputs, theirs
+        job = run.on_xnnpack, (suspects, run.recorded_outputs, theirs, self._is_thorough)
         try:
-            return self._call(run, _Child.examine, self._isolates, *job)
+            result = self._call(run, _Child.examine, self._isolates, *job)
         except WorkerDied:
             if self._isolates:
                 raise
             self._isolates = True
             return self._examined(run, suspects, theirs)
+        assert result
+        return result
 
     def _call(self, run: Run, method: Callable[..., T], *arguments: object) -> T:
+        """The frames that the child has missed go first, with no question."""
         make_room()
         subject = run.subject
         self._child = self._child or self._worker.share(_Child(subject.entry, subject.unfused))
-        return self._worker.call(method, self._child, run.sample._replace(stream=()), *arguments)
+        child, sample = self._child, run.sample
+
+        def call(frame: Sample) -> T:
+            rest = arguments if frame is sample else arguments[:2]
+            return self._worker.call(method, child, frame._replace(stream=None), *rest)
+
+        try:
+            return call(sample)
+        except MissedFrames as first:  # the stream stays here, where its files are open
+            for missed in self._replays[method].since(first.args[0], sample):
+                call(missed)
+            return call(sample)
 
 
 class _Child:
-    """What the child process keeps from sample to sample. It is given every frame of a stream."""
+    """What the child process keeps from sample to sample."""
 
     def __init__(self, entry: Entry, setup: Setup) -> None:
         self._entry, self._setup, self._sessions = entry, setup, Sessions()
@@ -178,16 +215,34 @@ class _Child:
         sample: Sample,
         isolates: bool,
         on_xnnpack: frozenset[NodeKey],
-        suspects: set[NodeKey],
-        outputs: list[Array],
-        theirs: list[Array] | None,
-    ) -> Result:
+        question: tuple[Any, ...] | None = None,
+    ) -> Result | None:
+        """A frame that comes with no `question` is only run."""
         from tflite_ext.comparing.second_opinion.examination import Examination
 
         if (key := (on_xnnpack, isolates)) not in self._examinations:
             made = Examination(self._entry, self._setup, on_xnnpack, isolates=isolates)
-            self._examinations = {key: made}
-        return self._examinations[key].result(sample, suspects, outputs, theirs)
+            self._examinations = (self._examinations if sample.frame else {}) | {key: made}
+        if question:
+            return self._examinations[key].result(sample, *question)
+        self._examinations[key].pass_over(sample)
+        return None
+
+
+def _unconfirmed_cause(run: Run, report: Report, confirmed: set[NodeKey]) -> StoredNode | None:
+    """A node of XNNPACK's, or a caller of some, that is in doubt and feeds an output that is."""
+    entry = run.subject.entry
+    model, weights = entry.model, constant_results(entry.model, entry.subgraph)
+    agreeing = (y for y, d in zip(entry.outputs, report.differences, strict=False) if d.matches)
+    moved = {y.index for y in entry.outputs} - {y.index for y in agreeing}
+    delegated = {number for number, _ in run.on_xnnpack}
+    for node in model.nodes(entry.subgraph):
+        called = {n for first in node.called_subgraphs for n in reached_subgraphs(model, first)}
+        if node.key not in confirmed and (node.key in run.on_xnnpack or called & delegated):
+            results = [(entry.subgraph, i) for i in node.operator.outputs if i not in weights]
+            if results and moved & reached_from(model, entry.subgraph, results):
+                return node
+    return None
 
 
 def _candidates(run: Run) -> dict[NodeKey, bool]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
@@ -34,12 +35,16 @@ class StockDied(NoReference):
     """Stock gave no results, because it ended its process."""
 
 
+class MissedFrames(Exception):
+    """A session needs the frames from this one on, and its sample came without the stream."""
+
+
 class Sample(NamedTuple):
     """The inputs of one run. It starts from the model's own state, unless it is a later `frame`."""
 
     inputs: Sequence[Array]
     name: str | None = None
-    stream: Stream = ()
+    stream: Stream | None = None
     frame: int = 0
     serial: int = 0
 
@@ -50,12 +55,32 @@ class Sample(NamedTuple):
         return (cls(inputs, name, stream, frame, serial) for frame, inputs in enumerate(stream))
 
 
+class Replay:
+    """Reads a stream on from the last frame that was missed, so that time stays linear."""
+
+    def __init__(self) -> None:
+        self._next: Place = 0, 0
+        self._rest: Iterator[Sequence[Array]] = iter(())
+
+    def since(self, first: int, sample: Sample) -> Iterator[Sample]:
+        """The frames from the `first` to the one before this sample."""
+        for frame in range(first, sample.frame):
+            if sample.stream is None:
+                raise MissedFrames(frame)
+            serial, start = self._next
+            if serial != sample.serial or start > frame:
+                start, self._rest = 0, iter(sample.stream)
+            self._next = sample.serial, frame + 1
+            inputs = next(itertools.islice(self._rest, frame - start, None))
+            yield sample._replace(inputs=inputs, frame=frame)
+
+
 class Sessions:
     """Keeps a session for each entry, setup and purpose, in the state that a sample must find."""
 
     def __init__(self) -> None:
         self._open: dict[tuple[Entry, Setup, str], tuple[Session, Place | None]] = {}
-        self._readers: dict[object, tuple[Place, Iterator[Sequence[Array]]]] = {}
+        self._replays: dict[object, Replay] = defaultdict(Replay)
 
     def session(self, entry: Entry, setup: Setup, purpose: str = "") -> Session:
         if (key := (entry, setup, purpose)) not in self._open:
@@ -74,22 +99,14 @@ class Sessions:
         """The outputs. A session that missed frames of a stream first runs those, in `earlier`."""
         key, place = (entry, setup, purpose), (sample.serial, sample.frame)
         first = self._call(Sessions._next_frame, *key, place) if sample.frame else 0
-        for frame in range(first, sample.frame):
-            missed = sample.serial, frame
-            self._call(Sessions._step, *key, missed, self._frame(key, sample, frame), earlier)
+        for missed in self._replays[key].since(first, sample):
+            step = (missed.serial, missed.frame), list(missed.inputs), earlier
+            self._call(Sessions._step, *key, *step)
         return self._call(Sessions._step, *key, place, list(sample.inputs), around)
 
     def run_once(self, entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array]:
         """For a model that will not be seen again, and so is not kept."""
         return _run_once(entry, setup, inputs)
-
-    def _frame(self, key: object, sample: Sample, frame: int) -> list[Array]:
-        """The stream is read on from the last frame that was missed, so that time stays linear."""
-        (serial, start), rest = self._readers.get(key, ((0, 0), iter(())))
-        if serial != sample.serial or start > frame:
-            start, rest = 0, iter(sample.stream)
-        self._readers[key] = (sample.serial, frame + 1), rest
-        return list(next(itertools.islice(rest, frame - start, None)))
 
     def _call(self, method: Callable[..., T], entry: Entry, setup: Setup, *rest: Any) -> T:
         return method(self, entry, setup, *rest)

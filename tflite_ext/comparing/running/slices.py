@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.comparing.running.recording import Values
-from tflite_ext.comparing.running.sessions import Sample, Sessions
+from tflite_ext.comparing.running.sessions import Place, Sample, Sessions
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import computed_tensors, constant_results, exposing
@@ -45,6 +45,7 @@ class Slices:
         self._sessions = Sessions()
         self._kept: dict[object, tuple[Cut, Session]] = {}
         self._is_small = False
+        self._last: tuple[Place, list[Array]] = (0, 0), []
 
     def flows(self, index: int) -> bool:
         """Whether a tensor depends on the inputs, unlike a weight."""
@@ -83,8 +84,7 @@ class Slices:
         slices = self.parts(sample)
         self._is_small = len(slices) == 1 and not self._is_large
         if len(slices) == 1 and not (self._can_be_cut and (self._is_called or self._is_large)):
-            results = self._sessions.run(self._exposed, self.setup, sample)
-            yield self.nodes, values | dict(zip(self.computed, results, strict=True))
+            yield self.nodes, values | dict(zip(self.computed, self._whole(sample), strict=True))
             return
         for nodes in filter(None, slices):
             for index in values.keys() - outputs:
@@ -127,6 +127,14 @@ class Slices:
                 self._kept[key] = kept
         cut, session = kept
         return dict(zip(outputs, session.run([values[i] for i in cut.fed]), strict=True))
+
+    def _whole(self, sample: Sample) -> list[Array]:
+        """A frame's results are kept, since a second run of it must start at the first frame."""
+        if not sample.serial:
+            return self._sessions.run(self._exposed, self.setup, sample)
+        if (place := (sample.serial, sample.frame)) != self._last[0]:
+            self._last = place, self._sessions.run(self._exposed, self.setup, sample)
+        return self._last[1]
 
     @functools.cached_property
     def _exposed(self) -> Entry:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,26 +16,19 @@ from tflite_ext.comparing.running.sessions import Sample, Sessions
 from tflite_ext.comparing.running.slices import Slices
 from tflite_ext.comparing.second_opinion import rounding
 from tflite_ext.comparing.second_opinion.non_finite import NonFinite
-from tflite_ext.comparing.second_opinion.opinions import XNNPACK, Fault, Opinions
+from tflite_ext.comparing.second_opinion.opinions import XNNPACK, Fault, Opinions, Result
+from tflite_ext.comparing.second_opinion.variables import Variables
 from tflite_ext.core.errors import Error
-from tflite_ext.core.tensor import Array
+from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.extract import constant_results
 from tflite_ext.model.model import NodeKey, StoredNode
+from tflite_ext.ops.base import is_quantized
 
-MOST_ITERATIONS = 64
+MOST_ITERATIONS = 4096
+"""Of a disputed loop, which is unchecked if it goes on."""
 FURTHER_THAN_KERNELS = 8
 """Fusing changes the rounding of a few nodes. It cannot move outputs much more than all do."""
-
-
-@dataclass
-class Result:
-    """How many nodes other kernels confirmed and how many had none, or else the first `fault`."""
-
-    checked: int = 0
-    unchecked: int = 0
-    fault: Fault | None = None
-    non_finite: str | None = None
 
 
 class Examination:
@@ -50,6 +43,13 @@ class Examination:
         self._slices = Slices(entry, setup, on_xnnpack)
         self._opinions = Opinions(self._slices, on_xnnpack, isolates=isolates)
         self._varying = Nondeterminism(entry)
+        self._variables = Variables(entry)
+        self._is_thorough = False
+
+    def pass_over(self, frame: Sample) -> None:
+        """Run a frame that is not examined, for the state that it leaves."""
+        for _ in self._walk(frame):
+            pass
 
     def result(
         self,
@@ -57,12 +57,13 @@ class Examination:
         suspects: Collection[NodeKey],
         outputs: Sequence[Array],
         builtin_outputs: Sequence[Array] | None,
+        is_thorough: bool,
     ) -> Result:
         """`outputs` are the run's. `builtin_outputs` are those of a run without XNNPACK."""
         opinions, specials = self._opinions, NonFinite(self._entry, outputs, sample.inputs)
-        opinions.start()
+        self._start(result := Result(), is_thorough)
         fault, values = None, Values()
-        for nodes, values in self._slices.walk(sample):
+        for nodes, values in self._walk(sample):
             specials.follow(nodes, values)
             fault = fault or self._first_fault(nodes, suspects, values)
             if fault and not specials.is_wanted:
@@ -70,7 +71,18 @@ class Examination:
         fault = fault or self._wrong_constant(sample, outputs, builtin_outputs or outputs)
         if not fault and any(key in opinions.on_xnnpack for key in suspects):
             fault = self._fusing_fault(sample, suspects, values, outputs, builtin_outputs)
-        return Result(opinions.checked, opinions.unchecked, fault, specials.source())
+        return replace(result, fault=fault, non_finite=specials.source())
+
+    def _start(self, result: Result, is_thorough: bool) -> None:
+        self._is_thorough = is_thorough
+        self._opinions.start(result, is_thorough=is_thorough)
+
+    def _walk(self, sample: Sample) -> Iterator[tuple[list[StoredNode], Values]]:
+        if not sample.frame:
+            self._variables = Variables(self._entry)
+        for nodes, values in self._slices.walk(sample):
+            self._opinions.result.confirmed.update(self._variables.follow(nodes, values))
+            yield nodes, values
 
     def _first_fault(
         self, nodes: Sequence[StoredNode], suspects: Collection[NodeKey], values: Values
@@ -80,14 +92,17 @@ class Examination:
             fault = self._opinions.fault([node], values, ours)
             is_run_inside = node.decomposition and node.key not in self._opinions.on_xnnpack
             if fault and (is_run_inside or node.builtin in ("WHILE", "IF")):
+                result, inside = self._opinions.result, Result()
                 with contextlib.suppress(Error):
-                    fault = self._fault_inside(node, suspects, values)
+                    fault = self._fault_inside(node, suspects, values, inside)
+                    (result.unchecked if inside.unchecked else result.confirmed).add(node.key)
+                    result.lost_nan = result.lost_nan or inside.lost_nan
             if fault:
                 return fault
         return None
 
     def _fault_inside(
-        self, node: StoredNode, suspects: Collection[NodeKey], values: Values
+        self, node: StoredNode, suspects: Collection[NodeKey], values: Values, result: Result
     ) -> Fault | None:
         """A loop can enlarge rounding without limit, so the nodes that it calls decide."""
         model, (first, *rest) = node.model, node.called_subgraphs
@@ -102,9 +117,11 @@ class Examination:
                 tuple(model.tensor(number, i) for i in io) for io in (graph.inputs, graph.outputs)
             )
             on_xnnpack = self._opinions.on_xnnpack
-            return Examination(
+            inner = Examination(
                 Entry(model, number, *ports), self._setup, on_xnnpack, isolates=self._isolates
             )
+            inner._start(result, self._is_thorough)
+            return inner
 
         if not rest:
             return called(first)._call(inputs, suspects)[1]
@@ -117,6 +134,7 @@ class Examination:
                 inputs, fault = body._call(inputs, suspects)
             if fault or not goes_on.all():
                 return fault
+        result.unchecked.add(node.key)
         return None
 
     def _call(
@@ -177,7 +195,7 @@ class Examination:
         for n in moved:
             ours, theirs = outputs[n], exposed[n]
             others = None if builtin_outputs is None else steady(builtin_outputs)[n]
-            if has_rounded and (others is None or _is_no_further(ours, others, theirs)):
+            if has_rounded and (others is None or _is_no_further(ports[n], ours, others, theirs)):
                 continue
             if sample.serial or np.array_equal(ours, self._again(sample)[n], equal_nan=True):
                 nodes = sorted(self._opinions.on_xnnpack)
@@ -193,12 +211,16 @@ class Examination:
         return self._varying.written_only(Sessions().run(self._entry, self._setup, sample))
 
 
-def _is_no_further(ours: Array, others: Array, centre: Array) -> bool:
-    """An index or a count can jump for any rounding, so only floats of one shape are measured."""
-    if not (ours.shape == others.shape == centre.shape and ours.dtype.kind == "f"):
+def _is_no_further(port: Tensor, ours: Array, others: Array, centre: Array) -> bool:
+    """An index or a count can jump for any rounding, so only magnitudes are measured."""
+    is_magnitude = ours.dtype.kind == "f" or is_quantized(port)
+    if not (is_magnitude and ours.shape == others.shape == centre.shape):
         return True
     with np.errstate(all="ignore"):
-        distance, usual = (np.linalg.norm(np.nan_to_num(x - centre)) for x in (ours, others))
-    return bool(
-        distance <= FURTHER_THAN_KERNELS * usual + 1e-3 * np.linalg.norm(np.nan_to_num(centre))
-    )
+        distance, usual = (
+            np.linalg.norm(np.nan_to_num(x.astype(float) - centre)) for x in (ours, others)
+        )
+        least = 1e-3 * np.linalg.norm(np.nan_to_num(centre))
+    if is_quantized(port):
+        least = rounding.STEPS.get(ours.itemsize, 1) * np.sqrt(ours.size)
+    return bool(distance <= FURTHER_THAN_KERNELS * usual + least)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,27 @@ def worst_kind(values: Array) -> int:
     if values.dtype.kind not in "fc" or np.isfinite(values).all():
         return FINITE
     return NAN if np.isnan(values).any() else INFINITE
+
+
+def reached_by_nan(
+    run: Callable[[list[Array]], list[Array]], inputs: Sequence[Array], results: Sequence[Array]
+) -> list[Array]:
+    """Which of a node's results depend on the NaNs that it reads, whatever it makes of them.
+
+    They are those that are NaN, or that change when large numbers of each sign stand for NaN.
+    """
+
+    def replaced(x: Array, sign: int) -> Array:
+        if worst_kind(x) != NAN:
+            return x
+        large = sign * np.sqrt(np.finfo(x.dtype).max)
+        return np.where(np.isnan(x), large, x).astype(x.dtype)
+
+    high, low = (run([replaced(x, sign) for x in inputs]) for sign in (1, -1))
+    return [
+        (a != b) | (a != y) if a.shape == b.shape == y.shape else np.ones(y.shape, bool)
+        for a, b, y in zip(high, low, results, strict=True)
+    ]
 
 
 class NonFinite:

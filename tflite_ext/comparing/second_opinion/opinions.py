@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from tflite_ext.comparing.second_opinion.float_form import (
     is_plain,
     operands,
 )
+from tflite_ext.comparing.second_opinion.non_finite import NAN, reached_by_nan, worst_kind
 from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.model.entry import by_name
@@ -55,6 +57,32 @@ class Fault(NamedTuple):
     repro: Repro
 
 
+@dataclass
+class Result:
+    """What became of one sample's nodes, up to the first `fault`.
+
+    The `unchecked` got no opinion that settles them. `lost_nan` is the first of XNNPACK's among
+    those that makes a number of a NaN which the other kernels keep.
+    """
+
+    confirmed: set[NodeKey] = field(default_factory=set)
+    unchecked: set[NodeKey] = field(default_factory=set)
+    fault: Fault | None = None
+    lost_nan: Fault | None = None
+    non_finite: str | None = None
+
+
+class _Answer(NamedTuple):
+    """One opinion, and its difference if rounding does not account for it.
+
+    That `is_open` if it lies only where a NaN reaches, on which kernels need not agree.
+    """
+
+    results: list[Array]
+    difference: Difference | None
+    is_open: bool
+
+
 class Opinions:
     """Judges the builtin nodes of some `slices`, each on the values that it really got.
 
@@ -64,22 +92,24 @@ class Opinions:
 
     def __init__(self, slices: Slices, on_xnnpack: Collection[NodeKey], *, isolates: bool) -> None:
         self.slices, self.on_xnnpack, self._isolates = slices, on_xnnpack, isolates
-        self.checked = self.unchecked = 0
-        self._products = 0
+        self.start(Result())
 
-    def start(self) -> None:
-        self.checked = self.unchecked = self._products = 0
+    def start(self, result: Result, *, is_thorough: bool = False) -> None:
+        self.result = result
+        self._products_left = math.inf if is_thorough else MOST_REFERENCE_PRODUCTS
 
     def disputed(self, nodes: Sequence[StoredNode], values: Values) -> list[StoredNode]:
         """The nodes that their first opinion does not clear. Each opinion is one run for all."""
         asked: dict[str, list[StoredNode]] = defaultdict(list)
         disputed = []
         for node in nodes:
-            if not (sources := self._sources([node], values)):
-                continue
+            sources = self._sources([node], values)
+            read = (values[index] for index in node.operator.inputs if index in values)
             if sources[0] == "reference" and not self._can_afford(node, values):
-                self.unchecked += 1
-            elif self._isolates or node.called_subgraphs or _quantizes_itself(node):
+                self.result.unchecked.add(node.key)
+            elif (
+                self._isolates or node.called_subgraphs or _quantizes_itself(node) or _has_nan(read)
+            ):
                 disputed.append(node)
             else:
                 asked[sources[0]].append(node)
@@ -94,8 +124,10 @@ class Opinions:
                     self.is_close([node], index, values[index], theirs[index])
                     for index in self.slices.results([node])
                 )
-                self.checked += bool(is_cleared)
-                disputed += [] if is_cleared else [node]
+                if is_cleared:
+                    self.result.confirmed.add(node.key)
+                else:
+                    disputed.append(node)
         return sorted(disputed, key=lambda node: node.index)
 
     def is_close(self, nodes: Sequence[StoredNode], index: int, ours: Array, theirs: Array) -> bool:
@@ -108,26 +140,35 @@ class Opinions:
         """Ask every opinion on `ours`, the results of the last of these nodes."""
         cut = self.slices.cut(nodes, list(ours), values, apart=False)
         inputs = [values[index] for index in cut.fed]
-        answers: dict[str, tuple[list[Array], Difference]] = {}
+        alone = set() if nodes[1:] else {nodes[0].key}
+        answers: dict[str, _Answer] = {}
         for source in self._sources(nodes, values):
             with contextlib.suppress(Error):
                 job = cut, source, self._setup(source), inputs, list(ours.values())
-                theirs, found = call_in_worker(_ask, *job) if self._isolates else _ask(*job)
-                if found is None:
-                    self.checked += len(nodes) == 1
+                answers[source] = call_in_worker(_ask, *job) if self._isolates else _ask(*job)
+                if not answers[source].difference:
+                    self.result.confirmed |= alone
                     return None
-                answers[source] = theirs, found
         if not answers:
-            self.unchecked += len(nodes) == 1
+            self.result.unchecked |= alone
             return None
-        first, found = next(iter(answers.values()))
+        first, found, _ = next(iter(answers.values()))
+        assert found
         others = [
             source
-            for source, (theirs, _) in answers.items()
-            if all(map(self.is_close, [nodes] * len(ours), ours, first, theirs))
+            for source, answer in answers.items()
+            if all(map(self.is_close, [nodes] * len(ours), ours, first, answer.results))
         ]
+        is_open, kernels = any(each.is_open for each in answers.values()), self._kernels(nodes[-1])
+        if is_open:
+            self.result.unchecked |= alone
+            if self.result.lost_nan or kernels != XNNPACK or found.nan[0] >= found.nan[1]:
+                return None
         repro = Repro(cut.entry.model.detached(), by_name(cut.entry.inputs, inputs))
-        return Fault([node.key for node in nodes], self._kernels(nodes[-1]), others, found, repro)
+        fault = Fault([node.key for node in nodes], kernels, others, found, repro)
+        if is_open:
+            self.result.lost_nan = fault
+        return None if is_open else fault
 
     def _kernels(self, node: StoredNode) -> str:
         if node.key in self.on_xnnpack:
@@ -135,10 +176,7 @@ class Opinions:
         return "reference" if self.slices.setup.kernels == "reference" else "optimized"
 
     def _sources(self, nodes: Sequence[StoredNode], values: Values) -> list[str]:
-        """Whom to ask, the cheapest first. Kernels need not agree on what NaN becomes."""
-        read = (values[i] for node in nodes for i in node.operator.inputs if i in values)
-        if any(x.dtype.kind in "fc" and x.size and np.isnan(x.max()) for x in read):
-            return []
+        """Whom to ask, the cheapest first."""
         node, own = nodes[-1], self._kernels(nodes[-1])
         sources = [kernels for kernels in ("optimized", "reference") if kernels != own]
         # Both builtin kernel sets run the same code to transpose, to broadcast and to quantise.
@@ -160,35 +198,46 @@ class Opinions:
         if WEIGHTED.fullmatch(node.name):
             result, weights = values[node.operator.outputs[0]], operands(node)[1]
             products = result.size * weights.size // max((*result.shape[-1:], 1))
-        if self._products + products > MOST_REFERENCE_PRODUCTS:
+        if products > self._products_left:
             return False
-        self._products += products
+        self._products_left -= products
         return True
 
     def _setup(self, source: str) -> Setup:
         return replace(self.slices.setup, kernels="optimized" if source in KINDS else source)
 
 
-def _ask(
-    cut: Cut, source: str, setup: Setup, inputs: list[Array], ours: list[Array]
-) -> tuple[list[Array], Difference | None]:
-    """One opinion, and the difference if rounding does not account for it."""
+def _has_nan(arrays: Iterable[Array]) -> bool:
+    return NAN in map(worst_kind, arrays)
+
+
+def _ask(cut: Cut, source: str, setup: Setup, inputs: list[Array], ours: list[Array]) -> _Answer:
     # Nodes that are ours stay ours in the subgraphs that a cut calls.
     alone = setup if cut.entry.model.root.subgraphs[1:] else setup.stock()
     opened = functools.partial(KINDS.get(source, Session), cut.entry, alone)
     theirs = opened().run(inputs)  # not kept, since it can hold a copy of large weights
     has_infinity = any(x.dtype.kind in "fc" and np.isinf(x).any() for x in inputs)
-    found = []
+    reached = None
+    # A loop need not end on other values, and the nodes that it calls will decide.
+    if _has_nan(inputs) and not cut.entry.model.root.subgraphs[1:]:
+        reached = reached_by_nan(opened().run, inputs, theirs)
+    found, unsettled = [], []
     for position, (y, a, b) in enumerate(zip(cut.entry.outputs, ours, theirs, strict=True)):
         allowed: Array | float = 0
+        if a.shape == b.shape and reached:
+            is_kept = np.isnan(a) | (~np.isnan(b) & ~rounding.wrong_values(a, b, 0))
+            if (reached[position] & ~is_kept).any():
+                unsettled.append(rounding.figures(y, a, b, 0))
+            a = np.where(reached[position], b, a)
         if a.shape == b.shape and has_infinity and a.dtype.kind in "fc":
-            a = np.where(np.isfinite(a) & np.isfinite(b), a, b)
+            a = np.where(np.abs(b) < np.finfo(b.dtype).max, a, b)
         for allowed in _allowances(cut, opened, setup, inputs, y, position, a):
-            if a.shape == b.shape and not rounding.wrong_values(a, b, allowed).any():
+            if a.shape == b.shape and not (rounding.wrong_values(a, b, allowed) & (a != b)).any():
                 break
         else:
             found.append(rounding.figures(y, a, b, allowed))
-    return theirs, worst_of(found) if found else None
+    worst = worst_of(found or unsettled) if found or unsettled else None
+    return _Answer(theirs, worst, not found)
 
 
 def _allowances(

@@ -61,6 +61,8 @@ def figures(result: Tensor, ours: Array, theirs: Array, allowed: Array | float) 
 def _surely_rounding(values: Array) -> Array:
     """The neighbours are its row or its channel, whichever is smaller, so no outlier counts."""
     sizes = np.abs(values).astype(np.promote_types(values.real.dtype, np.float32), copy=False)
+    if not sizes.size:
+        return np.asarray(sizes)
     sizes = np.atleast_1d(sizes)
     sizes[~(sizes < np.finfo(sizes.dtype).max / sizes.size)] = 0
     rows = sizes.reshape(-1, sizes.shape[-1])
