@@ -63,11 +63,10 @@ def test_an_error_that_never_reaches_the_outputs_is_still_found():
     assert compare(builder.build(), X, ops=[skewed_prelu]).first_divergence.index == 0
 
 
-def test_xnnpack_is_blamed_for_a_shared_alpha():
+def test_a_shared_alpha_matches_though_xnnpack_is_wrong():
     case = Case("PRelu", -np.ones((1, 2, 2, 3), "f4"), np.full((1, 1, 1, 1), 0.5, "f4"))
     report = compare(case.model(builtin=True), case.inputs)
-    verdict = "stock's XNNPACK is wrong; we agree with stock's reference"
-    assert report.blame == (verdict if RUNTIME.name == "tflite-runtime" else None)
+    assert report and ('"shared alpha"' in report.reason) == (RUNTIME.name == "tflite-runtime")
 
 
 def test_a_fault_in_all_of_stocks_kernels_is_not_put_on_us():
@@ -75,7 +74,7 @@ def test_a_fault_in_all_of_stocks_kernels_is_not_put_on_us():
         "AveragePool", np.int8([[[[10], [20]]]]), None, {"filter": [1, 2]}, (0.5, 0), None, (1, 0)
     )
     report = compare(case.model(builtin=True), case.inputs)
-    assert report.status == "mismatch" and "known fault of stock's" in report.blame
+    assert report and 'stock\'s fault "requantising pool" in AveragePool' in report.reason
 
 
 @pytest.mark.parametrize(

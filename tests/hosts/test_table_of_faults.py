@@ -9,7 +9,6 @@ from campaign.judging import run
 from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, is_right, ramp
 from support.models import RUNTIME
 from support.paths import ROOT
-from tflite_ext import compare
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.hosts.table import TABLE
@@ -89,13 +88,6 @@ def test_the_twin_of_a_remedy_is_right_on_stock(worker, fault):
     for kernels in ("default", "optimized"):
         runs = worker.call(run, twin.model.content, inputs, kernels)
         assert not isinstance(runs, str) and is_right(fault.name, runs[0]), runs
-
-
-def test_a_comparison_blames_stock_where_all_of_its_kernels_are_wrong():
-    model, inputs, _, _ = example("matmul with many scales")
-    report = compare(model, inputs, kernels="optimized")
-    assert report.status == "mismatch" and "known fault of stock's" in report.blame
-    assert is_right("matmul with many scales", report.outputs.values())
 
 
 @pytest.mark.parametrize("form", ["squared difference", "difference of means"])

@@ -42,7 +42,11 @@ class Plan:
         if self.against is None and self.expect is None:
             return self._default_checks(entry, child)
         reference, records = self._reference(entry)
-        return [Check(SHIPPED, Subject(entry, self.setup, child, records=records), reference)]
+        return [
+            Check(
+                SHIPPED, Subject(entry, self.setup, child, records=records, ships=True), reference
+            )
+        ]
 
     def for_signature(self, key: str | None) -> Plan:
         """Stored values, and bounds by name, belong to the signature that they were given for."""
@@ -56,7 +60,7 @@ class Plan:
 
         assert self.setup.settings
         everywhere = replace(self.setup, settings=self.setup.settings._replace(builtins="all"))
-        shipped = Subject(entry, self.setup, child)
+        shipped = Subject(entry, self.setup, child, ships=True)
         stock = Stock(entry, self.bounds, by_node=self.by_node, is_wanted=is_needed)
         second = SecondOpinion(
             entry,
@@ -69,7 +73,7 @@ class Plan:
         return [
             Check(SHIPPED, shipped, stock),
             Check(SECOND_OPINION, shipped, second),
-            Check(OUR_KERNELS, Subject(entry, everywhere, child), stock, is_needed),
+            Check(OUR_KERNELS, Subject(entry, everywhere, child, ships=True), stock, is_needed),
         ]
 
     def _reference(self, entry: Entry) -> tuple[Reference, bool]:

@@ -22,8 +22,10 @@ from tflite_ext.comparing.findings import Findings, NodeCheck, Repro
 from tflite_ext.comparing.running.alone import NodeAlone
 from tflite_ext.comparing.running.perturbation import Spread
 from tflite_ext.comparing.running.recording import Call, handle_type
+from tflite_ext.comparing.running.remedied import remedied_fault
 from tflite_ext.comparing.running.sessions import NoReference
 from tflite_ext.comparing.running.subject import Run
+from tflite_ext.comparing.second_opinion.non_finite import NAN, reached_by_nan, worst_kind
 from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
 from tflite_ext.core.errors import Error, printable
 from tflite_ext.core.tensor import Array, Tensor
@@ -34,6 +36,8 @@ from tflite_ext.model.model import NodeKey
 from tflite_ext.ops.base import ShippedOp, is_quantized
 
 FEWEST_DRAWS, HOPELESS_EXCESS = 4, 100  # further draws do not make up for so large an error
+
+STOCK_IS_WRONG = "the kernel in use is wrong, and it agrees with"
 
 
 class Ruling(NamedTuple):
@@ -190,6 +194,14 @@ class NodeJudge:
                         f"and stock's {kernel_name(kernels)} rounds differently"
                     )
                     return Ruling(replace(check, isolated=found, note=note))
+        if self._subject.ships and remedied_fault(self._record):
+            for other in (name for name in answers if name != kernels or _reads_nan(call)):
+                with contextlib.suppress(NoReference):
+                    right = _keeping_nan(alone, call, other, answers[other])
+                    if (found := self._measure(alone, call, call.outputs, right, other)).matches:
+                        note = f"{STOCK_IS_WRONG} stock's {kernel_name(other)}"
+                        note += " where no NaN reaches" * (right is not answers[other])
+                        return Ruling(replace(check, isolated=found, note=note))
         exact = alone.perturbed(kernels).without_drift(alone.inputs(call.inputs))
         if exact and (found := self._measure(alone, call, call.outputs, exact, kernels)).matches:
             note = "it agrees with stock once a long sum, on which stock drifts, is made in float64"
@@ -234,6 +246,25 @@ class NodeJudge:
             if found.matches or (draws >= FEWEST_DRAWS and found.excess > HOPELESS_EXCESS):
                 break
         return found
+
+
+def _reads_nan(call: Call) -> bool:
+    return NAN in map(worst_kind, call.inputs.values())
+
+
+def _keeping_nan(alone: NodeAlone, call: Call, kernels: str, results: list[Array]) -> list[Array]:
+    """Stock's results, with NaN in each float that depends on one. A maximum passes over it."""
+    if not _reads_nan(call) or "MAX_POOL_2D" in alone.entry.model.op_names:
+        return results
+
+    def run(inputs: list[Array]) -> list[Array]:
+        return alone.on_stock(dict(zip(call.inputs, inputs, strict=True)), kernels)
+
+    reached = reached_by_nan(run, list(call.inputs.values()), results)
+    return [
+        np.where(mask, y.dtype.type(np.nan), y) if y.dtype.kind == "f" else y
+        for y, mask in zip(results, reached, strict=True)
+    ]
 
 
 def _own(output: Tensor, reference: Array, spread: Array | float) -> Array | float:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tflite_ext.comparing.diagnosis.blame import BUILTIN_KERNELS
-from tflite_ext.comparing.diagnosis.nodes import judge_nodes
+from tflite_ext.comparing.diagnosis.nodes import STOCK_IS_WRONG, judge_nodes
 from tflite_ext.comparing.difference import Difference
 from tflite_ext.comparing.findings import Findings
 from tflite_ext.comparing.running.recording import Values, substituting
@@ -55,6 +55,8 @@ def account_for_the_rest(run: Run, report: Findings, twin: StockTwin, given: Tol
         except _Unexplained as evidence:
             report.blame = str(evidence)
             return
+        if any(STOCK_IS_WRONG in (check.note or "") for check in report.node_checks):
+            cause = f"stock's fault or {cause}"
         if any(given.given(port.name, port.dtype) for port, _ in steady):
             report.blame = f"nobody: the given tolerance is less than {cause}"
             return

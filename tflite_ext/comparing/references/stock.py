@@ -9,9 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tflite_ext.bridge.placement.rules import TOO_LATE
 from tflite_ext.comparing.criteria import Criteria
 from tflite_ext.comparing.references.base import Reference
 from tflite_ext.comparing.report import Report
+from tflite_ext.comparing.running.remedied import remedied_fault
 from tflite_ext.comparing.running.sessions import NoReference, Sample
 from tflite_ext.comparing.running.subject import Run
 from tflite_ext.comparing.running.twin import StockTwin
@@ -61,6 +63,8 @@ class Stock(Reference):
             from tflite_ext.comparing.diagnosis.rounding import account_for_the_rest
 
             account_for_the_rest(run, report, self.twin, self.criteria.tolerances)
+        if report.status == "match" and run.subject.ships:
+            _name_remedies(run, report)
         self._add_table(run, report)
         if report.status == "mismatch" and not report.first_divergence:
             differing = (
@@ -82,3 +86,14 @@ class Stock(Reference):
             from tflite_ext.comparing.diagnosis.accumulated import add_node_table
 
             add_node_table(run, report, self.twin, self.criteria.tolerances)
+
+
+def _name_remedies(run: Run, report: Report) -> None:
+    """A match must not read as a promise that stock alone runs the model rightly."""
+    labels: dict[str, list[str]] = {}
+    for record in run.ran:
+        if (fault := remedied_fault(record)) and TOO_LATE not in record.reason:
+            labels.setdefault(fault.name, []).append(record.label)
+    for name, (first, *rest) in labels.items():
+        more = f" and {len(rest):,} more" if rest else ""
+        report.reason += f'; we remedy stock\'s fault "{name}" in {first}{more}'

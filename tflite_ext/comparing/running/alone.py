@@ -10,18 +10,20 @@ from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.running.perturbation import Perturbed
 from tflite_ext.comparing.running.recording import Values
+from tflite_ext.comparing.running.remedied import right_twin
 from tflite_ext.comparing.running.sessions import ChildSessions, NoReference, Sample
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.extract import one_node_model
-from tflite_ext.model.model import StoredNode
+from tflite_ext.model.model import NodeKey, StoredNode
 from tflite_ext.ops.base import is_quantized
-from tflite_ext.rewriting.twin import Twin, twin_of
+from tflite_ext.rewriting.twin import Twin
 
 
 class NodeAlone:
     """Runs one node, at the shapes of these `values`, on stock, on NumPy or on our own backend.
 
     `weights` are the tensors among `values` that the model computes from constants alone.
+    A builtin that `is_remedy` is lowered as a custom node is, since stock gets it wrong.
     """
 
     def __init__(
@@ -32,6 +34,8 @@ class NodeAlone:
         weights: Collection[int],
         setup: Setup,
         stock: ChildSessions,
+        *,
+        is_remedy: bool,
     ) -> None:
         node = record.node
         assert node and setup.settings
@@ -45,8 +49,12 @@ class NodeAlone:
         settings = setup.settings._replace(builtins="all")
         self._our_setup = replace(setup, settings=settings, kernels="optimized")
         self._numpy_settings = settings._replace(backend="numpy", device=None)
+        if is_remedy:  # whether or not XNNPACK would leave it
+            self._numpy_settings = self._numpy_settings._replace(faults="every")
         self._perturbed: dict[str, Perturbed] = {}
-        self.twin = self._lowered(values) if record.is_custom else Twin(self.entry.model)
+        self.twin = Twin(self.entry.model)
+        if record.is_custom or is_remedy:
+            self.twin = self._lowered(values, [] if record.is_custom else [(0, 0)])
         is_real = record.source.is_elementwise and any(map(is_quantized, node.outputs))
         if is_real and not record.is_custom:  # stock's kernel works in fixed point
             self.twin.approximate.add((0, 0))
@@ -89,9 +97,9 @@ class NodeAlone:
     def _numpy(self) -> Session:
         return Session(self.entry, replace(self._our_setup, settings=self._numpy_settings))
 
-    def _lowered(self, values: Values) -> Twin:
+    def _lowered(self, values: Values, remedied: list[NodeKey]) -> Twin:
         self._numpy.allocate([port.shape for port in self.entry.inputs])
         nodes = [record.node for record in self._numpy.claimed if record.node]
         if any(y.is_dynamic for node in nodes for y in node.outputs):
             self.on_numpy(values)  # `lower` may need the shapes that only Eval finds
-        return twin_of(self.entry.model, self._numpy.claimed)
+        return right_twin(self.entry.model, self._numpy.claimed, remedied)

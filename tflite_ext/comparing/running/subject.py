@@ -10,6 +10,7 @@ from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.running.nondeterminism import Nondeterminism
 from tflite_ext.comparing.running.recording import Recording, Values
+from tflite_ext.comparing.running.remedied import needs_a_twin
 from tflite_ext.comparing.running.sessions import ChildSessions, Sample, Sessions
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
@@ -51,12 +52,19 @@ class Subject:
     """Runs one entry with our ops, and `records` what each of our nodes reads and writes.
 
     References and diagnoses run their own models in its `sessions`, or in its `child`.
+    One that `ships` runs with us, so a node that remedies a fault of stock's may differ from stock.
     """
 
     def __init__(
-        self, entry: Entry, setup: Setup, child: ChildSessions, *, records: bool = True
+        self,
+        entry: Entry,
+        setup: Setup,
+        child: ChildSessions,
+        *,
+        records: bool = True,
+        ships: bool = False,
     ) -> None:
-        self.entry, self.setup, self.child = entry, setup, child
+        self.entry, self.setup, self.child, self.ships = entry, setup, child, ships
         self.sessions = Sessions()
         self.subgraphs = reached_subgraphs(entry.model, entry.subgraph)
         self.nondeterminism = Nondeterminism(entry)
@@ -103,11 +111,18 @@ class Subject:
         if record.subgraph not in self._weights:
             self._weights[record.subgraph] = constant_results(self.entry.model, record.subgraph)
         weights = self._weights[record.subgraph]
+        is_remedy = self.ships and needs_a_twin(record)
         # Weights become constants of the model, and a node that did not run got random ones.
-        key = record.key, *((x.shape, i in weights and x.tobytes()) for i, x in values.items())
+        key = (
+            record.key,
+            is_remedy,
+            *((x.shape, i in weights and x.tobytes()) for i, x in values.items()),
+        )
         if key not in self._alone:
             stored = self.entry.model.node(record.key)
-            self._alone[key] = NodeAlone(stored, record, values, weights, self.unfused, self.child)
+            self._alone[key] = NodeAlone(
+                stored, record, values, weights, self.unfused, self.child, is_remedy=is_remedy
+            )
         return self._alone[key]
 
     def _run(

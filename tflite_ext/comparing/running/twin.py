@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tflite_ext.bridge.interpreters.session import Setup
+from tflite_ext.comparing.running.remedied import needs_a_twin, right_twin
 from tflite_ext.comparing.running.sessions import NoReference, StockDied
 from tflite_ext.comparing.running.subject import Run, input_shapes
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
-from tflite_ext.rewriting.twin import Twin, twin_of
+from tflite_ext.rewriting.twin import Twin
 
 if TYPE_CHECKING:  # most runs look at no inner tensor
     from tflite_ext.comparing.running.inner import Exposed
@@ -72,11 +73,13 @@ class StockTwin:
 
     def _lowered(self, run: Run) -> tuple[Twin, Entry]:
         entry = run.subject.entry
-        shapes = None if self._given else input_shapes([r for r in run.nodes if r.is_custom])
+        remedied = {r.key for r in run.nodes if run.subject.ships and needs_a_twin(r)}
+        lowered = [r for r in run.nodes if r.is_custom or r.key in remedied]
+        shapes = None if self._given else (remedied, input_shapes(lowered))
         if self._made is None or self._made[0] != shapes:
             if self._made:
                 run.subject.child.forget()
-            twin = self._given or twin_of(entry.model, run.subject.claimed)
+            twin = self._given or right_twin(entry.model, run.subject.claimed, remedied)
             self._made, self._exposed = (shapes, twin, entry.within(twin.model)), None
         return self._made[1:]
 
