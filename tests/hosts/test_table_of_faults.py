@@ -6,9 +6,10 @@ import pytest
 
 from campaign.graph import Graph, Value, integers
 from campaign.judging import run
-from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, is_right, ramp
+from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, into, is_right, ramp, stored
 from support.models import RUNTIME
 from support.paths import ROOT
+from tflite_ext import compare
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.hosts.table import TABLE
@@ -55,24 +56,33 @@ def test_stock_fails(fault):
         except WorkerDied:
             return True
         if isinstance(runs, str):
-            return not refusal or "XNNPACK" in runs  # which names no node and no cause
+            return (
+                bool(right) or not refusal or "XNNPACK" in runs
+            )  # which names no node and no cause
         return not right or not is_right(fault.name, runs[0])
 
-    is_xnnpacks = fault.remedy == "keep from XNNPACK"
-    assert fails("default") if is_xnnpacks else fails("optimized") or fails("default")
+    if fault.needs_reference_kernels:
+        assert fails("reference") and not fails("optimized")
+    elif fault.remedy == "keep from XNNPACK":
+        assert fails("default")
+    else:
+        assert fails("optimized") or fails("default")
 
 
 @each(TABLE)
 @pytest.mark.parametrize("kernels", ["default", "optimized"])
 def test_we_are_right_on_every_release(worker, fault, kernels):
     model, inputs, right, refusal = example(fault.name)
+    if fault.needs_reference_kernels and kernels == "optimized":
+        kernels = "reference"
     runs = worker.call(run, model, inputs, kernels, True)
-    if right is not None and isinstance(runs, str):  # a release may be mended by refusing it
+    is_here = fault in HERE and (kernels == "reference" or not fault.needs_reference_kernels)
+    if refusal and is_here:
+        assert isinstance(runs, str) and re.search(refusal, runs), runs
+    elif right is not None and isinstance(runs, str):  # a release may be mended by refusing it
         assert fault not in HERE and isinstance(worker.call(run, model, inputs, kernels), str), runs
     elif right is not None:
         assert all(is_right(fault.name, outputs) for outputs in runs), (runs[0], right)
-    elif fault in HERE:
-        assert isinstance(runs, str) and re.search(refusal, runs), runs
 
 
 @each([f for f in TABLE if f.remedy == "our kernel if left" and f.builtins[0] in REMEDIES])
@@ -88,6 +98,39 @@ def test_the_twin_of_a_remedy_is_right_on_stock(worker, fault):
     for kernels in ("default", "optimized"):
         runs = worker.call(run, twin.model.content, inputs, kernels)
         assert not isinstance(runs, str) and is_right(fault.name, runs[0]), runs
+
+
+@pytest.mark.parametrize("name", ["rows in the reference", "signed sum in the reference"])
+def test_a_fault_of_the_reference_kernels_is_not_held_against_the_others(name):
+    model, inputs, _, _ = example(name)
+    report = compare(model, inputs, against="reference")
+    assert report.status != "mismatch" and is_right(name, report.references.values())
+    if any(fault.name == name for fault in HERE):
+        report = compare(model, inputs, kernels="reference")
+        assert report.status == "match" and is_right(name, report.outputs.values())
+
+
+@pytest.mark.parametrize("name", ["SIN", "COS"])
+@pytest.mark.parametrize("largest", [1, 100, 1e5, 1e7, 3e38])
+def test_a_wave_is_right_at_any_angle(name, largest):
+    graph = Graph()
+    graph.add(name, [x := Value.of(ramp(5000).data / 2 * largest)])
+    (y,), _ = run(graph.model(), [x.data], is_ours=True)
+    assert abs(y - graph.outputs[0].data).max() < 2e-7 and abs(y).max() <= 1
+
+
+def test_a_bounded_angle_stays_in_xnnpack():
+    graph = Graph()
+    angle = graph.add("MUL", [graph.add("TANH", [ramp(300)]), Value.of(3.14, is_constant=True)])
+    graph.add("SIN", [angle])
+    assert remedied(graph.model()) == set()
+
+
+def test_a_short_sum_with_a_very_fine_result_is_exact():
+    graph, x = Graph(), stored([[105, 100, 110, 104, 106]], "uint8", 1.19617, 105)
+    graph.add("SUM", [x, integers([1])], into("uint8", 1.56863e-5, 128))
+    for kernels in ("default", "optimized"):
+        assert run(graph.model(), [x.data], kernels, True)[0][0].tolist() == [128]
 
 
 @pytest.mark.parametrize("form", ["squared difference", "difference of means"])

@@ -19,6 +19,7 @@ from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.ops.builtins.base import holding
 from tflite_ext.ops.builtins.product import ProductOp
 from tflite_ext.ops.registry import shipped_builtin
+from tflite_ext.ops.remedies import REMEDIES
 from tflite_ext.ops.table import Table, TablePlan, every_value
 from tflite_ext.ops.tensorflow.lists.set_item import Journal
 
@@ -275,6 +276,12 @@ def erf_cases(dice):
         yield dice.case(ops.Erfc, [dice.tensor(shape)], tolerance=2e-7)
 
 
+def wave_cases(dice):
+    for name, shape in itertools.product(("SIN", "COS"), [(), (5,), (65,), (3, 1000)]):
+        x = dice.tensor(shape, special=[np.nan, np.inf, 3e5, -1e30])
+        yield dice.case(REMEDIES[name], [x], tolerance=3e-7)
+
+
 def table_cases(dice):
     counts = (0, 1, 63, 64, 65, 300, 5000)
     for source, target, count in itertools.product(QUANTIZED, (*QUANTIZED, "float32"), counts):
@@ -337,6 +344,7 @@ FAMILIES = {
     "extreme_pool": extreme_pool_cases,
     "mediapipe": mediapipe_cases,
     "erf": erf_cases,
+    "wave": wave_cases,
     "table": table_cases,
     **{name: functools.partial(builtin_cases, draw) for name, draw in DRAWS.items()},
     **{name: functools.partial(product_cases, draw) for name, draw in PRODUCTS.items()},

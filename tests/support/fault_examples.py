@@ -6,13 +6,14 @@ import numpy as np
 
 from campaign.graph import Graph, Value, integers
 from tflite_ext import ModelBuilder, Quantization
+from tflite_ext.model.schema import TYPE_NAMES
 
 NOT_ALWAYS_SHOWN = {"long int8 sum", "rsqrt of zero", "wrapped result", "extreme activation"}
 """The first three depend on the processor, and the last on what the stack happens to hold."""
 
 
 class Example(NamedTuple):
-    """`right` has the outputs. Where no answer is right, `refusal` matches our error instead."""
+    """`right` has the outputs. `refusal` matches our error where we can give no right answer."""
 
     model: bytes
     inputs: list
@@ -127,6 +128,23 @@ def unset_variable():
 def tiny_result(name):
     x = stored([1], "int8", 1.0)
     return refused(node(name, [x, x], into("int8", 1e-9)), "cannot combine scales 1 and 1")
+
+
+def in_int4(name, x, shape, scales, **options):
+    """ModelBuilder has no public way to make int4 weights. These are all 1."""
+    builder = ModelBuilder()
+    packed = builder.constant(np.full(np.prod(shape) // 2, 0x11, np.int8), Quantization(scales))
+    declared = builder._graph.tensors[packed.index]
+    declared.shape, declared.type = shape, TYPE_NAMES.index("int4")
+    right = x.sum(-1, keepdims=True) * np.float32(np.broadcast_to(scales, shape[0]))
+    inputs = [builder.input("x", x.shape), packed, builder.constant([0.0] * shape[0])]
+    builder.output(builder.builtin(name, inputs, builder.tensor(right.shape), options=options), "y")
+    return Example(builder.build(), [x], [right], "has int4 weights in a form")
+
+
+def steps(*shape):
+    """An input that a dynamic-range kernel holds exactly, with or without a zero point."""
+    return np.resize(np.float32([127, 0]), shape)
 
 
 PAIR = [[[[10], [20]]]]
@@ -257,6 +275,30 @@ MAKERS = {
     ),
     "fft length": fft_of_any_length,
     "huge exponential": lambda: node("EXP", [stored([-9, 99], "int8", 0.5)], into("int8", 0.01)),
+    "huge angle": lambda: node("SIN", [stored([4.29e9, -1e20, 1], "float32")]),
+    "many huge angles": lambda: node("COS", [stored(np.geomspace(1e-3, 1e30, 300), "float32")]),
+    "huge quantisation": lambda: node(
+        "QUANTIZE", [stored([-1e10, 1e10, -np.inf, np.inf, 2], "float32")], into("int8", 0.5, -3)
+    ),
+    "int4 convolution": lambda: in_int4(
+        "CONV_2D", steps(1, 3, 3, 8), (4, 1, 1, 8), 0.5, padding="SAME", stride_h=1, stride_w=1
+    ),
+    "small int4 layer": lambda: in_int4("FULLY_CONNECTED", steps(2, 30), (4, 30), [1, 2, 4, 8]),
+    "int4 in the reference": lambda: in_int4(
+        "FULLY_CONNECTED", steps(2, 32), (4, 32), [1, 2, 4, 8]
+    ),
+    "rows in the reference": lambda: node(
+        "FULLY_CONNECTED",
+        [
+            stored(np.arange(-24, 24).reshape(2, 3, 8), "int8", 0.5),
+            constant(stored(np.eye(5, 8), "int8", [1, 2, 4, 2, 1])),
+            None,
+        ],
+        keep_num_dims=True,
+    ),
+    "signed sum in the reference": lambda: node(
+        "SUM", [stored([[-7, 3, -20], [9, -1, 4]], "int8", 0.5, 5), integers([1])]
+    ),
     "slice before the start": lambda: node(
         "STRIDED_SLICE", [ramp(3), *map(integers, [[-5], [2], [1]])]
     ),

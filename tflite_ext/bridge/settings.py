@@ -22,7 +22,8 @@ class Settings(NamedTuple):
     fallback: str | None = None
     faults: str = "runtime"
     """Which of stock's faults are remedied: those of this "runtime", those and the ones that need
-    a "non-finite" sample, or those of "every" runtime. "off" is for tests."""
+    a "non-finite" sample, those of "every" runtime, or only those of the "reference" kernels, even
+    without our builtins. "off" is for tests."""
     kept_from_xnnpack: frozenset[tuple[int, int]] = frozenset()
     """Builtin nodes, by subgraph and index, that XNNPACK must not get."""
     passed_ops: tuple[OpSource, ...] = ()

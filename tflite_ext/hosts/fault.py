@@ -35,6 +35,10 @@ class Fault(NamedTuple):
     otherwise: Remedy | None = "refuse"
     """The remedy where our kernel cannot take the node. None leaves it to stock, which then
     fails by itself, or is wrong only on a sample that another row covers."""
+    needs_reference_kernels: bool = False
+    """Whether only that kernel set has it."""
+    harm: str = "crash"
+    """For a refusal at loading, the words between "the model would" and the runtime's name."""
 
     @property
     def is_fatal(self) -> bool:

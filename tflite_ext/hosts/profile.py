@@ -41,7 +41,7 @@ class Profile(NamedTuple):
     @property
     def faults(self) -> Faults:
         """The rows of the table that this release has, for each builtin that has any."""
-        return _faults_of(self.release)
+        return _faults_of(self.release, self.uses_reference_kernels)
 
     def faults_at(self, site: Site) -> list[Fault]:
         """Those that occur in a node at its present shapes."""
@@ -49,9 +49,10 @@ class Profile(NamedTuple):
 
 
 @functools.cache
-def _faults_of(release: Release) -> Faults:
+def _faults_of(release: Release, uses_reference_kernels: bool) -> Faults:
     from tflite_ext.hosts.table import (
         TABLE,  # a file of ops imports this module, and needs no table
     )
 
-    return by_builtin(fault for fault in TABLE if fault.since <= release < fault.mended)
+    rows = (fault for fault in TABLE if fault.since <= release < fault.mended)
+    return by_builtin(f for f in rows if uses_reference_kernels or not f.needs_reference_kernels)

@@ -37,6 +37,9 @@ TOO_MANY_AXES = "stock's own kernel aborts, or is wrong, when it broadcasts at t
 FAILS = "it takes the node, and then fails to prepare it"
 LACKS_THE_TYPE = "stock's kernel refuses this type"
 OVERFLOW = "stock's int32 arithmetic overflows at these scales"
+HUGE_ANGLE = "XNNPACK gives values far beyond 1 for a huge angle"
+NO_INT4 = "has int4 weights in a form that this runtime misreads; use LiteRT"
+WRONG = "give wrong results on"
 
 # fmt: off
 TABLE = (
@@ -204,8 +207,8 @@ TABLE = (
     ),
     Fault(
         "cancelling sum", ("SUM",),
-        "it takes off the zero points in float32, which is too coarse here", "keep from XNNPACK",
-        reductions.magnifies, reductions.outgrows_float32, since=(1, 1),
+        "stock takes off the zero points in float32, which is too coarse here", "our kernel",
+        reductions.magnifies, reductions.outgrows_float32, otherwise="keep from XNNPACK",
     ),
     Fault(
         "rsqrt of zero", ("RSQRT",), "it gives NaN for zero on x86", "keep from XNNPACK",
@@ -282,6 +285,44 @@ TABLE = (
         otherwise=None,
     ),
     Fault(
+        "huge angle", ("SIN", "COS"), HUGE_ANGLE, "keep from XNNPACK",
+        values.may_read_a_huge_angle, since=(1, 3),
+    ),
+    Fault(
+        "many huge angles", ("SIN", "COS"), HUGE_ANGLE, "our kernel",
+        values.may_read_a_huge_angle, lambda site: operands.size(site.x) >= 256, since=(1, 3),
+        otherwise="keep from XNNPACK",
+    ),
+    Fault(
+        "huge quantisation", ("QUANTIZE",),
+        "stock's own kernel overflows int32 before it saturates", "our kernel if left",
+        lambda site: site.x.type_name == "float32", otherwise=None,
+    ),
+    Fault(
+        "int4 convolution", ("CONV_2D",), NO_INT4, "refuse",
+        products.has_int4_weights, mended=(1, 1), harm=WRONG,
+    ),
+    Fault(
+        "small int4 layer", ("FULLY_CONNECTED",), NO_INT4, "refuse",
+        products.misses_the_int4_kernel, mended=(1, 1), harm=WRONG,
+    ),
+    Fault(
+        "int4 in the reference", ("FULLY_CONNECTED",), NO_INT4, "refuse",
+        products.has_int4_scales, mended=(1, 1), harm=WRONG, needs_reference_kernels=True,
+    ),
+    Fault(
+        "rows in the reference", ("FULLY_CONNECTED",),
+        "stock's reference kernel takes the output for a matrix", "our kernel",
+        products.keeps_axes_with_many_scales, lambda site: len(site.x.shape) != 2, mended=(1, 1),
+        needs_reference_kernels=True,
+    ),
+    Fault(
+        "signed sum in the reference", ("SUM",),
+        "stock's reference kernel reads the values as uint8", "our kernel",
+        lambda site: site.x.type_name in ("int8", "int16") and operands.is_quantized(site.x),
+        mended=(2, 4), needs_reference_kernels=True,
+    ),
+    Fault(
         "slice before the start", ("STRIDED_SLICE",), FAILS, "keep from XNNPACK",
         older.begins_from_the_end, older.begins_before_the_start, since=(1, 1), mended=(1, 3),
     ),
@@ -320,5 +361,5 @@ TABLE = (
 )
 # fmt: on
 
-EVERY_FAULT = by_builtin(TABLE)
+EVERY_FAULT = by_builtin(fault for fault in TABLE if not fault.needs_reference_kernels)
 """The faults of all releases together, for what must be right wherever it is loaded."""

@@ -6,7 +6,7 @@ import functools
 
 from tflite_ext.core.errors import printable
 from tflite_ext.core.tensor import Array, Quantization
-from tflite_ext.hosts import Profile, Site, Subgraph
+from tflite_ext.hosts import Fault, Profile, Site, Subgraph
 from tflite_ext.hosts.site import Wires
 from tflite_ext.model.model import Model, quantization_of
 from tflite_ext.model.schema import CUSTOM, TYPE_NAMES
@@ -29,6 +29,8 @@ class StoredOperand:
 
     @property
     def is_constant(self) -> bool:
+        if self.type_name == "int4":  # which NumPy cannot hold
+            return bool(self._model.buffer_sizes[self._stored.buffer])
         return self._model.tensor(*self._place).is_constant
 
     @property
@@ -53,11 +55,11 @@ def stored_subgraph(model: Model, number: int) -> Subgraph:
     )
 
 
-def fatal_fault(site: Site, host: Profile) -> str | None:
-    """Why no shapes can save this node, continuing a sentence after its label."""
+def fatal_fault(site: Site, host: Profile) -> Fault | None:
+    """The fault from which no shapes can save this node."""
     for fault in host.faults.get(site.name, ()):
         if fault.is_fatal and fault.occurs(site):
-            return fault.message(site)
+            return fault
     return None
 
 
@@ -75,6 +77,7 @@ def refusal(model: Model, host: Profile) -> str | None:
             continue
         graph = stored_subgraph(model, number)
         for index, node in enumerate(graph.nodes):
-            if node.name in names and (why := fatal_fault(graph.site(index), host)):
-                return f"would crash {host.name}: {model.node((number, index))} {why}"
+            if node.name in names and (fault := fatal_fault(site := graph.site(index), host)):
+                label = model.node((number, index))
+                return f"would {fault.harm} {host.name}: {label} {fault.message(site)}"
     return None

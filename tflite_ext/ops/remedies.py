@@ -34,6 +34,7 @@ from tflite_ext.ops.builtins.dynamic_range import FloatArithmetic, Order
 from tflite_ext.ops.builtins.product import ProductPlan
 from tflite_ext.ops.tensorflow.checks import axis_of, reduced_shape, require, require_rank
 from tflite_ext.ops.tensorflow.images.convolution import Convolution
+from tflite_ext.ops.waves import WavePlan
 
 ACTIVATION = "fused_activation_function"
 
@@ -58,7 +59,8 @@ class Layer(ShippedOp):
     def reshape(self, node: Node) -> None:
         shape, bias = self.output_shape(node), self.bias(node)
         if bias:
-            require_dtype(bias, "the bias", "float32")
+            types = ("int32", "int64") if is_quantized(node.inputs[0]) else ("float32",)
+            require_dtype(bias, "the bias", *types)
             require_shape(bias, "the bias", shape[-1])
         node.outputs[0].resize(shape)
 
@@ -69,7 +71,11 @@ class Layer(ShippedOp):
         real_weights = _real(weights) if self._weights is None else self._weights
         with np.errstate(all="ignore"):
             real = self.product(node, _real(x), real_weights).reshape(y.shape)
-            _store(clamp(real + bias.data if bias else real, *self._bounds), node)
+            if bias and x.quantization and weights.quantization and is_quantized(x):
+                real += bias.data * x.quantization.scale * np.array(weights.quantization.scales)
+            elif bias:
+                real = real + bias.data
+            _store(clamp(real, *self._bounds), node)
 
     def bias(self, node: Node) -> Any:
         return checked_inputs(node, 3, optional=1)[2]
@@ -94,12 +100,15 @@ class Layer(ShippedOp):
 
 class FullyConnected(Layer):
     name = builtin = "FULLY_CONNECTED"
+    quantized_types = ("int8", "int16")
     plan_type = ProductPlan
 
     def create(self, node: Node) -> None:
         super().create(node)
         twins_way = FloatArithmetic(False, Order.INPUT_FIRST, Order.INPUT_FIRST)
-        self._in_integers = convolution.FullyConnected(twins_way)
+        self._in_integers = convolution.FullyConnected(
+            twins_way if self._is_dynamic_range else None
+        )
 
     def reshape(self, node: Node) -> Any:
         """With a plan for the native kernel, which gives the twin's bits, where that can run."""
@@ -110,7 +119,7 @@ class FullyConnected(Layer):
             return None
 
     def eval(self, node: Node) -> None:
-        largest = np.abs(node.inputs[0].data).max(initial=0)
+        largest = np.abs(node.inputs[0].data).max(initial=0) if self._is_dynamic_range else 1
         if node.plan and 2**-60 < largest < 2**60:
             return self._in_integers.eval(node)
         return super().eval(node)
@@ -258,13 +267,39 @@ class Mean(ShippedOp):
         node.outputs[0].resize(reduced_shape(x, self._axes, node.options["keep_dims"]))
 
     def eval(self, node: Node) -> None:
-        _store(_real(node.inputs[0]).mean(self._axes, np.float64), node)
+        x, reduce = node.inputs[0], np.mean if self.name == "MEAN" else np.sum
+        stored = quantization_of(x, "input")
+        _store(reduce(x.data - np.float64([stored.zero_point]), self._axes) * stored.scale, node)
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x, axes), (y,) = node.inputs, node.outputs
-        inputs = [twins.to_float(graph, x), axes]
-        real = graph.builtin("MEAN", inputs, graph.tensor(y.shape), options=node.options)
+        stored, steps = quantization_of(x, "input"), twins.cast(graph, x, np.float32)
+        inputs = [graph.builtin("SUB", [steps, graph.constant(float(stored.zero_point))]), axes]
+        steps = graph.builtin(self.name, inputs, graph.tensor(y.shape), options=node.options)
+        real = graph.builtin("MUL", [steps, graph.constant(stored.scale)])
         return twins.from_float(graph, real, y)
+
+
+class Sum(Mean):
+    name = builtin = "SUM"
+
+
+class Sin(ShippedOp):
+    name = builtin = "SIN"
+    types = ("float32",)
+    plan_type = WavePlan
+
+    def reshape(self, node: Node) -> WavePlan:
+        x, y = self.operands(node, inputs=1)
+        y.resize(x.shape)
+        return WavePlan(self.name.lower(), x.size)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        return graph.builtin(self.name, node.inputs)
+
+
+class Cos(Sin):
+    name = builtin = "COS"
 
 
 class Rfft2d(ShippedOp):
@@ -345,6 +380,9 @@ OPS: tuple[type[ShippedOp], ...] = (
     Conv,
     DepthwiseConv,
     Mean,
+    Sum,
+    Sin,
+    Cos,
     Rfft2d,
     *starmap(_elementwise, FUNCTIONS.items()),
 )

@@ -2,7 +2,7 @@
 
 `fusions_in` is the pattern, `table_op` the check, and a `Fusion` the replacement. The table is
 filled from the very kernels that would have run the two conversions, since XNNPACK's QUANTIZE
-rounds otherwise than the builtin. So no bit of the results changes.
+rounds otherwise than the builtin. So no bit of a right result changes.
 """
 
 from __future__ import annotations
@@ -114,7 +114,10 @@ def table_op(
         return None
     if results is None or results.dtype != np.float32:
         return None
-    if not (stored := _converted(quantize, results)):
+    target = quantize.node.outputs[0].quantization
+    assert target
+    limit = np.float32(min(target.scale * 2**20, 1e38))  # stock overflows int32 before it saturates
+    if not (stored := _converted(quantize, results.clip(-limit, limit))):
         return None
     vector, count = max(real.vector, stored.vector), len(real.alone)
     if not {real.vector, stored.vector} <= {1, vector}:

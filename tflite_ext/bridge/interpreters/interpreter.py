@@ -148,7 +148,9 @@ def _construct(
     arguments: dict[str, Any],
 ) -> Model:
     model = _given_model(arguments.pop("model_path", None), arguments.pop("model_content", None))
-    if problem := refusal(model, runtime.profile):
+    given = arguments.get(KERNEL_SET_KEYWORD)
+    is_reference = kernels == "reference" or given == runtime.kernel_set("reference")
+    if problem := refusal(model, runtime.profile._replace(uses_reference_kernels=is_reference)):
         raise ModelError(f"{model.label} {problem}")
     loaded = loadable(model, runtime.profile)
     adds_xnnpack = kernels == "fast" and has_fast_kernels(runtime)

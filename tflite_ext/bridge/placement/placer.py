@@ -177,9 +177,9 @@ class Placer:
         """For an interpreter that stock made, whose model nobody has checked."""
         for nodes in self._live.nodes.values():
             for live in nodes:
-                if why := fatal_fault(self._live.site(live), self._live.profile):
-                    host = self._live.profile.name
-                    raise ModelError(f"the model would crash {host}: {live.label} {why}")
+                if fault := fatal_fault(site := self._live.site(live), self._live.profile):
+                    harm = f"{fault.harm} {self._live.profile.name}"
+                    raise ModelError(f"the model would {harm}: {live.label} {fault.message(site)}")
 
     def _first_answer(self, live: LiveNode) -> Placement:
         if live.composite:

@@ -23,7 +23,7 @@ from tflite_ext.hosts.table import EVERY_FAULT
 from tflite_ext.model.composites import COMPOSITE
 from tflite_ext.model.model import NodeKey
 from tflite_ext.ops.base import ShippedOp
-from tflite_ext.ops.registry import remedy_op, takes_only_leftovers
+from tflite_ext.ops.registry import remedy_op, shipped_builtin, takes_only_leftovers
 
 if TYPE_CHECKING:
     from tflite_ext.rewriting.tables import Fusion
@@ -99,6 +99,9 @@ class Builtin(NamedTuple):
 
 
 def fault_table(settings: Settings, profile: Profile) -> Faults:
+    if settings.faults == "reference":
+        known = itertools.chain(*profile.faults.values())
+        return by_builtin(row for row in known if row.needs_reference_kernels)
     if settings.builtins == "none" or settings.faults == "off":
         return {}
     if settings.faults == "non-finite":
@@ -220,6 +223,9 @@ def _mended(node: Builtin, settings: Settings, placement: Placement, fault: Faul
         source := remedy_op(name) if resolver._has_shipped else resolver.find_builtin(name)
     ) is None:
         raise OpError("the resolver lacks the shipped ops")
+    if takes_only_leftovers(name) and source is shipped_builtin(name):
+        # It keeps stock's rounding, so it runs the node only where it has confirmed that.
+        return placement if placement.how == "stock" else placement._replace(fault=fault.name)
     _readable(node, source)
     if placement.how == "replace" and placement.source is source:
         reason = ALL if placement.reason == ALL else fault.effect

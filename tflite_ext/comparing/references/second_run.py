@@ -7,7 +7,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from tflite_ext.bridge.interpreters.session import Setup
-from tflite_ext.bridge.placement.record import ran_nodes
+from tflite_ext.bridge.placement.record import NodeRecord, ran_nodes
+from tflite_ext.bridge.placement.rules import fault_table
 from tflite_ext.bridge.stock.runtime import KERNEL_SETS, PACKAGES, find_runtime
 from tflite_ext.comparing.criteria import NO_BOUNDS, Criteria, real_values
 from tflite_ext.comparing.layers.comparison import Layers
@@ -22,10 +23,12 @@ from tflite_ext.comparing.running.subject import Run
 from tflite_ext.comparing.tolerance import Bounds, Tolerance
 from tflite_ext.core.errors import InputError, RunError, UsageError, printable
 from tflite_ext.core.tensor import Array, Tensor
+from tflite_ext.hosts import Subgraph
 from tflite_ext.io.inputs import FittedInputs, fitted
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.flow import require_weights
 from tflite_ext.model.load import ModelSource, load_model
+from tflite_ext.model.sites import stored_subgraph
 
 
 class _SecondRun(Reference):
@@ -43,11 +46,16 @@ class _SecondRun(Reference):
 
 
 class OtherKernels(_SecondRun):
-    """The same model on a kernel set or a runtime, where only its custom nodes run on our ops."""
+    """The same model on a kernel set or a runtime, where our ops run only what they must.
+
+    That is its custom nodes, and those in which the reference kernels alone are wrong.
+    """
 
     def __init__(self, entry: Entry, setup: Setup, name: str, bounds: Bounds) -> None:
         assert setup.settings
         setup = replace(setup, settings=setup.settings._replace(builtins="none"))
+        if name == "reference" and setup.settings and setup.settings.faults != "off":
+            setup = replace(setup, settings=setup.settings._replace(faults="reference"))
         if name in KERNEL_SETS:
             setup, self.label = replace(setup, kernels=name), f"the {name} kernels"
         else:
@@ -56,6 +64,7 @@ class OtherKernels(_SecondRun):
         super().__init__(Pairing.with_itself(graph, graph.origin), setup)
         self.criteria = Criteria(entry, Tolerance(), bounds, real_units=True)
         self._second: SecondOpinion | None = None
+        self._subgraphs: dict[int, Subgraph] = {}
 
     def values(self, run: Run) -> Sequence[Array]:
         try:
@@ -64,13 +73,15 @@ class OtherKernels(_SecondRun):
             raise NoReference(f"{self.label} gave no results: {failure}") from None
 
     def diagnose(self, run: Run, report: Report) -> None:
-        """Count as unchecked the custom nodes, since our ops run them on both sides."""
+        """Count as unchecked the nodes that our ops run on both sides."""
         report.first_divergence = self._layers.first_own_difference
         if report.status == "mismatch" and run.on_xnnpack:
             worker = run.subject.child.second_worker
             self._second = self._second or SecondOpinion(run.subject.entry, worker)
             self._second.blame(run, report)
-        shared = [record for record in run.ran if record.is_custom]
+        shared = [
+            record for record in run.ran if record.is_custom or self._is_remedied(run, record)
+        ]
         report.unchecked = ran_nodes(shared if report.references else run.ran)
         is_same = _stock_kernels(run.subject.setup) == _stock_kernels(self._setup)
         keys = {record.key for record in shared}
@@ -82,7 +93,19 @@ class OtherKernels(_SecondRun):
         elif report.status == "match" and keys.issuperset(n.key for n in self._layers.graph.nodes):
             report.status, report.reason = "skipped", "our ops ran every node on both sides"
         elif shared and report.references:
-            report.reason += f"; custom nodes that ran our ops on both sides: {len(shared)}"
+            kind = "custom nodes" if all(record.is_custom for record in shared) else "nodes"
+            report.reason += f"; {kind} that ran our ops on both sides: {len(shared)}"
+
+    def _is_remedied(self, run: Run, record: NodeRecord) -> bool:
+        """Whether the second run has our op in this builtin's place."""
+        assert self._setup.settings
+        host = find_runtime(self._setup.runtime).profile._replace(uses_reference_kernels=True)
+        faults, model = fault_table(self._setup.settings, host), run.subject.entry.model
+        if not faults or not (rows := faults.get(model.node(record.key).name)):
+            return False
+        if (number := record.key[0]) not in self._subgraphs:
+            self._subgraphs[number] = stored_subgraph(model, number)
+        return any(row.occurs(self._subgraphs[number].site(record.key[1])) for row in rows)
 
 
 class OtherModel(_SecondRun):

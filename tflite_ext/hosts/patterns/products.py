@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from tflite_ext.hosts.patterns.operands import is_8_bit, is_per_axis, is_quantized, scale
+from tflite_ext.hosts.patterns.operands import (
+    is_8_bit,
+    is_per_axis,
+    is_quantized,
+    scale,
+    shape_of_rank,
+)
 from tflite_ext.hosts.site import Site
 
 
@@ -55,3 +61,25 @@ def squares_a_transpose(site: Site) -> bool:
     """XNNPACK changes the TRANSPOSE to suit the second operand, and forgets the first."""
     source = site.producer(1) if site.reads_one_tensor_twice else None
     return bool(source and source.name == "TRANSPOSE")
+
+
+def has_int4_weights(site: Site) -> bool:
+    """With a float input."""
+    return bool(site.input(1).type_name == "int4" and site.x.type_name == "float32")
+
+
+def has_int4_scales(site: Site) -> bool:
+    stored = has_int4_weights(site) and site.input(1).quantization
+    return bool(stored and stored.is_per_axis)
+
+
+def misses_the_int4_kernel(site: Site) -> bool:
+    """Only the kernel for large constant weights knows of a scale for each unit."""
+    if not has_int4_scales(site):
+        return False
+    units, depth = shape_of_rank(site.input(1), 2)
+    return units < 4 or depth < 32 or depth % 2 == 1 or not site.input(1).is_constant
+
+
+def keeps_axes_with_many_scales(site: Site) -> bool:
+    return is_quantized(site.x) and is_per_axis(site.input(1)) and site.option("keep_num_dims")

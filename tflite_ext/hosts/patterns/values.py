@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from tflite_ext.hosts.patterns.operands import enlarges
+from tflite_ext.hosts.patterns.operands import enlarges, is_8_bit, is_per_axis, largest_value
 from tflite_ext.hosts.site import Site
 
 UNKNOWN, NOT_NEGATIVE, POSITIVE = range(3)
@@ -19,6 +21,9 @@ KEEP_THE_SIGN = {
     *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "BROADCAST_TO", "SLICE", "STRIDED_SLICE"),
     *("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "AVERAGE_POOL_2D", "MAX_POOL_2D"),
 }
+BOUNDS = {"SIN": 1, "COS": 1, "TANH": 1, "LOGISTIC": 1, "SOFTMAX": 1, "RELU6": 6, "ATAN2": 4}
+MAX_ANGLE = 2**16
+"""Up to here, XNNPACK takes off whole turns exactly on every processor."""
 MIXING = {"", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"}
 ARITHMETIC = {"ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU"}
 
@@ -61,6 +66,29 @@ def _is_a_variance(difference: Site, depth: int) -> bool:
         return False
     is_square = second.name == "SQUARE" or (second.name == "MUL" and second.reads_one_tensor_twice)
     return is_square and bool((mean := second.producer(0)) and mean.name == "MEAN")
+
+
+def may_read_a_huge_angle(site: Site) -> bool:
+    return site.x.type_name == "float32" and not _largest(site, 0, MAX_DEPTH // 2) <= MAX_ANGLE
+
+
+def _largest(site: Site, position: int, depth: int) -> float:
+    """A bound on the size of this input's values."""
+    if (values := site.constant(position)) is not None:
+        return float(np.abs(values).max(initial=0))
+    source = site.producer(position)
+    if not source or not depth:
+        return math.inf
+    if source.name == "DEQUANTIZE" and is_8_bit(source.x):
+        return largest_value(source.x) if not is_per_axis(source.x) else math.inf
+    if source.name in KEEP_THE_SIGN and source.name != "SUM":
+        return _largest(source, 0, depth - 1)
+    if source.name not in ("ADD", "SUB", "MUL"):
+        return BOUNDS.get(source.name, math.inf)
+    if (first := _largest(source, 0, depth - 1)) == math.inf:
+        return first
+    second = _largest(source, 1, depth - 1)
+    return first * second if source.name == "MUL" else first + second
 
 
 def reads_a_folded_tensor(site: Site) -> bool:

@@ -39,13 +39,14 @@ class AffinePlan:
             if self.kind == "dequantize":
                 return self.quantization.dequantize(x)
             steps = round_half_away(x.astype(np.float64) / self.quantization.scale)
-        # As on x86, what int32 cannot hold becomes its smallest value, and the sum wraps.
-        steps = np.where(np.abs(steps) < 2**31, steps, -(2**31)).astype(np.int64)
+        # As on x86, NaN becomes the smallest int32, and the sum wraps.
+        steps = np.where(np.isnan(steps), -(2**31), np.clip(steps, -(2**30), 2**30))
+        steps = steps.astype(np.int64)
         return saturate((steps + self.quantization.zero_point).astype(np.int32), self.dtype)
 
 
 class Quantize(BuiltinOp):
-    """From float32 or another quantisation, with one scale."""
+    """From float32 or another quantisation, with one scale. It saturates where stock overflows."""
 
     name = "QUANTIZE"
     types = ("float32",)
@@ -62,6 +63,10 @@ class Quantize(BuiltinOp):
             self.confirm(node, _float_samples, own=lambda: [_around_ties(self.target.scale)])
         else:
             self.table = stock_table(node)
+
+    def is_faster(self, node: Node) -> bool:
+        """A float node is worth taking at any size, for its right results."""
+        return any(x and x.type_name == "float32" for x in node.inputs) or super().is_faster(node)
 
     def reshape(self, node: Node) -> AffinePlan | TablePlan:
         (x,), (y,) = node.inputs, node.outputs
@@ -97,10 +102,10 @@ class Dequantize(BuiltinOp):
 
 
 def _around_ties(scale: float) -> Array:
-    """Halves of steps, and the values that no step stands for."""
+    """Halves of steps, NaN, and values far beyond the last step."""
     with np.errstate(over="ignore"):
         values = np.arange(-WHOLE_VECTORS, WHOLE_VECTORS, dtype=np.float32) * np.float32(scale / 2)
-    values[:4] = np.nan, np.inf, -np.inf, 3e9
+        values[:3] = np.nan, scale * 2**20, -scale * 2**20
     return values
 
 

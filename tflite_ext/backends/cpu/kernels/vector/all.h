@@ -20,4 +20,5 @@
 #include "table.h"
 #include "transpose_convolution.h"
 #include "unpool.h"
+#include "waves.h"
 #endif
