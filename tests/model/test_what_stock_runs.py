@@ -152,13 +152,17 @@ def test_files_that_differ_in_one_weight_are_not_shared():
     assert [each.tensor(0, 0).data.argmax() for each in models] == list(range(20))
 
 
-def test_a_result_that_is_written_again():
+@pytest.mark.parametrize(("reader", "function"), [("SIN", np.sin), ("SIGN", np.sign)])
+def test_a_result_that_is_written_again(reader, function):
+    """XNNPACK takes both writers and not the reader, which must still run between them."""
     builder = ModelBuilder()
     x = builder.input("x", X.shape)
     y = builder.builtin("NEG", [x])
-    first = builder.builtin("SIN", [y])
+    first = builder.builtin(reader, [y])
     builder.output(builder.builtin("ADD", [first, builder.builtin("ABS", [x], y)]))
-    same_as_stock(builder, X)
+    (y,) = Runner(builder.build()).run(X).values()
+    np.testing.assert_allclose(y, function(-X) + abs(X), rtol=1e-6)
+    assert tflite_ext.compare(builder.build(), X)
     assert tflite_ext.compare(builder.build(), X, kernels="optimized")
 
 

@@ -18,7 +18,12 @@ from tflite_ext.core.limits import max_tensor_bytes
 from tflite_ext.model.check import check_model
 from tflite_ext.model.file import LARGE, ModelFile
 from tflite_ext.model.model import Model
-from tflite_ext.model.repair import count_misplaced_axes, with_axes_mended
+from tflite_ext.model.repair import (
+    count_misplaced_axes,
+    reuses_a_result,
+    with_axes_mended,
+    with_results_apart,
+)
 from tflite_ext.model.schema import FILE_IDENTIFIER, ModelDef
 
 ModelSource: TypeAlias = str | os.PathLike[Any] | bytes | bytearray | memoryview | Model
@@ -119,18 +124,22 @@ def _checked(file: ModelFile, label: str, is_shared: bool) -> Model:
 
 
 def _mended(model: Model, is_shared: bool) -> Model:
-    if not (count := count_misplaced_axes(model.root)):
+    root = model.root
+    if count := count_misplaced_axes(root):
+        warnings.warn(
+            f"{model.label} gives {count} one-dimensional tensors a quantized_dimension that they "
+            "do not have; it is read as 0",
+            Notice,
+            stacklevel=5,
+        )
+        root = with_axes_mended(root)
+    if any(map(reuses_a_result, root.subgraphs)):
+        root = replace(root, subgraphs=list(map(with_results_apart, root.subgraphs)))
+    if root is model.root:
         return model
     from tflite_ext.model.write import write_model
 
-    warnings.warn(
-        f"{model.label} gives {count} one-dimensional tensors a quantized_dimension that they "
-        "do not have; it is read as 0",
-        Notice,
-        stacklevel=5,
-    )
-    content = write_model(with_axes_mended(model.root), model.file.data)
-    return _checked(ModelFile(content), model.label, is_shared)
+    return _checked(ModelFile(write_model(root, model.file.data)), model.label, is_shared)
 
 
 def _what_it_is(content: bytes) -> str:

@@ -1,10 +1,11 @@
-"""Mending the one fault of published models that has only one possible meaning."""
+"""Mending the oddities of a model that have only one possible meaning."""
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
-from tflite_ext.model.schema import ModelDef, TensorDef
+from tflite_ext.model.schema import ModelDef, OperatorDef, SubgraphDef, TensorDef
 
 
 def count_misplaced_axes(root: ModelDef) -> int:
@@ -20,6 +21,32 @@ def with_axes_mended(root: ModelDef) -> ModelDef:
 
     subgraphs = [replace(g, tensors=list(map(mended, g.tensors))) for g in root.subgraphs]
     return replace(root, subgraphs=subgraphs)
+
+
+def reuses_a_result(graph: SubgraphDef) -> bool:
+    """Whether two nodes write one tensor. A delegate may then run them in the wrong order."""
+    return any(not graph.tensors[i].is_variable for i, n in _writes(graph).items() if n > 1)
+
+
+def with_results_apart(graph: SubgraphDef) -> SubgraphDef:
+    """A tensor keeps its last value, and each earlier one gets a tensor of its own."""
+    tensors, remaining = list(graph.tensors), _writes(graph)
+    nodes: list[OperatorDef] = []
+    current: dict[int, int] = {}
+    for node in graph.nodes:
+        inputs = tuple(current.get(index, index) for index in node.inputs)
+        for index in node.outputs:
+            remaining[index] -= 1
+            current[index] = index
+            if remaining[index] and not tensors[index].is_variable:
+                current[index] = len(tensors)
+                tensors.append(replace(tensors[index], name=f"{tensors[index].name}/{len(nodes)}"))
+        nodes.append(replace(node, inputs=inputs, outputs=tuple(current[i] for i in node.outputs)))
+    return replace(graph, tensors=tensors, nodes=nodes)
+
+
+def _writes(graph: SubgraphDef) -> Counter[int]:
+    return Counter(index for node in graph.nodes for index in node.outputs)
 
 
 def _is_misplaced(tensor: TensorDef) -> bool:
