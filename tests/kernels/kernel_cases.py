@@ -312,6 +312,8 @@ def builtin_cases(draw, dice, count=100):
     for _ in range(count):
         node = draw(dice).node()
         op = shipped_builtin(node.name)()
+        if node.name == "QUANTIZE":
+            op.vector = dice.pick(0, 8)
         try:
             node.plan = op.prepare(node)
         except OpError:

@@ -19,6 +19,7 @@ class Affine(Params):
     loops: Elementwise
     scale: float
     zero_point: int
+    vector: int
 
 
 def affine_recipe(plan: AffinePlan, target: Target) -> Recipe:
@@ -27,6 +28,7 @@ def affine_recipe(plan: AffinePlan, target: Target) -> Recipe:
         loops=Elementwise.of(target, Broadcast.flat(plan.count), source, AFFINE_COST, (), result),
         scale=plan.quantization.scale,
         zero_point=plan.quantization.zero_point,
+        vector=plan.vector,
     )
     kernel = f"{plan.kind}_{name_of_dtype(plan.dtype)}"
     return target.recipe("vector/quantize.h", kernel, params, params.loops.threads)

@@ -51,6 +51,10 @@ class BuiltinOp(ShippedOp):
         """Whether the node is large enough. It reads only shapes, so it works before Prepare."""
         return any(t and t.size >= self.min_values for t in (*node.inputs, *node.outputs))
 
+    def another(self) -> BuiltinOp:
+        """An op for a sample, which rounds as this one does."""
+        return type(self)()
+
     def confirm(
         self,
         node: Node,
@@ -76,7 +80,7 @@ class BuiltinOp(ShippedOp):
         kind = (self.name, stock.identity, *[t and t.type_name for t in tensors], *form)
 
         def agrees_on(sample: Sample) -> bool:
-            other, op = _sample_of(node, *sample, options), type(self)()
+            other, op = _sample_of(node, *sample, options), self.another()
             op.create(other)
             is_flat = self.maps_values and len({x and x.shape for x in other.inputs}) == 1
             pieces = (None, REMAINDER) if is_flat else (None,)

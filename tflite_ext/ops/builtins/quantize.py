@@ -13,6 +13,7 @@ from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType, Quantization, round_half_away, saturate
 from tflite_ext.ops.base import QUANTIZABLE, checked_inputs, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
+    REMAINDER,
     WHOLE_VECTORS,
     BuiltinOp,
     Sample,
@@ -22,10 +23,17 @@ from tflite_ext.ops.builtins.base import (
 from tflite_ext.ops.builtins.tables import stock_table
 from tflite_ext.ops.table import TablePlan
 
+STOCKS_VECTOR = 8
+"""How many floats stock quantises at once, in builds with vector code."""
+
 
 @dataclass(frozen=True)
 class AffinePlan:
-    """From float32 to the quantised `dtype`, or back."""
+    """From float32 to the quantised `dtype`, or back.
+
+    Values in a whole `vector`, if there is one, are multiplied by the scale's inverse in float32
+    and rounded to even. The rest are divided exactly, and rounded away from zero.
+    """
 
     kernels: ClassVar = {"cpu": "quantize.affine_recipe"}
 
@@ -33,12 +41,17 @@ class AffinePlan:
     dtype: DType
     quantization: Quantization
     count: int
+    vector: int = 0
 
     def apply(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
             if self.kind == "dequantize":
                 return self.quantization.dequantize(x)
             steps = round_half_away(x.astype(np.float64) / self.quantization.scale)
+            if self.vector:
+                inverse = np.float32(1) / np.float32(self.quantization.scale)
+                is_whole = np.arange(x.size).reshape(x.shape) < x.size - x.size % self.vector
+                steps = np.where(is_whole, np.rint(x * inverse), steps)
         # As on x86, NaN becomes the smallest int32, and the sum wraps.
         steps = np.where(np.isnan(steps), -(2**31), np.clip(steps, -(2**30), 2**30))
         steps = steps.astype(np.int64)
@@ -52,17 +65,30 @@ class Quantize(BuiltinOp):
     types = ("float32",)
     quantized_types = QUANTIZABLE
     plan_type = AffinePlan
-    maps_values = True
+    vector = 0
 
     def create(self, node: Node) -> None:
         (x,), (y,) = checked_inputs(node, 1), node.outputs
         require_dtype(x, "input", "float32", *QUANTIZABLE)
         require_dtype(y, "output", *QUANTIZABLE)
         self.target, self.table = quantization_of(y, "output"), None
-        if x.dtype == np.float32:
-            self.confirm(node, _float_samples, own=lambda: [_around_ties(self.target.scale)])
-        else:
+        if x.dtype != np.float32:
             self.table = stock_table(node)
+            return
+        try:
+            self._confirm_rounding(node)
+        except OpError:
+            self.vector = STOCKS_VECTOR
+            self._confirm_rounding(node)
+
+    def _confirm_rounding(self, node: Node) -> None:
+        scale = self.target.scale
+        self.confirm(node, _float_samples, self.vector, own=lambda: [_around_ties(scale)])
+
+    def another(self) -> Quantize:
+        op = Quantize()
+        op.vector = self.vector
+        return op
 
     def is_faster(self, node: Node) -> bool:
         """A float node is worth taking at any size, for its right results."""
@@ -73,7 +99,7 @@ class Quantize(BuiltinOp):
         y.resize(x.shape)
         if self.table:
             return TablePlan(self.table, x.size)
-        return AffinePlan("quantize", y.dtype, self.target, x.size)
+        return AffinePlan("quantize", y.dtype, self.target, x.size, self.vector)
 
 
 class Dequantize(BuiltinOp):
@@ -102,9 +128,10 @@ class Dequantize(BuiltinOp):
 
 
 def _around_ties(scale: float) -> Array:
-    """Halves of steps, NaN, and values far beyond the last step."""
+    """Ties in whole vectors and a remainder, NaN, and values far beyond the last step."""
     with np.errstate(over="ignore"):
-        values = np.arange(-WHOLE_VECTORS, WHOLE_VECTORS, dtype=np.float32) * np.float32(scale / 2)
+        halves = np.r_[-WHOLE_VECTORS:WHOLE_VECTORS, 1 : 4 * REMAINDER : 4].astype(np.float32)
+        values: Array = halves * np.float32(scale / 2)
         values[:3] = np.nan, scale * 2**20, -scale * 2**20
     return values
 
