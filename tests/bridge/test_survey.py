@@ -23,14 +23,14 @@ def test_the_runtime_is_asked_what_it_has(is_too_new):
         builder.output(builder.custom(name, [x], options={"dct_coefficient_count": 1}))
     builder.output(builder.custom("TFLite_Detection_PostProcess", [x], version=7))
     builder.output(builder.builtin("FLOOR", [x]))
-    builder.output(builder.builtin("SIN", [x], version=99 if is_too_new else 1))
+    builder.output(builder.builtin("CEIL", [x], version=99 if is_too_new else 1))
     assert answers(builder.build()) == {
         "Mfcc": ("stock", "stock has this custom op"),
         "Neg": ("tflite_ext", "a shipped op"),
         "Unheard": ("nobody", "nothing implements it"),
         "TFLite_Detection_PostProcess": ("nobody", "nothing implements it"),
         "FLOOR": ("stock", "a builtin"),
-        "SIN": ("nobody", f"it is newer than {RUNTIME.name}")
+        "CEIL": ("nobody", f"it is newer than {RUNTIME.name}")
         if is_too_new
         else ("stock", "a builtin"),
     }

@@ -77,21 +77,19 @@ def test_a_fault_in_all_of_stocks_kernels_is_not_put_on_us():
     assert report and 'stock\'s fault "requantising pool" in AveragePool' in report.reason
 
 
-@pytest.mark.parametrize(
-    ("case", "reason"),
-    [
-        (
-            Case("PRelu", np.ones([2] * 9, "f4"), np.ones([2, 1] * 4 + [2], "f4")),
-            "crashed with SIGABRT",
-        ),
-        (Case("Abs", np.int64([-1])), "stock refused it"),
-    ],
-)
-def test_when_stock_dies_or_refuses_we_still_give_our_outputs(native, case, reason):
+def test_when_stock_dies_we_still_give_our_outputs(native):
+    case = Case("PRelu", np.ones([2] * 9, "f4"), np.ones([2, 1] * 4 + [2], "f4"))
     report = compare(case.model(builtin=True), case.inputs)
-    assert report.status == "skipped" and reason in report.reason
+    assert report.status == "skipped" and "crashed with SIGABRT" in report.reason
     assert (report.outputs["y"] == 1).all()
     assert report.node_checks[0].reference == "numpy"
+
+
+def test_a_builtin_that_stock_refuses_is_held_against_its_twin(native):
+    case = Case("Abs", np.int64([-1]))
+    report = compare(case.model(builtin=True), case.inputs)
+    assert report.status == "match" and 'fault "abs type"' in report.reason
+    assert report.outputs["y"] == report.references["y"] == 1
 
 
 def test_a_comparison_that_could_not_fail_is_no_match(native):

@@ -92,7 +92,8 @@ def read_image(
     note(f"{label}: {'; '.join(steps)}")
     absent = tuple(n for n, axis in enumerate("NHWC") if axis not in layout)
     order = [axis for axis in "NHWC" if axis in layout]
-    return np.transpose(values.squeeze(absent), [order.index(axis) for axis in layout])
+    present: Array = values.squeeze(absent)
+    return present.transpose([order.index(axis) for axis in layout])
 
 
 def _can_normalize(port: Tensor, stated: PortMetadata, channels: int) -> bool:

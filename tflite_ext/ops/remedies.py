@@ -269,7 +269,10 @@ class Mean(ShippedOp):
     def eval(self, node: Node) -> None:
         x, reduce = node.inputs[0], np.mean if self.name == "MEAN" else np.sum
         stored = quantization_of(x, "input")
-        _store(reduce(x.data - np.float64([stored.zero_point]), self._axes) * stored.scale, node)
+        _store(
+            reduce(x.data - np.array([stored.zero_point], np.float64), self._axes) * stored.scale,
+            node,
+        )
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x, axes), (y,) = node.inputs, node.outputs

@@ -44,7 +44,10 @@ def _answers(
         described = node.described()
         if node.index in held:
             return Conversion(described, xnnpack.kernel_of(described), is_uniform=True)
-        return Conversion(described, node.stock_kernel or (lambda _: None), is_uniform=False)
+        (x,), (y,), stock = described.inputs, described.outputs, node.stock_kernel
+        return Conversion(
+            described, lambda values: stock.on([x.holding(values)], y) if stock else None, False
+        )
 
     for fusion in fusions_in(placer.model, graph.number):
         middle, ends = nodes[fusion.index], [nodes[index] for index in fusion.absorbed]

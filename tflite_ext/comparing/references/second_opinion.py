@@ -236,9 +236,10 @@ def _unconfirmed_cause(run: Run, report: Report, confirmed: set[NodeKey]) -> Sto
     agreeing = (y for y, d in zip(entry.outputs, report.differences, strict=False) if d.matches)
     moved = {y.index for y in entry.outputs} - {y.index for y in agreeing}
     delegated = {number for number, _ in run.on_xnnpack}
+    settled = confirmed | {record.key for record in run.nodes}  # an op of ours calls nothing
     for node in model.nodes(entry.subgraph):
         called = {n for first in node.called_subgraphs for n in reached_subgraphs(model, first)}
-        if node.key not in confirmed and (node.key in run.on_xnnpack or called & delegated):
+        if node.key not in settled and (node.key in run.on_xnnpack or called & delegated):
             results = [(entry.subgraph, i) for i in node.operator.outputs if i not in weights]
             if results and moved & reached_from(model, entry.subgraph, results):
                 return node

@@ -70,7 +70,7 @@ def _surely_rounding(values: Array) -> Array:
     local += rows
     local *= FLOAT16_TOLERANCE if values.dtype == np.float16 else SURELY_ROUNDING
     local += smallest_normal(values.dtype)
-    return local.reshape(values.shape)
+    return np.reshape(local, values.shape)
 
 
 def quantizing_spreads(

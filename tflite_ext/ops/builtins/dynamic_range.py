@@ -42,6 +42,8 @@ class Quantizer(NamedTuple):
         high = np.maximum(spans.max(1, keepdims=True), 0)
         high = np.where(low == high, np.float32(255 if self.is_asymmetric else 127), high)
         zero: Array
+        scale: Array
+        inverse: Array
         if self.is_asymmetric:
             width = high - low if self.is_vectorized else high.astype(np.float64) - low
             wide_scale = width.astype(np.float64) / 255
