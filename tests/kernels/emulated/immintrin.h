@@ -25,6 +25,19 @@ LANE_BY_LANE(_mm512_cvtepi8_epi32(__m128i v), int32_t, LANE(int8_t, v))
 LANE_BY_LANE(_mm512_cvtepi16_epi32(__m256i v), int32_t, LANE(int16_t, v))
 LANE_BY_LANE(_mm512_mulhi_epu16(__m512i a, __m512i b), uint16_t,
              (uint32_t)LANE(uint16_t, a) * LANE(uint16_t, b) >> 16)
+LANE_BY_LANE(_mm512_cvttps_epi32(__m512 v), int32_t,
+             fabsf(LANE(float, v)) < 0x1p31f ? (int32_t)LANE(float, v) : INT32_MIN)
+
+#define _mm512_testn_epi32_mask(a, b) (uint16_t) ~_mm512_test_epi32_mask(a, b)
+
+typedef int32_t EightIntegers __attribute__((vector_size(32)));
+#define _mm512_cvtepi32_pd(v) __builtin_convertvector((EightIntegers)(v), __m512d)
+
+static inline void _mm512_mask_storeu_epi8(void *to, uint64_t mask, __m512i v) {
+  for (int i = 0; i < 64; i++) {
+    if (mask >> i & 1) ((int8_t *)to)[i] = LANE(int8_t, v);
+  }
+}
 
 typedef _Float16 Halves __attribute__((vector_size(32)));
 #define _mm512_cvtph_ps(v) __builtin_convertvector((Halves)(v), __m512)
