@@ -208,6 +208,45 @@ def test_a_weight_that_is_set_takes_effect(place, by_view):
     assert_identical(results[1], results[3])
 
 
+@pytest.mark.parametrize("backend", ["cpu", "numpy"])
+@pytest.mark.parametrize("by_view", [False, True])
+def test_a_weight_that_is_set_reaches_a_node_that_stock_gets_wrong(backend, by_view):
+    rng = Dice(0).rng
+    x, weights = rng.standard_normal((8, 40), np.float32), rng.integers(-127, 128, (3, 40, 16))
+
+    def interpreter(values):
+        stored = constant(values, "int8", Quantization(np.linspace(0.01, 0.02, 16), 0, 1))
+        model = BuiltinNode("BATCH_MATMUL", [holding(x), stored], Tensor((8, 16))).model()
+        return tflite_ext.Interpreter(model_content=model, kernels="optimized", backend=backend)
+
+    edited = interpreter(weights[0])
+    view = edited.tensor(1) if by_view else None
+    invoke(edited, x)
+    for values in weights[1:].astype(np.int8):
+        if by_view:
+            view()[...] = values
+        else:
+            edited.set_tensor(1, values)
+        assert_identical(invoke(edited, x), invoke(interpreter(values), x))
+    assert ran(edited)
+
+
+def test_weights_are_packed_anew_where_a_resize_changes_their_order():
+    rng, scales = Dice(0).rng, Quantization(np.full(16, 0.01), 0, 3)
+    x = holding(np.zeros((1, 8, 8, 16), np.int8), Quantization(0.03, 1))
+    weights = constant(rng.integers(-127, 128, (1, 3, 3, 16)), "int8", scales)
+    bias = constant(np.zeros(16), "int32", Quantization(np.full(16, 0.0003)))
+    options = {"padding": "SAME", "stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
+    y = Tensor(x.shape, "int8", Quantization(0.2))
+    ours, stock = pair(
+        BuiltinNode("DEPTHWISE_CONV_2D", [x, weights, bias], y, options), "reference"
+    )
+    for channels in (16, 1, 16):
+        values = rng.integers(-128, 128, (1, 8, 8, channels)).astype(np.int8)
+        assert_identical(invoke(ours, values), invoke(stock, values))
+        assert ran(ours)
+
+
 def test_an_lstm_forgets_its_state_when_the_variables_are_reset():
     node = nodes.lstm(Dice(3))
     ours, _ = pair(node, "default")

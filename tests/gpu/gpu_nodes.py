@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from tflite_ext.backends import GPU_BACKENDS
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.ops import AveragePool, L2Pool, MaxPool
@@ -57,7 +57,7 @@ HUGE_WINDOWS = [
 PRELUDE = """
 import os, sys
 import numpy as np
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.backends.{name} import {backend} as Backend, list_devices
 from tflite_ext.core.errors import Error
 from tflite_ext.ops.abs_neg import AbsNegPlan
@@ -157,7 +157,7 @@ def assert_same_bits(actual, expected, context=""):
 def launched(backend, node):
     """The output that the device gives for an evaluated node."""
     actual = poisoned(node.outputs[0].data)
-    backend.kernel(node.plan, Site())([tensor.data for tensor in node.inputs], [actual])
+    backend.kernel(node.plan, LaunchSite())([tensor.data for tensor in node.inputs], [actual])
     return actual
 
 

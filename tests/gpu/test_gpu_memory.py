@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gpu_nodes import NO_SCALES, assert_same_bits, check, evaluated, poisoned, random_values
 
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.backends.opencl.abs_neg import abs_neg_recipe
 from tflite_ext.backends.opencl.source import source_of
 from tflite_ext.ops import Abs, Erf, MaxPool, Neg, PRelu
@@ -26,8 +26,8 @@ def placed(values, offset=0):
 
 
 def neg_then_abs(backend, x, is_private):
-    first = Site(input_keys=("x",), output_keys=("t",), is_private=is_private)
-    second = Site(input_keys=("t",), output_keys=("y",))
+    first = LaunchSite(input_keys=("x",), output_keys=("t",), is_private=is_private)
+    second = LaunchSite(input_keys=("t",), output_keys=("y",))
     return (
         backend.kernel(evaluated(Neg, [x]).plan, first),
         backend.kernel(evaluated(Abs, [x]).plan, second),
@@ -37,7 +37,7 @@ def neg_then_abs(backend, x, is_private):
 def test_a_tensor_is_mapped_or_copied_but_not_both(gpu, transfer):
     x, y = placed(np.float32([1, -2, 3])), placed(np.float32([0, 0, 0]))
     x.flags.writeable = False
-    gpu.kernel(evaluated(Neg, [x]).plan, Site())([x], [y])
+    gpu.kernel(evaluated(Neg, [x]).plan, LaunchSite())([x], [y])
     assert y.tolist() == [-1, 2, -3]
     assert traffic(gpu) == {"mapped": (0, 0, 24), "copied": (12, 12, 0)}[transfer[1]]
 
@@ -45,7 +45,7 @@ def test_a_tensor_is_mapped_or_copied_but_not_both(gpu, transfer):
 def test_memory_that_is_not_aligned_is_copied(gpu):
     x = placed(random_values(2**20, "float32"), offset=4)
     y = placed(x, offset=8)
-    gpu.kernel(evaluated(Neg, [x]).plan, Site())([x], [y])
+    gpu.kernel(evaluated(Neg, [x]).plan, LaunchSite())([x], [y])
     assert_same_bits(y, -x)
     assert traffic(gpu) == (x.nbytes, y.nbytes, 0)
 
@@ -53,7 +53,7 @@ def test_memory_that_is_not_aligned_is_copied(gpu):
 @pytest.mark.parametrize("is_private", [False, True])
 def test_a_launch_keeps_no_view(gpu, is_private):
     x, y = placed(np.float32([1, -2])), placed(np.float32([0, 0]))
-    launch = gpu.kernel(evaluated(Neg, [x]).plan, Site(is_private=lambda: is_private))
+    launch = gpu.kernel(evaluated(Neg, [x]).plan, LaunchSite(is_private=lambda: is_private))
     before = sys.getrefcount(x), sys.getrefcount(y)
     launch([x], [y])
     assert (sys.getrefcount(x), sys.getrefcount(y)) == before
@@ -61,7 +61,7 @@ def test_a_launch_keeps_no_view(gpu, is_private):
 
 def test_tensors_may_move_between_launches(gpu):
     tensors = [(placed(np.float32([step, 1])), placed(np.float32([0, 0]))) for step in (1, 2, 3)]
-    launch = gpu.kernel(evaluated(Neg, [tensors[0][0]]).plan, Site())
+    launch = gpu.kernel(evaluated(Neg, [tensors[0][0]]).plan, LaunchSite())
     for x, y in tensors:
         launch([x], [y])
     assert [y.tolist() for _, y in tensors] == [[-1, -1], [-2, -1], [-3, -1]]
@@ -106,14 +106,14 @@ def test_a_tensor_whose_node_leaves_the_device_is_read_from_the_host(gpu):
     neg, absolute = neg_then_abs(gpu, x, is_private=lambda: True)
     neg([x], [np.float32([0])])
     too_large = AbsNegPlan("neg", x.dtype, 2**31, None)
-    assert gpu.kernel(too_large, Site(input_keys=("x",), output_keys=("t",))) is None
+    assert gpu.kernel(too_large, LaunchSite(input_keys=("x",), output_keys=("t",))) is None
     absolute([np.float32([-7])], [y])
     assert y.item() == 7
 
 
 def test_a_constant_is_uploaded_once(gpu):
     alpha = np.float32([0.5, 2])
-    site = Site(input_keys=("x", "alpha"), output_keys=("y",), constants=(None, alpha))
+    site = LaunchSite(input_keys=("x", "alpha"), output_keys=("y",), constants=(None, alpha))
     moved = 0
     for rows in (1, 3):
         x = np.full((rows, 2), -4, np.float32)
@@ -128,7 +128,7 @@ def test_a_constant_is_uploaded_once(gpu):
 
 def test_an_alpha_that_is_not_constant_is_read_at_every_launch(gpu):
     x, alpha, y = placed(np.float32([-4])), placed(np.float32([0])), placed(np.float32([0]))
-    site = Site(input_keys=("x", "alpha"), output_keys=("y",), constants=(None, None))
+    site = LaunchSite(input_keys=("x", "alpha"), output_keys=("y",), constants=(None, None))
     launch = gpu.kernel(evaluated(PRelu, [x, alpha], NO_SCALES).plan, site)
     for slope in (2, 3):
         alpha[0] = slope
@@ -138,7 +138,7 @@ def test_an_alpha_that_is_not_constant_is_read_at_every_launch(gpu):
 
 def test_a_tensor_given_twice_crosses_once(gpu):
     x, y = placed(np.float32([-3, 2])), placed(np.float32([0, 0]))
-    site = Site(input_keys=("x", "x"), output_keys=("y",))
+    site = LaunchSite(input_keys=("x", "x"), output_keys=("y",))
     gpu.kernel(evaluated(PRelu, [x, x], NO_SCALES).plan, site)([x, x], [y])
     assert y.tolist() == [9, 2]
     assert sum(traffic(gpu)) == x.nbytes + y.nbytes
@@ -151,7 +151,7 @@ def test_nodes_of_any_size_take_turns_with_the_shared_buffers(gpu):
 
 
 def test_another_op_has_no_kernel(gpu):
-    assert gpu.kernel(evaluated(Erf, [np.float32([1])]).plan, Site()) is None
+    assert gpu.kernel(evaluated(Erf, [np.float32([1])]).plan, LaunchSite()) is None
 
 
 def test_small_nodes_of_a_type_share_one_program():

@@ -73,7 +73,7 @@ def test_without_a_driver_the_error_says_what_to_install(opencl_devices, tmp_pat
 
 
 def test_a_failed_build_gives_the_compilers_message(opencl_devices):
-    script = "attempt(lambda: Backend().kernel(plan, Site()))"
+    script = "attempt(lambda: Backend().kernel(plan, LaunchSite()))"
     output = output_of("opencl", script, PYOPENCL_BUILD_OPTIONS="-Dwith_sign=1")
     assert output.startswith("OpError: the OpenCL build failed on")
     assert "expected identifier" in output

@@ -9,7 +9,7 @@ from support.command import nnrun, nnrun_json
 from support.models import Case
 from support.paths import EXAMPLES
 from tflite_ext import OpError, Runner
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.backends.wgpu import WgpuBackend
 from tflite_ext.backends.wgpu.recipes import abs_neg_recipe
 from tflite_ext.ops import Neg, PRelu
@@ -66,7 +66,7 @@ def test_threads_may_share_a_device(wgpu_devices):
 
 def test_a_plan_of_another_type_has_no_kernel(wgpu):
     for dtype in ("float64", "int32"):
-        assert wgpu.kernel(evaluated(Neg, [np.ones(3, dtype)]).plan, Site()) is None
+        assert wgpu.kernel(evaluated(Neg, [np.ones(3, dtype)]).plan, LaunchSite()) is None
 
 
 def test_without_wgpu_the_error_says_how_to_install_it():

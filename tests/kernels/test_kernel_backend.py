@@ -12,7 +12,7 @@ from kernel_running import call
 
 from support.availability import needs_linux
 from tflite_ext import ops
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.backends.cpu import (
     CpuBackend,
     instruction_set,
@@ -48,10 +48,10 @@ def test_the_widest_set_is_the_one_that_numpy_finds(native):
 def test_a_set_can_be_forced(name, monkeypatch):
     plan = prepared(ops.Neg, [Tensor([4])], [Tensor([4])]).plan
     extended = instruction_sets.choose(name).extends
-    assert CpuBackend(name).kernel(plan, Site()).function.__name__.endswith(extended or name)
+    assert CpuBackend(name).kernel(plan, LaunchSite()).function.__name__.endswith(extended or name)
     monkeypatch.setenv("TFLITE_EXT_ISA", name)
     assert instruction_set() == name
-    assert CpuBackend().kernel(plan, Site()).function.__name__.endswith(extended or name)
+    assert CpuBackend().kernel(plan, LaunchSite()).function.__name__.endswith(extended or name)
 
 
 def test_an_unknown_set_is_refused(monkeypatch):
@@ -73,8 +73,8 @@ def test_float64_and_unknown_plans_are_left_to_numpy():
     x = Tensor([4], np.float64)
     for op, inputs in ((ops.Abs, [x]), (ops.PRelu, [x, x]), (ops.Erf, [x])):
         plan = prepared(op, inputs, [Tensor([4], np.float64)]).plan
-        assert CpuBackend().kernel(plan, Site()) is None
-    assert CpuBackend().kernel(object(), Site()) is None
+        assert CpuBackend().kernel(plan, LaunchSite()) is None
+    assert CpuBackend().kernel(object(), LaunchSite()) is None
 
 
 def test_the_cases_cover_every_plan_type():
@@ -85,7 +85,7 @@ def test_the_cases_cover_every_plan_type():
 def test_a_kernel_outlives_its_backend_and_plan():
     def kernel_and_case():
         case = Dice(0).case(ops.MaxPool, [Dice(1).tensor((1, 20, 20, 3))], options={"filter": 7})
-        kernel = CpuBackend().kernel(case.node.plan, Site())
+        kernel = CpuBackend().kernel(case.node.plan, LaunchSite())
         case.node.plan = None
         return kernel, case
 
@@ -110,7 +110,7 @@ def test_unpool_reports_an_index_that_numpy_refuses(isa, stride, index):
     node = prepared(ops.MaxUnpooling2D, inputs, [Tensor(())], raw_options=raw)
     with pytest.raises(OpError, match="points outside"):
         ops.MaxUnpooling2D().eval(node)
-    kernel = CpuBackend(isa).kernel(node.plan, Site())
+    kernel = CpuBackend(isa).kernel(node.plan, LaunchSite())
     assert call(kernel.function, kernel.params, node)[0] != 0
 
 

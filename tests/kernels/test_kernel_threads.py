@@ -12,7 +12,7 @@ from kernel_running import call
 
 from support.availability import needs_linux
 from tflite_ext import ops
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.backends.cpu import CpuBackend
 
 
@@ -23,7 +23,7 @@ def case():
 
 
 def kernel_for(case, threads=3):
-    kernel = CpuBackend().kernel(case.node.plan, Site(threads))
+    kernel = CpuBackend().kernel(case.node.plan, LaunchSite(threads))
     assert kernel.params.pool.threads == threads
     return kernel
 
@@ -40,7 +40,7 @@ def thread_count():
 
 def test_small_work_stays_on_one_thread():
     small = Dice(0).case(ops.Abs, [Dice(0).tensor((1, 32, 32, 8))])
-    assert CpuBackend().kernel(small.node.plan, Site(threads=8)).params.threads == 1
+    assert CpuBackend().kernel(small.node.plan, LaunchSite(threads=8)).params.threads == 1
 
 
 def test_concurrent_callers_get_their_own_results(case):

@@ -162,3 +162,20 @@ def test_the_tools_show_it():
     assert (row["op"], row["nodes"], row["backend"]) == ("F", [0, 1, 2], "cpu")
     assert figures["stock"]
     assert tflite_ext.rewrite(model(), "builtin", ops=ops).status == "match"
+
+
+def test_a_constant_can_be_set_until_it_is_in_a_table():
+    builder = ModelBuilder()
+    real = builder.builtin(
+        "DEQUANTIZE", [builder.input("x", X.shape, "int8", STEP)], builder.tensor(X.shape)
+    )
+    result = builder.custom("F", [real, factor := builder.constant([1.0])])
+    builder.output(builder.builtin("QUANTIZE", [result], builder.tensor(X.shape, "int8", STEP)))
+    ops = [op("F", elementwise=True)(lambda x, factor: x * factor)]
+    early, late = (tflite_ext.Interpreter(model_content=builder.build(), ops=ops) for _ in "12")
+    for value in (0, -1):
+        early.set_tensor(factor.index, np.float32([value]))
+        assert_identical(invoke(early, X)[1:], X[1:] * np.int8(value))
+    assert_identical(invoke(late, X), X)
+    with pytest.raises(UsageError, match="gone into a table"):
+        late.set_tensor(factor.index, np.float32([2]))

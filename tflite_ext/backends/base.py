@@ -14,7 +14,7 @@ Launch: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], None]
 """A kernel that Python starts, given views of the inputs and outputs. It keeps no view."""
 
 
-class Site(NamedTuple):
+class LaunchSite(NamedTuple):
     """Where a plan will run.
 
     The keys identify tensors among the nodes of one backend instance. `constants` has the data
@@ -34,7 +34,7 @@ class Backend(Protocol):
 
     name: str
 
-    def kernel(self, plan: object, site: Site) -> Kernel | Launch | None:
+    def kernel(self, plan: object, site: LaunchSite) -> Kernel | Launch | None:
         """None where this backend has no kernel for the plan."""
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflite_ext.backends.base import Site, kernel_maker
+from tflite_ext.backends.base import LaunchSite, kernel_maker
 from tflite_ext.backends.cpu import instruction_sets, library
 from tflite_ext.backends.cpu.recipe import Target
 from tflite_ext.core.contract import Kernel
@@ -19,7 +19,7 @@ class CpuBackend:
     def __init__(self, isa: str | None = None) -> None:
         self._isa = instruction_sets.choose(isa)
 
-    def kernel(self, plan: object, site: Site) -> Kernel | None:
+    def kernel(self, plan: object, site: LaunchSite) -> Kernel | None:
         kernels, write_recipe = library.load(), kernel_maker(plan, self.name)
         if kernels is None or self._isa is None or write_recipe is None:
             return None

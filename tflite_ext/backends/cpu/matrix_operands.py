@@ -108,7 +108,8 @@ class Weights(Params):
         if kept is None:
             packed = Scratch(copies * size)
         else:
-            packed = kept.setdefault((isa, layout, groups, size, id(starts[0])), KeptScratch(size))
+            order = stored, *((run.length, *run.sources) for run in runs)
+            packed = kept.setdefault((isa, layout, order, id(starts[0])), KeptScratch(size))
         return cls(
             layout=int(layout),
             type=TYPES[stored.dtype],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tflite_ext.backends.base import Launch, Site, kernel_maker
+from tflite_ext.backends.base import Launch, LaunchSite, kernel_maker
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.fork import refuse_if_forked
 from tflite_ext.backends.gpu.launch import Launcher, NodeLaunch
@@ -27,7 +27,7 @@ class GpuBackend:
                 "choose another device or the cpu backend"
             ) from error
 
-    def kernel(self, plan: object, site: Site) -> Launch | None:
+    def kernel(self, plan: object, site: LaunchSite) -> Launch | None:
         """None for a plan of another op, or one that is beyond this device."""
         refuse_if_forked(self.device.api)
         with self.launcher.lock:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, TypeAlias
 
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.backends.gpu.devices import Device
 from tflite_ext.backends.gpu.fork import refuse_if_forked
 from tflite_ext.backends.gpu.memory import Buffer, Memory
@@ -50,7 +50,7 @@ class Launcher(ABC, Generic[Buffer]):
 class NodeLaunch(Generic[Buffer]):
     """One node's kernels, built and ready to be given its tensors."""
 
-    def __init__(self, launcher: Launcher[Buffer], recipe: Recipe, site: Site) -> None:
+    def __init__(self, launcher: Launcher[Buffer], recipe: Recipe, site: LaunchSite) -> None:
         self._launcher = launcher
         self._memory = memory = launcher.memory
         self._scratch_bytes = recipe.scratch_bytes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import zlib
 from collections.abc import Callable, Hashable
 from ctypes import addressof
 from sys import getrefcount
@@ -12,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tflite_ext.authoring.resolver import instantiate
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.backends.cpu import library
 from tflite_ext.bridge.abi import structs
 from tflite_ext.bridge.abi.callbacks import guarded
@@ -74,6 +75,7 @@ class Driver:
         self._counts_itself = library.load() is None
         self._around: Around | None = None
         self._needs_new_op = False
+        self._checksums: list[int] | None = None
         self._addresses = np.full(len(live.inputs) + len(live.outputs), UNMAPPED, np.intp)
         self._binding.addresses = self._addresses.ctypes.data
 
@@ -120,9 +122,20 @@ class Driver:
     def intercept(self, around: Around | None) -> None:
         """Send each Eval through `around`, until this is called with None."""
         self._around = around
-        native = self.prepared.native if self.prepared and not self._needs_new_op else None
-        self._binding.kernel = native.function if native and not around else None
+        needs_python = around or self._needs_new_op or self._checksums is not None
+        native = self.prepared.native if self.prepared and not needs_python else None
+        self._binding.kernel = native.function if native else None
         self._addresses.fill(UNMAPPED)
+
+    def follow_edits(self) -> None:
+        """An op keeps what it made of its constants, so each change of them needs a new op."""
+        if self._checksums is None:
+            self._checksums = self._checksums_of_constants()
+            self.intercept(self._around)
+
+    def _checksums_of_constants(self) -> list[int]:
+        inputs = filter(None, self.live.described().inputs)
+        return [zlib.crc32(x.data) for x in inputs if x.is_constant and not x.dtype.hasobject]
 
     def reset(self) -> None:
         """Put the op's state back as it was after loading."""
@@ -159,6 +172,7 @@ class Driver:
         self.too_small = None
         if self._needs_new_op:
             self._needs_new_op, self.op = False, instantiate(self.source)
+            self._placed = None
             self._remembered.clear()
         if earlier := self._remembered.get(layout):
             self._repeat_sizes(earlier.node)
@@ -241,9 +255,9 @@ class Driver:
         variants = self.live.graph.variants
         return any(y.dtype.hasobject and y.index not in variants for y in node.outputs)
 
-    def _site(self, node: Node) -> Site:
+    def _site(self, node: Node) -> LaunchSite:
         graph = self.live.graph
-        return Site(
+        return LaunchSite(
             threads=max(1, graph.context.threads),
             input_keys=tuple([(graph.number, index) for index in self.live.inputs]),
             output_keys=tuple([(graph.number, index) for index in self.live.outputs]),
@@ -256,6 +270,8 @@ class Driver:
 
     def _evaluate(self, has_moved: int | None) -> None:
         """Views are kept from run to run. With no C entry point the argument is never null."""
+        if self._checksums and self._checksums != (now := self._checksums_of_constants()):
+            self._checksums, self._needs_new_op, has_moved = now, True, True
         if has_moved and self._needs_new_op:
             self._prepare(None)
         scope, prepared = self._scope, self.prepared

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tflite_ext.backends.base import Backend, Launch, Site
+from tflite_ext.backends.base import Backend, Launch, LaunchSite
 from tflite_ext.bridge.abi.live_tensor import LiveTensor
 from tflite_ext.bridge.abi.object_tensors import ObjectTensor, converted
 from tflite_ext.bridge.execution.native import NativeCall, own_kernel
@@ -20,7 +20,7 @@ class Prepared:
     Where there is none, the op's own `eval` runs, and `backend` is "numpy".
     """
 
-    def __init__(self, op: Op, node: Node, backends: Sequence[Backend], site: Site) -> None:
+    def __init__(self, op: Op, node: Node, backends: Sequence[Backend], site: LaunchSite) -> None:
         self.node = node
         self.backend = "numpy"
         self.provider: Backend | None = None
@@ -47,7 +47,7 @@ class Prepared:
         self.converted = converted(live)
 
     def _choose_kernel(
-        self, op: Op, backends: Sequence[Backend], site: Site
+        self, op: Op, backends: Sequence[Backend], site: LaunchSite
     ) -> Kernel | Launch | None:
         if own := own_kernel(op, self.node.plan, self.node, prefers_eval=not backends):
             self.backend = "cpu"

@@ -102,24 +102,28 @@ def interpreter_class(runtime: Runtime) -> type[Any]:
 
         def set_tensor(self, tensor_index: int, value: Any) -> None:
             """As in stock. A weight can be set only in an interpreter made from `model_content`."""
-            if tensor_index in self._weights and not self._may_edit(tensor_index):
-                raise UsageError(
-                    f"tensor {tensor_index} is a weight, which interpreters of one file share; "
-                    "to change it, give the file's bytes as `model_content`"
-                )
+            if why := self._why_read_only(tensor_index):
+                raise UsageError(f"tensor {tensor_index} is a weight, which {why}")
             self._interpreter.SetTensor(tensor_index, value)
 
         def tensor(self, tensor_index: int) -> Any:
             """As in stock. The weights of a file are read-only."""
             view = super().tensor(tensor_index)
-            if tensor_index not in self._weights or self._may_edit(tensor_index):
+            if not self._why_read_only(tensor_index):
                 return view
             return lambda: np.lib.stride_tricks.as_strided(view(), writeable=False)
 
-        def _may_edit(self, weight: int) -> bool:
-            if not self._shares_weights:
-                Guard.of(self).extension.placer.note_edit(weight)
-            return not self._shares_weights
+        def _why_read_only(self, index: int) -> str | None:
+            if index not in self._weights:
+                return None
+            if self._shares_weights:
+                return (
+                    "interpreters of one file share; "
+                    "to change it, give the file's bytes as `model_content`"
+                )
+            if not Guard.of(self).extension.placer.allow_edits(index):
+                return "has gone into a table; change it before allocate_tensors()"
+            return None
 
     Interpreter.__module__, Interpreter.__qualname__ = "tflite_ext", "Interpreter"
     return Interpreter

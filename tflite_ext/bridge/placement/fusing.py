@@ -53,6 +53,7 @@ def _answers(
         middle, ends = nodes[fusion.index], [nodes[index] for index in fusion.absorbed]
         placed = placer.placements[middle.key]
         is_free = all(placer.placements[end.key].how != "replace" for end in ends)
+        is_free &= middle not in placer.edited
         if not (is_free and placed.how == "replace" and isinstance(placed.source, ElementwiseOp)):
             continue
         node = middle.described(placed.source.name)

@@ -52,7 +52,7 @@ class Placer:
         self._open: dict[int, dict[LiveNode, Hashable]] = {}
         """By subgraph, the nodes whose answer may change, with the facts that it rests on."""
         self._answers: dict[NodeKey, dict[Hashable, Placement]] = {}
-        self._edited: set[LiveNode] = set()
+        self.edited: set[LiveNode] = set()
 
     def place_all(self, settings: Settings, *, custom_only: bool) -> None:
         """Place every node that no delegate of the user's runs."""
@@ -90,7 +90,7 @@ class Placer:
             if is_always and last_known is None:
                 last_known = self.last_with_known_shapes(graph)
             late = self._late_sizes(live, last_known or 0) if is_always else None
-            is_plain = live not in self._edited and (not is_left or live.has_plain_outputs())
+            is_plain = live not in self.edited and (not is_left or live.has_plain_outputs())
             facts = is_left, is_plain, late, can_refuse
             if (state := (live.input_layout(), *facts)) == before:
                 if earlier.refusal and can_refuse:
@@ -144,12 +144,19 @@ class Placer:
         for live, placement in answers:
             self._act(live, placement)
 
-    def note_edit(self, constant: int) -> None:
-        """Stand-ins keep what they made of their constants, so this one's readers go to stock."""
-        for live in (live for live in self._live.nodes[0] if constant in live.inputs):
-            self._edited.add(live)
-            if (placement := self.placements.get(live.key)) and placement.how == "stand in":
+    def allow_edits(self, constant: int) -> bool:
+        """Let a constant change from now on, unless it has gone into a fused table."""
+        readers = [live for live in self._live.nodes[0] if constant in live.inputs]
+        placed = [(n, self.placements[n.key]) for n in readers if n.key in self.placements]
+        if any(placement.fusion for _, placement in placed):
+            return False
+        self.edited.update(readers)
+        for live, placement in placed:
+            if placement.how == "stand in":
                 self._act(live, placement._replace(reason="its weights may change", how="stock"))
+            elif placement.how == "replace":
+                self.drivers[live.key].follow_edits()
+        return True
 
     def needs_inner_shapes(self, graph: LiveGraph) -> bool:
         """Whether an answer rests on shapes that may not be those that the file declares."""
@@ -246,6 +253,8 @@ class Placer:
             self.drivers[key] = driver = Driver(live, placement, self._context, is_private)
             driver.show_name(is_plain=False)
             driver.install()
+            if live in self.edited:
+                driver.follow_edits()
         elif placement.how == "stand in" and state:  # at loading, stock has not prepared it yet
             if not driver:
                 self.drivers[key] = driver = StandIn(live, placement, self._context, bool)

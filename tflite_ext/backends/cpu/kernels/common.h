@@ -1,6 +1,10 @@
 /* What every kernel uses. A class of the same name mirrors each parameter struct; see params.py. */
 #pragma once
 
+#if defined(_WIN32) && !defined(__clang__)
+#error "use clang or zig: gcc for Windows keeps wide vectors on a stack that it does not align"
+#endif
+
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>
