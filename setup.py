@@ -8,6 +8,7 @@ import os
 import shlex
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from setuptools.errors import CompileError
 
 KERNELS = Path("tflite_ext/backends/cpu/kernels")
 STRICT = os.environ.get("TFLITE_EXT_STRICT_BUILD") == "1"
-PURE = os.environ.get("TFLITE_EXT_PURE_BUILD") == "1"
+HAS_NO_KERNELS = sysconfig.get_platform() in ("win-arm64", "win32")
+PURE = os.environ.get("TFLITE_EXT_PURE_BUILD") == "1" or HAS_NO_KERNELS
 # Contraction is off: a fused multiply-add rounds once, which would change results between machines.
 FLAGS = [
     *(KERNELS / "compile_flags.txt").read_text().split(),
@@ -30,7 +32,8 @@ ZIG = [sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu"]
 
 
 def words_of(variable: str) -> list[str]:
-    return shlex.split(os.environ.get(variable, ""))
+    text = os.environ.get(variable, "")
+    return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
 
 
 def run_compiler(*arguments: str | Path) -> None:

@@ -15,7 +15,7 @@ import timing
 
 import tflite_ext
 from tflite_ext.backends import open_backends
-from tflite_ext.backends.base import Site
+from tflite_ext.backends.base import LaunchSite
 from tflite_ext.backends.cpu import instruction_set
 from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array, Quantization, Tensor
@@ -107,7 +107,7 @@ def kernel_timer(node: Node, choice: Choice) -> Timer:
     inputs, expected = [tensor.data for tensor in node.inputs], node.outputs[0].data
     outputs = [np.zeros_like(expected)]
     checked = False
-    site = Site(
+    site = LaunchSite(
         input_keys=tuple(range(len(inputs))), constants=tuple(inputs), is_private=lambda: checked
     )
     launch = backend.kernel(node.plan, site)

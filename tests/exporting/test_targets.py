@@ -9,6 +9,8 @@ import pytest
 from exported_models import OPS, mixed_model
 
 from support.command import nnrun_json
+from support.dice import Dice
+from support.matrix_nodes import lstm
 from support.models import chain
 from support.paths import EXAMPLES
 from tflite_ext import UsageError, export
@@ -102,3 +104,10 @@ def test_zig_alone_builds_users_kernels_and_exports(native, kernel_cache, monkey
     result = export(mixed_model(), tmp_path / "out", ops=OPS)
     assert (result.status, result.checked_on) == ("match", HERE)
     assert len(list(kernel_cache.iterdir())) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("target", "count"), [("x86_64-linux", 1), ("aarch64-linux", 0)])
+def test_stocks_neon_code_keeps_its_nodes(tmp_path, target, count):
+    pytest.importorskip("ziglang")
+    assert len(export(lstm(Dice(3)).model(), tmp_path, target=target).nodes) == count

@@ -18,6 +18,7 @@ from tflite_ext.core.contract import Node, node_label
 from tflite_ext.core.tensor import Tensor
 from tflite_ext.exporting.checksums import content_crc, quantization_crc
 from tflite_ext.model.model import Model, NodeKey, StoredNode
+from tflite_ext.ops.builtins.base import BuiltinOp
 from tflite_ext.rewriting.tables import Fusion, with_fusions
 
 MOST_THREADS = 32
@@ -86,7 +87,7 @@ class Selection:
     """The builtins that stock's own kernels must run, since XNNPACK gets them wrong."""
 
 
-def select_nodes(session: Session, entry_points: set[int]) -> Selection:
+def select_nodes(session: Session, entry_points: set[int], processor: str) -> Selection:
     """For a session that has run each of the subgraphs in `entry_points`."""
     selection, model, placements = Selection(), session.entry.model, session.placements
     for record in session.claimed:
@@ -98,6 +99,8 @@ def select_nodes(session: Session, entry_points: set[int]) -> Selection:
         stored, kernel = model.node(record.key), _native_kernel(record)
         options = record.options_struct
         if role != "REPLACES" and (isinstance(kernel, str) or options is None):
+            continue
+        if role != "REPLACES" and processor == "aarch64" and _yields_to_neon(record):
             continue
         if isinstance(kernel, str):
             if (
@@ -123,6 +126,11 @@ def select_nodes(session: Session, entry_points: set[int]) -> Selection:
     kept = (key for key, answer in placements.items() if answer.avoids_xnnpack and answer.fault)
     selection.undelegated = [key for key in kept if key not in ours]
     return selection
+
+
+def _yields_to_neon(record: NodeRecord) -> bool:
+    op, node = record.op, record.node
+    return isinstance(op, BuiltinOp) and node is not None and op.yields_to_neon(node)
 
 
 def _native_kernel(record: NodeRecord) -> NativeKernel | str:

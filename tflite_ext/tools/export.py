@@ -99,7 +99,7 @@ def export(
     with suspecting_random_data() if inputs is None else contextlib.nullcontext():
         first = Session(job.entry, setup)
         outputs = run_cases(first, cases)
-        without_kernel = select_nodes(first, entry_points).without_kernel
+        without_kernel = select_nodes(first, entry_points, machine.processor).without_kernel
         twin = _with_twins(first, without_kernel)
         mended = {key for key, answer in first.placements.items() if answer.fault}
         fixed = with_fixed_shapes(twin.model, zip(cases, outputs, strict=True))
@@ -108,12 +108,12 @@ def export(
         # Twins move the nodes, and declared shapes can change what XNNPACK takes.
         session = Session(job.entry.within(fixed), setup)
         expected = run_cases(session, cases)
-        selection = select_nodes(session, entry_points)
+        selection = select_nodes(session, entry_points, machine.processor)
         if selection.undelegated:
             fixed = undelegated(fixed, selection.undelegated)
             session = Session(job.entry.within(fixed), setup)
             expected = run_cases(session, cases)
-            selection = select_nodes(session, entry_points)
+            selection = select_nodes(session, entry_points, machine.processor)
     _require_kernels(session, selection.without_kernel)
     for text in selection.notes:
         note(text)

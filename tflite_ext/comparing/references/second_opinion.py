@@ -42,7 +42,7 @@ from tflite_ext.system.worker import Worker, WorkerDied
 
 if TYPE_CHECKING:  # imported in the child, and only where the outputs do not settle it
     from tflite_ext.comparing.second_opinion.examination import Examination
-    from tflite_ext.comparing.second_opinion.opinions import Fault, Result
+    from tflite_ext.comparing.second_opinion.opinions import Culprit, Result
 
 T = TypeVar("T")
 NAMES = {
@@ -279,7 +279,7 @@ def _is_plain(node: StoredNode) -> bool:
     return not any(is_random(each.name) or each.name == "VAR_HANDLE" for each in inner)
 
 
-def _blame(report: Report, fault: Fault, model: Model) -> None:
+def _blame(report: Report, fault: Culprit, model: Model) -> None:
     nodes, who = [model.node(key) for key in fault.nodes], NAMES[fault.kernels]
     others = " and ".join(NAMES[source] for source in fault.others)
     if not others:

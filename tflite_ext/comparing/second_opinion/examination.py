@@ -16,7 +16,7 @@ from tflite_ext.comparing.running.sessions import Sample, Sessions
 from tflite_ext.comparing.running.slices import Slices
 from tflite_ext.comparing.second_opinion import rounding
 from tflite_ext.comparing.second_opinion.non_finite import NonFinite
-from tflite_ext.comparing.second_opinion.opinions import XNNPACK, Fault, Opinions, Result
+from tflite_ext.comparing.second_opinion.opinions import XNNPACK, Culprit, Opinions, Result
 from tflite_ext.comparing.second_opinion.variables import Variables
 from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array, Tensor
@@ -86,7 +86,7 @@ class Examination:
 
     def _first_fault(
         self, nodes: Sequence[StoredNode], suspects: Collection[NodeKey], values: Values
-    ) -> Fault | None:
+    ) -> Culprit | None:
         for node in self._opinions.disputed([n for n in nodes if n.key in suspects], values):
             ours = {index: values[index] for index in self._slices.results([node])}
             fault = self._opinions.fault([node], values, ours)
@@ -103,7 +103,7 @@ class Examination:
 
     def _fault_inside(
         self, node: StoredNode, suspects: Collection[NodeKey], values: Values, result: Result
-    ) -> Fault | None:
+    ) -> Culprit | None:
         """A loop can enlarge rounding without limit, so the nodes that it calls decide."""
         model, (first, *rest) = node.model, node.called_subgraphs
         inputs = [
@@ -139,7 +139,7 @@ class Examination:
 
     def _call(
         self, inputs: Sequence[Array], suspects: Collection[NodeKey]
-    ) -> tuple[list[Array], Fault | None]:
+    ) -> tuple[list[Array], Culprit | None]:
         """The outputs of a called subgraph, and its first fault."""
         fault, sample = None, Sample(inputs)
         values = {port.index: x for port, x in zip(self._entry.inputs, inputs, strict=True)}
@@ -148,7 +148,7 @@ class Examination:
         outputs = [y.data if y.is_constant else values[y.index] for y in self._entry.outputs]
         return outputs, fault or self._search(sample, suspects)[0]
 
-    def _search(self, sample: Sample, suspects: Collection[NodeKey]) -> tuple[Fault | None, bool]:
+    def _search(self, sample: Sample, suspects: Collection[NodeKey]) -> tuple[Culprit | None, bool]:
         """A fault of fusing, and whether fusing changes any result at all."""
         from tflite_ext.comparing.second_opinion.fusing import Fusing
 
@@ -158,7 +158,7 @@ class Examination:
 
     def _wrong_constant(
         self, sample: Sample, outputs: Sequence[Array], theirs: Sequence[Array]
-    ) -> Fault | None:
+    ) -> Culprit | None:
         """An output that is computed from weights alone is in no slice."""
         model, subgraph = self._entry.model, self._entry.subgraph
         weights = constant_results(model, subgraph)
@@ -166,7 +166,7 @@ class Examination:
             if y.index in weights and (a.shape != b.shape or rounding.wrong_values(a, b, 0).any()):
                 nodes = [n.key for n in model.nodes(subgraph) if y.index in n.operator.outputs]
                 repro = self._whole(sample)
-                return Fault(nodes, XNNPACK, ["optimized"], rounding.figures(y, a, b, 0), repro)
+                return Culprit(nodes, XNNPACK, ["optimized"], rounding.figures(y, a, b, 0), repro)
         return None
 
     def _fusing_fault(
@@ -176,7 +176,7 @@ class Examination:
         values: Values,
         outputs: Sequence[Array],
         builtin_outputs: Sequence[Array] | None,
-    ) -> Fault | None:
+    ) -> Culprit | None:
         """XNNPACK fuses no nodes whose results are exposed, so the outputs can be others."""
         ports, steady = self._entry.outputs, self._varying.written_only
         exposed = steady([values.get(y.index, x) for y, x in zip(ports, outputs, strict=True)])
@@ -200,7 +200,9 @@ class Examination:
             if sample.serial or np.array_equal(ours, self._again(sample)[n], equal_nan=True):
                 nodes = sorted(self._opinions.on_xnnpack)
                 repro = self._whole(sample)
-                return Fault(nodes, XNNPACK, [], rounding.figures(ports[n], ours, theirs, 0), repro)
+                return Culprit(
+                    nodes, XNNPACK, [], rounding.figures(ports[n], ours, theirs, 0), repro
+                )
         return None
 
     def _whole(self, sample: Sample) -> Repro:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.sessions import Sample
-from tflite_ext.comparing.second_opinion.opinions import Fault, Opinions
+from tflite_ext.comparing.second_opinion.opinions import Culprit, Opinions
 from tflite_ext.core.errors import Error
 from tflite_ext.model.model import StoredNode
 
@@ -28,7 +28,7 @@ class Fusing:
         self._opinions, self._slices, self._nodes = opinions, opinions.slices, nodes
         self.rounded: set[int] = set()
 
-    def fault(self, sample: Sample) -> Fault | None:
+    def fault(self, sample: Sample) -> Culprit | None:
         writers: dict[int, StoredNode] = {}
         for nodes, values in self._slices.walk(sample, keep=LARGEST_GROUP):
             for node in (node for node in nodes if node.index in self._nodes):
@@ -52,7 +52,7 @@ class Fusing:
                     found.append(writer)
         return sorted(found, key=lambda node: node.index)
 
-    def _fault(self, group: Sequence[StoredNode], values: Values) -> Fault | None:
+    def _fault(self, group: Sequence[StoredNode], values: Values) -> Culprit | None:
         results = self._slices.results(group[-1:])
         with contextlib.suppress(Error):
             fused = self._slices.run(group, results, values, self._slices.setup)
@@ -62,7 +62,7 @@ class Fusing:
                     return self._opinions.fault(group, values, fused)
         return None
 
-    def _smallest(self, group: list[StoredNode], values: Values, fault: Fault) -> Fault:
+    def _smallest(self, group: list[StoredNode], values: Values, fault: Culprit) -> Culprit:
         """Leave out one node after another, for as long as the rest still show it."""
         for node in group[:-1]:
             rest = [other for other in group if other is not node]

@@ -44,7 +44,7 @@ MOST_REFERENCE_PRODUCTS = 10**8
 """For a sample's undisputed nodes. The reference kernels do that many in about 0.2 seconds."""
 
 
-class Fault(NamedTuple):
+class Culprit(NamedTuple):
     """Nodes whose result on the `kernels` that ran them no other kernels confirm.
 
     `difference` is from the first of the `others`, which all gave results that agree.
@@ -67,8 +67,8 @@ class Result:
 
     confirmed: set[NodeKey] = field(default_factory=set)
     unchecked: set[NodeKey] = field(default_factory=set)
-    fault: Fault | None = None
-    lost_nan: Fault | None = None
+    fault: Culprit | None = None
+    lost_nan: Culprit | None = None
     non_finite: str | None = None
 
 
@@ -136,7 +136,7 @@ class Opinions:
         steps = rounding.steps_allowed(nodes, nodes[0].model.tensor(nodes[0].subgraph, index))
         return not rounding.wrong_values(ours, theirs, steps).any()
 
-    def fault(self, nodes: Sequence[StoredNode], values: Values, ours: Values) -> Fault | None:
+    def fault(self, nodes: Sequence[StoredNode], values: Values, ours: Values) -> Culprit | None:
         """Ask every opinion on `ours`, the results of the last of these nodes."""
         cut = self.slices.cut(nodes, list(ours), values, apart=False)
         inputs = [values[index] for index in cut.fed]
@@ -165,7 +165,7 @@ class Opinions:
             if self.result.lost_nan or kernels != XNNPACK or found.nan[0] >= found.nan[1]:
                 return None
         repro = Repro(cut.entry.model.detached(), by_name(cut.entry.inputs, inputs))
-        fault = Fault([node.key for node in nodes], kernels, others, found, repro)
+        fault = Culprit([node.key for node in nodes], kernels, others, found, repro)
         if is_open:
             self.result.lost_nan = fault
         return None if is_open else fault

@@ -51,6 +51,10 @@ class BuiltinOp(ShippedOp):
         """Whether the node is large enough. It reads only shapes, so it works before Prepare."""
         return any(t and t.size >= self.min_values for t in (*node.inputs, *node.outputs))
 
+    def yields_to_neon(self, node: Node) -> bool:
+        """Whether stock has code for Arm that ours has not been shown to beat."""
+        return False
+
     def another(self) -> BuiltinOp:
         """An op for a sample, which rounds as this one does."""
         return type(self)()

@@ -87,6 +87,9 @@ class Lstm(BuiltinOp):
     quantized_types = ("int8",)
     plan_type = LstmPlan
 
+    def yields_to_neon(self, node: Node) -> bool:
+        return True
+
     def create(self, node: Node) -> None:
         inputs, given = node.inputs, tuple(at for at, x in enumerate(node.inputs) if x)
         if given != USED or len(node.outputs) != 1 or len(node.intermediates) != HIDDEN + 1:

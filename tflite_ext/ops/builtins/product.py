@@ -166,8 +166,7 @@ class ProductOp(BuiltinOp):
                 raise OpError("the bias must be a constant with a value for each column")
         if (activation := self._activation(node)) not in REAL_BOUNDS:
             raise OpError(f"its activation is {activation}")
-        is_plain = node.host.uses_reference_kernels or self.has_only_plain_loops(node)
-        if node.host.is_on_arm and not (is_plain or self._given_way):
+        if node.host.is_on_arm and self.yields_to_neon(node):
             raise OpError("stock has NEON code for it")
         values = weights.data if weights.is_constant else None
         self._operands = Operands(
@@ -201,6 +200,10 @@ class ProductOp(BuiltinOp):
         columns = weights.shape[self.column_axis] if weights.ndim > 1 else 0
         products = node.outputs[0].size * weights.size // max(columns, 1)
         return bool(products >= self.min_products)
+
+    def yields_to_neon(self, node: Node) -> bool:
+        is_plain = node.host.uses_reference_kernels or self.has_only_plain_loops(node)
+        return not (is_plain or self._given_way)
 
     def has_only_plain_loops(self, node: Node) -> bool:
         """Whether stock has no vector code for this node, in any kernel set."""

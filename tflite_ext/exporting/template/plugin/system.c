@@ -1,9 +1,6 @@
 #include "system.h"
 
 #if defined(_WIN32)
-#ifndef __clang__
-#error "use clang or zig: gcc for Windows keeps wide vectors on a stack that it does not align"
-#endif
 #include <windows.h>
 
 /* Where no such library is loaded, this looks in the program itself. */
