@@ -19,15 +19,17 @@ PROBING_SAMPLES, SEARCHING_SAMPLES = 4, 32
 class Search:
     """Each group takes the first precision of a ladder whose noise is below one limit for all."""
 
-    def __init__(self, trials: Trials, cases: Sequence[Case]) -> None:
-        self._trials = trials
+    def __init__(
+        self, trials: Trials, cases: Sequence[Case], minimums: Mapping[str, Bound]
+    ) -> None:
+        self._trials, self._minimums = trials, minimums
         self._probes, self._cases = (
             _spread(cases, PROBING_SAMPLES),
             _spread(cases, SEARCHING_SAMPLES),
         )
         self.noises: dict[tuple[int, Precision], float] = {}
 
-    def best(self, ladder: Sequence[Precision], minimums: Mapping[str, Bound]) -> Mix:
+    def best(self, ladder: Sequence[Precision]) -> Mix:
         """The mix with the highest limit that meets the bounds, or else the most precise one."""
         trials, count = self._trials, len(self._trials.groups)
         failures: dict[Mix, bool] = {}
@@ -41,7 +43,7 @@ class Search:
         def fails(limit: float) -> bool:
             if (tried := mix(limit)) not in failures:
                 recipe = trials.recipe(tried)
-                failures[tried] = bool(trials.score(recipe, self._cases, minimums).problem)
+                failures[tried] = bool(trials.score(recipe, self._cases, self._minimums).problem)
             return failures[tried]
 
         # Finer precisions are measured only for the groups that need them, and give further limits.
@@ -56,12 +58,14 @@ class Search:
         return mix(found)
 
     def _noise(self, group: int, precision: Precision) -> float:
-        """What the outputs lose when this group alone is quantised."""
+        """What the bounded outputs lose when this group alone is quantised."""
         if (group, precision) not in self.noises:
             recipe = recipe_for(
                 self._trials.groups[group : group + 1], [precision], integers_only=False
             )
-            self.noises[group, precision] = self._trials.score(recipe, self._probes, {}).noise
+            self.noises[group, precision] = self._trials.score(
+                recipe, self._probes, self._minimums
+            ).noise
         return self.noises[group, precision]
 
 

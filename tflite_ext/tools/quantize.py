@@ -203,10 +203,10 @@ def _candidates(
     int8, *others = (add((precision,) * len(trials.groups)) for precision in plain)
     # With integers only, no mix is more precise than the last plain recipe.
     if int8.problem and not (trials.integers_only and others[-1].problem):
-        search = Search(trials, seen)
+        search = Search(trials, seen, with_margin(minimums))
         for ladder in [INTEGER_LADDER] if trials.integers_only else LADDERS:
             if found[(ladder[0],) * len(trials.groups)].problem:
-                mix = search.best(ladder, with_margin(minimums))
+                mix = search.best(ladder)
                 if set(mix) != {"float"}:
                     add(mix)
     return [*found.values()]
