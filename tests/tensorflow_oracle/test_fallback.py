@@ -123,8 +123,8 @@ def test_the_size_limit_holds_before_tensorflow_allocates():
 
 
 def test_failures_name_the_node_and_the_cause():
-    model = one_node("FlexSegmentSum", [([3], "float32"), ([3], "int32")], ["float32"])
-    with pytest.raises(OpError, match=r"FlexSegmentSum \(node 0\): .*not increasing$"):
+    model = one_node("FlexSegmentProd", [([3], "float32"), ([3], "int32")], ["float32"])
+    with pytest.raises(OpError, match=r"FlexSegmentProd \(node 0\): .*not increasing$"):
         run(model, X, np.int32([1, 0, 1]))
     with pytest.raises(OpError, match="attribute 'colour'"):
         run(one_node("FlexLgamma", [([3], "float32")], ["float32"], colour=1), X)

@@ -123,7 +123,7 @@ def _local_atol(values: Array, share: float) -> Array:
     sizes = np.abs(values).astype(np.promote_types(values.real.dtype, np.float32))
     sizes = np.where(np.isfinite(sizes), sizes, 0)
     whole, floor = (_percentiles(sizes.reshape(1, -1), n)[0].item() for n in (90, 20))
-    small = np.append(np.sort(sizes[(sizes > 0) & (sizes < floor)]), floor).astype(float)
+    small = np.append(np.sort(sizes[(sizes > 0) & (sizes < floor)]).astype(float), floor)
     below_a_gap = small[:-1][small[1:] >= GAP * small[:-1]].max(initial=0)
     atol = np.array(share * whole)
     for axis, length in enumerate(values.shape):
