@@ -17,8 +17,8 @@ SHARED = "matmul with many scales"
 @pytest.mark.slow
 def test_no_remedy_raises_an_alarm():
     for name in HERE:
-        model, inputs, right, _ = example(name)
-        for kernels in ("default", "optimized") if right else ():
+        model, inputs, right, refusal = example(name)
+        for kernels in ("default", "optimized") if right and not refusal else ():
             report = compare(model, inputs, kernels=kernels, resize=True)
             assert report.status != "mismatch", (name, kernels, report)
             assert is_right(name, report.outputs.values()), (name, kernels)

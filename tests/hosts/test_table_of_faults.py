@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from campaign.graph import Graph, Value, integers
@@ -9,7 +10,7 @@ from campaign.judging import run
 from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, into, is_right, ramp, stored
 from support.models import RUNTIME
 from support.paths import ROOT
-from tflite_ext import compare
+from tflite_ext import Quantization, compare
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.hosts.table import TABLE
@@ -117,6 +118,36 @@ def test_a_wave_is_right_at_any_angle(name, largest):
     graph.add(name, [x := Value.of(ramp(5000).data / 2 * largest)])
     (y,), _ = run(graph.model(), [x.data], is_ours=True)
     assert abs(y - graph.outputs[0].data).max() < 2e-7 and abs(y).max() <= 1
+
+
+@pytest.mark.parametrize("name", ["FULLY_CONNECTED", "BATCH_MATMUL", "CONV_2D"])
+@pytest.mark.parametrize("depth", [2064, 2080])
+def test_deep_weights_are_right_on_both_sides_of_the_overflow(name, depth):
+    values = np.tile(np.where(np.arange(depth) % 16 < 2, 127, 0), (8, 1))
+    x, options = np.ones((4, depth), np.float32), {"asymmetric_quantize_inputs": True}
+    scales, rest = 1.0, [None] * (name == "FULLY_CONNECTED")
+    if name == "CONV_2D":
+        x, values, scales = x[None, None], values[:, None, None], np.linspace(1, 2, 8)
+        options = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
+        rest = [Value.of(np.zeros(8), is_constant=True)]
+    values = values.T if name == "BATCH_MATMUL" else values
+    graph, weights = Graph(), Value(values.astype(np.int8), Quantization(scales), is_constant=True)
+    graph.add(name, [Value.of(x), weights, *rest], **options)
+    report = compare(graph.model(), [x], kernels="optimized")
+    assert report.status == "match"
+    np.testing.assert_allclose(*report.outputs.values(), graph.outputs[0].data, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("kernels", ["default", "optimized"])
+def test_quantising_what_is_not_finite_saturates_and_raises_no_alarm(native, dtype, kernels):
+    graph, x = Graph(), np.resize(np.float32([0, -np.inf, np.inf, 2]), 43)
+    graph.add("QUANTIZE", [ramp(43)], into(dtype, 0.5, -3 * (dtype == "int8")))
+    report, bounds = compare(graph.model(), [x], kernels=kernels), np.iinfo(dtype)
+    (y,) = report.outputs.values()
+    assert (y[1::4] == bounds.min).all() and (y[2::4] == bounds.max).all()
+    assert report.status != "mismatch"
+    assert compare(graph.model(), [np.where(x == 0, np.nan, 1).astype("f4")], kernels=kernels)
 
 
 def test_a_bounded_angle_stays_in_xnnpack():

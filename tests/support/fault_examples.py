@@ -8,8 +8,10 @@ from campaign.graph import Graph, Value, integers
 from tflite_ext import ModelBuilder, Quantization
 from tflite_ext.model.schema import TYPE_NAMES
 
-NOT_ALWAYS_SHOWN = {"long int8 sum", "rsqrt of zero", "wrapped result", "extreme activation"}
-"""The first three depend on the processor, and the last on what the stack happens to hold."""
+NOT_ALWAYS_SHOWN = {
+    *("long int8 sum", "rsqrt of zero", "wrapped result", "deep weights", "extreme activation")
+}
+"""The first four depend on the processor, and the last on what the stack happens to hold."""
 
 
 class Example(NamedTuple):
@@ -295,6 +297,20 @@ MAKERS = {
             None,
         ],
         keep_num_dims=True,
+    ),
+    "rows of 16 bits": lambda: node(
+        "FULLY_CONNECTED",
+        [
+            stored(np.arange(-24, 24).reshape(2, 3, 8), "int16", 0.5),
+            constant(stored(np.eye(5, 8), "int8", [1, 2, 4, 2, 1])),
+            constant(stored([0] * 5, "int64", [0.5, 1, 2, 1, 0.5])),
+        ],
+        keep_num_dims=True,
+    ),
+    "deep weights": lambda: node(
+        "FULLY_CONNECTED",
+        [Value.of(steps(2, 4096)), constant(stored(np.full((3, 4096), 100), "int8", 0.25)), None],
+        asymmetric_quantize_inputs=True,
     ),
     "signed sum in the reference": lambda: node(
         "SUM", [stored([[-7, 3, -20], [9, -1, 4]], "int8", 0.5, 5), integers([1])]

@@ -208,7 +208,8 @@ TABLE = (
     Fault(
         "cancelling sum", ("SUM",),
         "stock takes off the zero points in float32, which is too coarse here", "our kernel",
-        reductions.magnifies, reductions.outgrows_float32, otherwise="keep from XNNPACK",
+        reductions.magnifies, reductions.outgrows_float32, since=(1, 1),
+        otherwise="keep from XNNPACK",
     ),
     Fault(
         "rsqrt of zero", ("RSQRT",), "it gives NaN for zero on x86", "keep from XNNPACK",
@@ -315,6 +316,17 @@ TABLE = (
         "stock's reference kernel takes the output for a matrix", "our kernel",
         products.keeps_axes_with_many_scales, lambda site: len(site.x.shape) != 2, mended=(1, 1),
         needs_reference_kernels=True,
+    ),
+    Fault(
+        "rows of 16 bits", ("FULLY_CONNECTED",),
+        "stock's kernel takes the output for a matrix", "our kernel",
+        lambda site: site.x.type_name == "int16" and products.keeps_axes_with_many_scales(site),
+        lambda site: len(site.x.shape) != 2, mended=(1, 1),
+    ),
+    Fault(
+        "deep weights", ("FULLY_CONNECTED", "BATCH_MATMUL", "CONV_2D"),
+        "stock's own kernel overflows as it adds up the weights", "our kernel if left",
+        products.overflows_a_sum_of_weights, since=(1, 1),
     ),
     Fault(
         "signed sum in the reference", ("SUM",),

@@ -15,6 +15,8 @@ import numpy as np
 from tflite_ext.core.contract import Graph, Node
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor, round_half_away
+from tflite_ext.hosts.patterns.products import overflows_a_sum_of_weights
+from tflite_ext.hosts.site import Site
 from tflite_ext.ops import twins
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp
 from tflite_ext.ops.base import (
@@ -53,7 +55,10 @@ class Layer(ShippedOp):
         if weights.type_name != "float32":
             quantization_of(weights, "the weights", per_axis=True)
         self._bounds = _bounds(node)
-        self._is_dynamic_range = not is_quantized(x) and is_quantized(weights)
+        site = Site.alone(self.name, [x, weights], node.outputs[0], **node.options)
+        self._is_too_deep = overflows_a_sum_of_weights(site)  # so its twin must be in floats
+        is_mixed = not is_quantized(x) and is_quantized(weights)
+        self._is_dynamic_range = is_mixed and not self._is_too_deep
         self._weights: Array | None = None
 
     def reshape(self, node: Node) -> None:
@@ -114,7 +119,7 @@ class FullyConnected(Layer):
         """With a plan for the native kernel, which gives the twin's bits, where that can run."""
         super().reshape(node)
         try:
-            return self._in_integers.prepare(node)
+            return None if self._is_too_deep else self._in_integers.prepare(node)
         except OpError:
             return None
 
@@ -140,6 +145,14 @@ class FullyConnected(Layer):
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x, weights, *_), bias = node.inputs, self.bias(node)
+        if self._is_too_deep:
+            inputs, y = [x, _in_floats(graph, weights), bias], twins.like(graph, node.outputs[0])
+            return graph.builtin(self.name, inputs, y, options=node.options)
+        if is_quantized(x):  # stock is right where the result is a matrix
+            (y,), options = node.outputs, {**node.options, "keep_num_dims": False}
+            matrix = twins.like(graph, y, (y.size // y.shape[-1], y.shape[-1]))
+            graph.builtin(self.name, [x, weights, bias], matrix, options=options)
+            return twins.reshape(graph, matrix, y.shape)
         plain, scales = _without_scales(graph, weights, axis=0)
         options = {**node.options, ACTIVATION: "NONE"}
         y = graph.tensor(node.outputs[0].shape)
@@ -176,7 +189,8 @@ class BatchMatMul(Layer):
         (x, weights), (y,), options = node.inputs, node.outputs, {**node.options, "adj_x": False}
         if node.options["adj_x"]:
             x = twins.transpose(graph, x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
-        if self._is_dynamic_range and max(x.ndim, weights.ndim) > 3:  # see "nested batches"
+        has_nested_batches = self._is_dynamic_range and max(x.ndim, weights.ndim) > 3
+        if has_nested_batches or self._is_too_deep:
             weights = _in_floats(graph, weights)
         if not (weights.quantization and weights.quantization.is_per_axis):
             return graph.builtin(self.name, [x, weights], twins.like(graph, y), options=options)
@@ -277,9 +291,9 @@ class Mean(ShippedOp):
     def lower(self, node: Node, graph: Graph) -> Tensor:
         (x, axes), (y,) = node.inputs, node.outputs
         stored, steps = quantization_of(x, "input"), twins.cast(graph, x, np.float32)
-        inputs = [graph.builtin("SUB", [steps, graph.constant(float(stored.zero_point))]), axes]
-        steps = graph.builtin(self.name, inputs, graph.tensor(y.shape), options=node.options)
-        real = graph.builtin("MUL", [steps, graph.constant(stored.scale)])
+        steps = twins.with_number(graph, "SUB", steps, stored.zero_point)
+        steps = graph.builtin(self.name, [steps, axes], graph.tensor(y.shape), options=node.options)
+        real = twins.with_number(graph, "MUL", steps, stored.scale)
         return twins.from_float(graph, real, y)
 
 

@@ -58,11 +58,11 @@ def to_float(graph: Graph, x: Tensor, *, is_exact: bool = False) -> Tensor:
     real = cast(graph, x, np.float32)
     if x.ndim > MAX_BROADCAST_RANK:
         before = math.prod(x.shape[: x.quantization.axis]) if scales.ndim else x.size
-        real = _folded(graph, real, (before, scales.size, x.size // (before * scales.size or 1)))
+        real = folded(graph, real, (before, scales.size, x.size // (before * scales.size or 1)))
         scales, zero_points = scales.reshape(-1, 1), zero_points.reshape(-1, 1)
     offsets = graph.constant(zero_points.astype(np.float32))
     centred = graph.builtin("SUB", [real, offsets])
-    return _folded(graph, graph.builtin("MUL", [centred, graph.constant(scales)]), x.shape)
+    return folded(graph, graph.builtin("MUL", [centred, graph.constant(scales)]), x.shape)
 
 
 def from_float(graph: Graph, real: Tensor, y: Tensor) -> Tensor:
@@ -72,11 +72,19 @@ def from_float(graph: Graph, real: Tensor, y: Tensor) -> Tensor:
     # Stock's QUANTIZE overflows int32 before it saturates.
     bounds = np.iinfo(y.dtype)
     low, high = y.quantization.dequantize(np.array([bounds.min, bounds.max]))
-    shape = real.shape
-    real = _folded(graph, real, (real.size,) if real.ndim > MAX_BROADCAST_RANK else shape)
-    real = graph.builtin("MAXIMUM", [real, graph.constant(low)])
-    real = _folded(graph, graph.builtin("MINIMUM", [real, graph.constant(high)]), shape)
+    real = with_number(graph, "MINIMUM", with_number(graph, "MAXIMUM", real, low), high)
     return graph.builtin("QUANTIZE", [real], like(graph, y, real.shape))
+
+
+def fit_to_broadcast(graph: Graph, x: Tensor) -> Tensor:
+    """Flat, if its rank is too high to broadcast a number to."""
+    return folded(graph, x, (x.size,) if x.ndim > MAX_BROADCAST_RANK else x.shape)
+
+
+def with_number(graph: Graph, builtin: str, x: Tensor, number: float) -> Tensor:
+    """Arithmetic of a float32 tensor of any rank with one constant."""
+    flat = fit_to_broadcast(graph, x)
+    return folded(graph, graph.builtin(builtin, [flat, graph.constant(float(number))]), x.shape)
 
 
 def transpose(graph: Graph, x: Tensor, order: Sequence[int]) -> Tensor:
@@ -109,7 +117,7 @@ def without_broadcasting(
     return reshape(graph, result, y.shape)
 
 
-def _folded(graph: Graph, x: Tensor, shape: Shape) -> Tensor:
+def folded(graph: Graph, x: Tensor, shape: Shape) -> Tensor:
     if x.shape == shape:
         return x
     graph.fix_shapes()

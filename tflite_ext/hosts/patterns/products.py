@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from tflite_ext.hosts.patterns.operands import (
     is_8_bit,
     is_per_axis,
@@ -10,6 +14,9 @@ from tflite_ext.hosts.patterns.operands import (
     shape_of_rank,
 )
 from tflite_ext.hosts.site import Site
+
+SAFE_DEPTH = 2048
+"""Eight sums of 16 bits hold this many weights, whatever their values."""
 
 
 def is_dynamic_range(site: Site) -> bool:
@@ -83,3 +90,20 @@ def misses_the_int4_kernel(site: Site) -> bool:
 
 def keeps_axes_with_many_scales(site: Site) -> bool:
     return is_quantized(site.x) and is_per_axis(site.input(1)) and site.option("keep_num_dims")
+
+
+def overflows_a_sum_of_weights(site: Site) -> bool:
+    """An input with a zero point needs each unit's sum. On x86 it is made in eight 16-bit lanes."""
+    weights, is_convolution = site.input(1), site.name == "CONV_2D"
+    if math.prod(weights.shape) <= SAFE_DEPTH or not is_dynamic_range(site):
+        return False
+    if not (is_per_axis(weights) if is_convolution else site.option("asymmetric_quantize_inputs")):
+        return False
+    is_by_column = site.name == "BATCH_MATMUL" and not site.option("adj_y")
+    depth = math.prod(weights.shape[1:]) if is_convolution else weights.shape[-1 - is_by_column]
+    if depth <= SAFE_DEPTH or not weights.is_constant:
+        return bool(depth > SAFE_DEPTH)
+    rows = (weights.data.swapaxes(-1, -2) if is_by_column else weights.data).reshape(-1, depth)
+    vectors = rows[:, : depth & -16].reshape(len(rows), -1, 16)
+    sums = np.einsum("uvb->ub", vectors, dtype=np.int32)
+    return bool(np.abs(sums[:, ::2] + sums[:, 1::2]).max() >= 2**15)

@@ -8,9 +8,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from tflite_ext.core.contract import Node
+from tflite_ext.core.contract import Graph, Node
 from tflite_ext.core.errors import OpError
-from tflite_ext.core.tensor import Array, DType, Quantization, round_half_away, saturate
+from tflite_ext.core.tensor import Array, DType, Quantization, Tensor, round_half_away, saturate
+from tflite_ext.ops import twins
 from tflite_ext.ops.base import QUANTIZABLE, checked_inputs, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
     REMAINDER,
@@ -100,6 +101,15 @@ class Quantize(BuiltinOp):
         if self.table:
             return TablePlan(self.table, x.size)
         return AffinePlan("quantize", y.dtype, self.target, x.size, self.vector)
+
+    def lower(self, node: Node, graph: Graph) -> Tensor:
+        """Stock's own node, on values too small to overflow it. MINIMUM would change a NaN."""
+        (x,), (y,) = node.inputs, node.outputs
+        real, limit = twins.fit_to_broadcast(graph, x), min(self.target.scale * 2**20, 1e38)
+        for test, bound in (("LESS", graph.constant(-limit)), ("GREATER", graph.constant(limit))):
+            is_beyond = graph.builtin(test, [real, bound], graph.tensor(real.shape, bool))
+            real = graph.builtin("SELECT_V2", [is_beyond, bound, real], twins.like(graph, real))
+        return graph.builtin(self.name, [twins.folded(graph, real, x.shape)], twins.like(graph, y))
 
 
 class Dequantize(BuiltinOp):
