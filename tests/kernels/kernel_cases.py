@@ -282,6 +282,18 @@ def wave_cases(dice):
         yield dice.case(REMEDIES[name], [x], tolerance=3e-7)
 
 
+def real_fft_cases(dice):
+    for length, shape in itertools.product((4, 8, 16, 256, 512, 2048), [(), (3,)]):
+        shape = (*shape, dice.pick(length, dice.between(1, length)))
+        for values in (
+            dice.rng.integers(-(2**15), 2**15, shape),
+            dice.rng.choice([-(2**15), 2**15 - 1], shape),
+        ):
+            yield dice.case(
+                ops.SignalRfft, [holding(values.astype(np.int16))], options={"fft_length": length}
+            )
+
+
 def table_cases(dice):
     counts = (0, 1, 63, 64, 65, 300, 5000)
     for source, target, count in itertools.product(QUANTIZED, (*QUANTIZED, "float32"), counts):
@@ -347,6 +359,7 @@ FAMILIES = {
     "mediapipe": mediapipe_cases,
     "erf": erf_cases,
     "wave": wave_cases,
+    "real_fft": real_fft_cases,
     "table": table_cases,
     **{name: functools.partial(builtin_cases, draw) for name, draw in DRAWS.items()},
     **{name: functools.partial(product_cases, draw) for name, draw in PRODUCTS.items()},

@@ -27,34 +27,34 @@ class RealFft:
     """The transform of one even length, in int16, int32 or float32, forward or inverse."""
 
     def __init__(self, length: int, dtype: DType, *, is_inverse: bool) -> None:
-        self._dtype, self._size = dtype, length // 2
+        self.dtype, self.size = dtype, length // 2
         self._bits = 0 if dtype.kind == "f" else 8 * dtype.itemsize - 1
         self._wide = np.dtype(f"i{2 * dtype.itemsize}") if self._bits else dtype
-        size, sign = self._size, 1 if is_inverse else -1
-        self._circle = self._on_circle(sign * 2 * math.pi * np.arange(size) / size)
+        size, sign = self.size, 1 if is_inverse else -1
+        self.circle = self._on_circle(sign * 2 * math.pi * np.arange(size) / size)
         halves = sign * math.pi * (np.arange(1, size // 2 + 1) / size + 0.5)
-        self._split = _factors(self._on_circle(halves)[..., None])
+        self.split = _factors(self._on_circle(halves)[..., None])
         self._conjugate = np.array([1, -1], dtype).reshape(2, 1, 1)
         self._quarter_turn = self._conjugate * dtype.type(-sign)
         self._stages = []
         count = 1
         for radix in reversed(_radices(size)):
             steps = np.outer(np.arange(1, radix), np.arange(count)) * (size // (radix * count))
-            self._stages.append((radix, count, _factors(self._circle[:, steps, None])))
+            self._stages.append((radix, count, _factors(self.circle[:, steps, None])))
             count *= radix
 
     def forward(self, signals: Array) -> Array:
         """From a row for each signal to a row of interleaved real and imaginary parts."""
-        size, middle = self._size, self._size // 2
+        size, middle = self.size, self.size // 2
         z = self._complex(signals.reshape(-1, size, 2).T)
-        spectra = np.zeros((2, size + 1, len(signals)), self._dtype)
+        spectra = np.zeros((2, size + 1, len(signals)), self.dtype)
         halved = self._divided(z[:, : middle + 1], 2)
         (real, imaginary), low = halved[:, 0], halved[:, 1:]
         spectra[0, 0], spectra[0, size] = real + imaginary, real - imaginary
         high = self._divided(z[:, : size - middle - 1 : -1] * self._conjugate, 2)
         # C adds int16 values as int, so their sum does not wrap before it is halved.
-        even = (low + high).astype("i4" if self._bits else self._dtype)
-        odd = self._times(low - high, self._split)
+        even = (low + high).astype("i4" if self._bits else self.dtype)
+        odd = self._times(low - high, self.split)
         spectra[:, 1 : middle + 1] = self._halved(even + odd)
         difference = even - odd
         difference[1] = odd[1] - even[1]
@@ -62,15 +62,15 @@ class RealFft:
         return spectra.T.reshape(len(signals), -1)
 
     def inverse(self, spectra: Array) -> Array:
-        size, middle = self._size, self._size // 2
+        size, middle = self.size, self.size // 2
         given = spectra.reshape(-1, size + 1, 2).T
-        z = np.empty((2, size, len(spectra)), self._dtype)
+        z = np.empty((2, size, len(spectra)), self.dtype)
         first, last = given[0, 0], given[0, size]
         z[:, 0] = self._divided(np.stack([first + last, first - last]), 2)
         mirrored = slice(size - 1, size - middle - 1, -1)
         low = self._divided(given[:, 1 : middle + 1], 2)
         high = self._divided(given[:, mirrored] * self._conjugate, 2)
-        even, odd = low + high, self._times(low - high, self._split)
+        even, odd = low + high, self._times(low - high, self.split)
         z[:, 1 : middle + 1] = even + odd
         z[:, mirrored] = (even - odd) * self._conjugate
         signals = self._complex(z).T.reshape(len(spectra), -1)
@@ -82,7 +82,7 @@ class RealFft:
             legs = self._divided(z.reshape(2, count, radix, -1).swapaxes(1, 2), radix)
             legs[:, 1:] = self._times(legs[:, 1:], twiddles)
             z = BUTTERFLIES[radix](self, legs)
-        return z.reshape(2, self._size, -1)
+        return z.reshape(2, self.size, -1)
 
     def _radix_2(self, legs: Array) -> Array:
         return np.stack([legs[:, 0] + legs[:, 1], legs[:, 0] - legs[:, 1]], axis=1)
@@ -90,7 +90,7 @@ class RealFft:
     def _radix_3(self, legs: Array) -> Array:
         a, b, c = legs.swapaxes(0, 1)
         middle = a - self._halved(b + c)
-        side = self._scaled(b - c, self._circle[1, self._size // 3])[::-1] * self._conjugate
+        side = self._scaled(b - c, self.circle[1, self.size // 3])[::-1] * self._conjugate
         return np.stack([a + (b + c), middle - side, middle + side], axis=1)
 
     def _radix_4(self, legs: Array) -> Array:
@@ -104,7 +104,7 @@ class RealFft:
 
     def _radix_5(self, legs: Array) -> Array:
         a, b, c, d, e = legs.swapaxes(0, 1)
-        (cos_1, cos_2), (sin_1, sin_2) = self._circle[:, [self._size // 5, 2 * self._size // 5]]
+        (cos_1, cos_2), (sin_1, sin_2) = self.circle[:, [self.size // 5, 2 * self.size // 5]]
         scaled, outer, inner = self._scaled, b + e, c + d
         near = a + scaled(outer, cos_1) + scaled(inner, cos_2)
         far = a + scaled(outer, cos_2) + scaled(inner, cos_1)
@@ -125,7 +125,7 @@ class RealFft:
             return products
         products += 1 << (self._bits - 1)
         products >>= self._bits
-        return products.astype(self._dtype)
+        return products.astype(self.dtype)
 
     def _scaled(self, z: Array, factor: float) -> Array:
         products = z.astype(self._wide, order="C")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -82,26 +83,35 @@ class Transform(SignalOp):
         self.fft = RealFft(self.length, node.inputs[0].dtype, is_inverse=self.is_inverse)
 
 
+@dataclass(frozen=True)
+class RfftPlan:
+    kernels: ClassVar = {"cpu": "real_fft.real_fft_recipe"}
+
+    fft: RealFft
+    rows: int
+    samples: int
+
+    def apply(self, x: Array) -> Array:
+        padded = np.zeros((self.rows, 2 * self.fft.size), x.dtype)
+        padded[:, : self.samples] = x.reshape(self.rows, self.samples)
+        with np.errstate(all="ignore"):
+            return self.fft.forward(padded) if self.rows else padded
+
+
 class Rfft(Transform):
     """The spectrum of each row, padded with zeros. Real and imaginary parts alternate."""
 
     name = "SignalRfft"
     is_inverse = False
+    plan_type = RfftPlan
 
-    def reshape(self, node: Node) -> None:
+    def reshape(self, node: Node) -> RfftPlan:
         x = node.inputs[0]
         require_rank(x, "input", 1)
         problem = f"input has rows of {x.shape[-1]}; they must be from 1 to fft_length long"
         require(0 < x.shape[-1] <= self.length, problem)
         node.outputs[0].resize((*x.shape[:-1], self.length + 2))
-
-    def eval(self, node: Node) -> None:
-        x, y = node.inputs[0], node.outputs[0]
-        if y.size:
-            rows = np.zeros((x.size // x.shape[-1], self.length), x.dtype)
-            rows[:, : x.shape[-1]] = x.data.reshape(len(rows), -1)
-            with np.errstate(all="ignore"):
-                y.data[...] = self.fft.forward(rows).reshape(y.shape)
+        return RfftPlan(self.fft, x.size // x.shape[-1], x.shape[-1])
 
 
 class Irfft(Transform):
