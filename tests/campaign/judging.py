@@ -84,7 +84,8 @@ class Trial:
                 shape = real.shape if run % 3 else ()
                 share = rng.choice([-1, -1, 0, 1, 1], shape) * rng.uniform(0.6, 1.2, shape)
                 is_lost = abs(real) < (SUBNORMAL + noises[step]) * (run % 2)
-                return np.where(is_lost, 0, real + noises[step] * share)
+                zero = -0.0 if run % 4 == 3 else 0.0  # kernels differ in its sign
+                return np.where(is_lost, zero, real + noises[step] * share)
 
             self._spreads = [np.zeros(y.shape) for y in self.right]
             for run in range(NOISY_RUNS):  # noqa: B007

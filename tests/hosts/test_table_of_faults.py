@@ -157,11 +157,20 @@ def test_a_bounded_angle_stays_in_xnnpack():
     assert remedied(graph.model()) == set()
 
 
-def test_a_short_sum_with_a_very_fine_result_is_exact():
-    graph, x = Graph(), stored([[105, 100, 110, 104, 106]], "uint8", 1.19617, 105)
-    graph.add("SUM", [x, integers([1])], into("uint8", 1.56863e-5, 128))
+def test_a_huge_int8_product_saturates():
+    graph, x = Graph(), stored([-128, 40, 127], "int8", 6.44687, 40)
+    graph.add("MUL", [x, x], into("int8", 2**-17))
     for kernels in ("default", "optimized"):
-        assert run(graph.model(), [x.data], kernels, True)[0][0].tolist() == [128]
+        assert run(graph.model(), [x.data], kernels, True)[0][0].tolist() == [127, 0, 127]
+
+
+def test_a_hidden_node_keeps_its_float16_input_when_xnnpack_fails(worker):
+    """On tflite-runtime it fails for the negative axes."""
+    graph, halves = Graph(), Value.of([1, 2], "float16", is_constant=True)
+    graph.add("TRANSPOSE", [x := ramp(1, 3, 3), integers([-3, -1, 1])])
+    graph.add("DEQUANTIZE", [halves])
+    (moved, floats), _ = worker.call(run, graph.model(), [x.data], "default", True)
+    assert (moved == x.data.swapaxes(1, 2)).all() and floats.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("form", ["squared difference", "difference of means"])

@@ -82,6 +82,15 @@ def constant_as_an_output():
     return graph
 
 
+def cancelling_sums():
+    """XNNPACK gets the first wrong, and tflite-runtime's own kernel the second."""
+    graph, long = Graph(), stored([130, 132] * 19250, "uint8", 33.6418, 131)
+    graph.add("SUM", [long, integers([0])], into("uint8", 2 / 255, 128), keep_dims=True)
+    short = stored([[105] * 5], "uint8", 1.1961653, 105)
+    graph.add("SUM", [short, integers([1])], into("uint8", 1.5686275e-5, 128))
+    return graph
+
+
 def folded_bound():
     graph = Graph()
     zeros = graph.add("MUL", [ramp(2, 3), constant(stored(0, "float32"))])
@@ -336,11 +345,11 @@ MAKERS = {
     ),
     "scalar bound": lambda: node("MINIMUM", [ramp(4, 2), constant(ramp(1, 1, 1))]),
     "reciprocal": reciprocal,
-    "cancelling sum": lambda: node(
-        "SUM",
-        [stored([130, 132] * 19250, "uint8", 33.6418, 131), integers([0])],
-        into("uint8", 2 / 255, 128),
-        keep_dims=True,
+    "cancelling sum": cancelling_sums,
+    "coarse difference": lambda: node(
+        "SQUARED_DIFFERENCE",
+        [stored(np.arange(-128, 128), "int8", 0.0114, -128), constant(stored(0, "int8", 7.84))],
+        into("int8", 0.033, -128),
     ),
     "mean of five axes": lambda: node(
         "MEAN",

@@ -208,8 +208,7 @@ TABLE = (
     Fault(
         "cancelling sum", ("SUM",),
         "stock takes off the zero points in float32, which is too coarse here", "our kernel",
-        reductions.magnifies, reductions.outgrows_float32, since=(1, 1),
-        otherwise="keep from XNNPACK",
+        reductions.magnifies, reductions.outgrows_float32, otherwise="keep from XNNPACK",
     ),
     Fault(
         "rsqrt of zero", ("RSQRT",), "it gives NaN for zero on x86", "keep from XNNPACK",
@@ -274,6 +273,11 @@ TABLE = (
         "wrapped result", ("ADD", "SUB", "MUL"),
         "stock's own kernel wraps a result that it should clamp", "our kernel if left",
         elementwise.result_can_wrap,
+    ),
+    Fault(
+        "coarse difference", ("SQUARED_DIFFERENCE",),
+        "stock's own kernel rounds away the finer input", "our kernel if left",
+        elementwise.squares_a_coarse_difference, otherwise=None,
     ),
     Fault(
         "huge exponential", ("EXP",),

@@ -69,6 +69,9 @@ class LiveModel:
         """The node with its neighbours, at the shapes that they have now."""
         return Site(self._wiring[node.graph.number], node.index)
 
+    def reads_float16(self, node: LiveNode) -> bool:
+        return node in self._float16_readers[node.graph.address]
+
     def reached_from(self, subgraph: int) -> list[LiveGraph]:
         """The subgraphs whose shapes an allocation of this one may set."""
         if subgraph in self.callers:

@@ -15,7 +15,10 @@ class _StockRefused(Exception):
 
 
 class Checkpoint:
-    """Calls `check` at each new set of shapes. What that raises goes to `errors`."""
+    """Calls `check` at each new set of shapes. What that raises goes to `errors`.
+
+    It also saves a hidden node with a float16 input, which stock would prepare without that input.
+    """
 
     def __init__(
         self, live: LiveNode, check: Callable[[], object], errors: list[BaseException]
@@ -36,6 +39,7 @@ class Checkpoint:
 
     def _prepare(self, context: int) -> None:
         live = self._live
+        live.restore_inputs()  # after a delegate has failed, as in `LiveModel._offered`
         if (layout := live.input_layout()) != self._passed:
             self._check()
             self._passed = layout

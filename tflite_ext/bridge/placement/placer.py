@@ -129,6 +129,8 @@ class Placer:
         self.act(answers)
         for live in kept:
             live.hide()
+            if self._live.reads_float16(live):
+                self._check_in_the_run(live, self.placements[live.key], always=True)
         for driver in self.drivers.values() if replaced or not self._answers else ():
             # A user's delegate may take a custom node from a shipped op. XNNPACK may not.
             if driver.live.is_custom and not driver.source.overrides_stock:
@@ -228,7 +230,7 @@ class Placer:
         is_batched = any(signature[:1] == (-1,) for signature in signatures[:1])
         return "batch" if is_batched and not any(-1 in s[1:] for s in signatures) else "all"
 
-    def _check_in_the_run(self, live: LiveNode, placement: Placement) -> None:
+    def _check_in_the_run(self, live: LiveNode, placement: Placement, always: bool = False) -> None:
         refusing = [fault for fault in placement.risks if fault.remedy == "refuse"]
 
         def check() -> None:
@@ -236,7 +238,7 @@ class Placer:
             for fault in (fault for fault in refusing if fault.occurs(site)):
                 raise OpError(f"{live.label} {fault.message(site)}")
 
-        if refusing and live.stock_kernel and live not in self._checkpoints:
+        if (refusing or always) and live.stock_kernel and live not in self._checkpoints:
             self._checkpoints[live] = Checkpoint(live, check, self._context.errors)
 
     def _replacing(self, graph: LiveGraph) -> Iterable[Driver]:

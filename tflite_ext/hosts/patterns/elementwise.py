@@ -89,13 +89,21 @@ def shares_alpha(site: Site) -> bool:
 
 
 def result_can_wrap(site: Site) -> bool:
-    """The vector kernels narrow a result to 16 bits before they clamp it."""
-    y = site.y
-    if not is_8_bit(y) or (site.name == "MUL" and y.type_name == "int8"):
+    """The vector kernels narrow a result to 16 bits before they clamp it, and int8 MUL to 32."""
+    if not is_8_bit(y := site.y):
         return False
     first, second = (largest_value(site.input(side)) for side in (0, 1))
     largest = first * second if site.name == "MUL" else first + second
-    return largest / scale(y) > 2**15 - 256
+    is_wide = site.name == "MUL" and y.type_name == "int8"
+    return largest / scale(y) > (2**30 if is_wide else 2**15 - 256)
+
+
+def squares_a_coarse_difference(site: Site) -> bool:
+    """The kernel holds the difference in 64ths of the coarser input's step."""
+    if site.y.type_name != "int8":
+        return False
+    finer, coarser = sorted(scale(site.input(side)) for side in (0, 1))
+    return finer < coarser > 4 * math.sqrt(scale(site.y))
 
 
 def exp_overflows(site: Site) -> bool:
