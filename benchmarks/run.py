@@ -14,6 +14,7 @@ import growth
 import loading
 import overheads
 import plot
+import products
 import single_ops
 import streams
 import whole_models
@@ -24,6 +25,7 @@ from tflite_ext.backends.cpu import instruction_set
 
 SECTIONS = (
     "deployed",
+    "products",
     "models",
     "loading",
     "builtins",
@@ -61,6 +63,8 @@ def main() -> None:
     print(describe_machine())
     if "deployed" in sections:
         deployed.report(arguments.only, arguments.threads)
+    if "products" in sections:
+        products.report(arguments.only)
     if "models" in sections:
         whole_models.report(arguments.only, arguments.threads)
     if "loading" in sections:
