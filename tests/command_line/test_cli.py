@@ -12,7 +12,8 @@ from support.paths import EXAMPLES
 from tflite_ext import ModelBuilder, Runner
 
 FLOAT, FLOAT_INPUT = EXAMPLES / "edges_float.tflite", EXAMPLES / "edges_float.npy"
-HAS_OUR_ADD = RUNTIME.name == "tflite-runtime"  # LiteRT's int8 ADD rounds in a way of its own
+CUSTOM_NODES = [(1, "Abs"), (3, "PRelu"), (4, "MaxPool"), (5, "Neg")]
+LEFT_BY_XNNPACK = [(0, "CONV_2D"), (2, "ADD")] * (RUNTIME.name == "tflite-runtime")
 INT8 = EXAMPLES / "edges_int8.tflite"
 
 
@@ -27,15 +28,10 @@ def test_the_examples_match(backend, name):
     model, x = EXAMPLES / f"{name}.tflite", EXAMPLES / f"{name}.npy"
     report = nnrun_json(model, "--input", x, "--backend", backend, "--output", "y.npz")
     assert report["runtime"] == RUNTIME.name
-    add = [(2, "ADD", "numpy" if backend == "numpy" else "cpu")] * ("int8" in name and HAS_OUR_ADD)
+    left = [(*node, "cpu") for node in LEFT_BY_XNNPACK if "int8" in name and backend != "numpy"]
     backend = backend_for(backend, np.float32 if "float" in name else np.int8)
-    assert [(node["index"], node["op"], node["backend"]) for node in report["nodes"]] == [
-        (1, "Abs", backend),
-        *add,
-        (3, "PRelu", backend),
-        (4, "MaxPool", backend),
-        (5, "Neg", backend),
-    ]
+    ran = [(node["index"], node["op"], node["backend"]) for node in report["nodes"]]
+    assert ran == sorted([*left, *((*node, backend) for node in CUSTOM_NODES)])
     assert [(y["name"], y["shape"]) for y in report["outputs"]] == [("edges", [1, 31, 31, 2])]
     assert report["comparison"]["status"] == "match"
     assert report["comparison"]["outputs"][0]["max_error"] == 0
@@ -173,13 +169,8 @@ def test_bench(tmp_path):
     ratio = figures["stock"]["median_ms"] / figures["ours"]["median_ms"]
     assert figures["speedup"] == pytest.approx(ratio, rel=1e-12)  # it is worked out in seconds
     assert set(figures["ours"]) == {"median_ms", "p90_ms", "startup_ms", "peak_memory_bytes"}
-    assert [node["op"] for node in figures["nodes"] if node["mean_ms"]] == [
-        "Abs",
-        *["ADD"] * HAS_OUR_ADD,
-        "PRelu",
-        "MaxPool",
-        "Neg",
-    ]
+    timed = [node["op"] for node in figures["nodes"] if node["mean_ms"]]
+    assert timed == [op for _, op in sorted(CUSTOM_NODES + LEFT_BY_XNNPACK)]
     (tmp_path / "erf.tflite").write_bytes(chain("Erf"))
     assert "unresolved custom op" in nnrun_json("bench", "erf.tflite")["stock_failure"]
 

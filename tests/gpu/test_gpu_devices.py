@@ -34,17 +34,17 @@ def test_a_child_works_if_forked_before_the_first_use_and_refuses_after(name):
         name,
         """
 if os.fork() == 0:
-    attempt(lambda: negate(Backend().kernel(plan, Site())))
+    attempt(lambda: negate(Backend().kernel(plan, LaunchSite())))
     sys.exit()
 assert os.wait()[1] == 0
 
 backend = Backend()
-launch = backend.kernel(plan, Site())
+launch = backend.kernel(plan, LaunchSite())
 negate(launch)
 if os.fork() == 0:
     attempt(list_devices)
     attempt(Backend)
-    attempt(lambda: backend.kernel(plan, Site()))
+    attempt(lambda: backend.kernel(plan, LaunchSite()))
     attempt(lambda: negate(launch))
     del backend, launch
     sys.exit()

@@ -60,6 +60,7 @@ def test_a_repro_shows_its_fault_until_the_op_is_mended(tmp_path):
     assert nnrun_json(*command)["comparison"]["status"] == "match"
 
 
+@pytest.mark.skipif(RUNTIME.name != "litert", reason="the dump has the rounding of LiteRT")
 def test_a_dump_still_names_every_tensor(tmp_path):
     model, dump = SECOND / "edges_int8.tflite", SECOND / "dump.npz"
     report = tflite_ext.compare(model, dump, expect=dump)

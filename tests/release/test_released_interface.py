@@ -163,8 +163,9 @@ def test_json_keys_and_exit_codes_stay(case, tmp_path):
     no_compiling = {"CC": "/absent/cc"} if case == "export" else {}
     document = nnrun_json(*command, status=status, env=no_compiling)
     released = in_any_release("keys", case)
-    if case == "ops" and not document["devices"]:
-        released = {path for path in released if not path.startswith("devices.")}
+    for kind in ("devices", "wgpu_devices"):
+        if case == "ops" and not document[kind]:
+            released = {path for path in released if not path.startswith(f"{kind}.")}
     assert released - key_paths(document) == set()
 
 

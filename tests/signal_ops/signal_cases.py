@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ class Case:
     inputs: list
     outputs: list
     options: dict
-    written: slice = slice(None)
+    written: slice = field(default_factory=lambda: slice(None))
 
 
 def drawer(function):
