@@ -173,7 +173,7 @@ TABLE = (
     Fault(
         "groups with equal scales", ("CONV_2D",),
         "stock's own kernel uses memory that it has not reserved", "our kernel if left",
-        products.has_groups_of_one_scale, mended=(2, 4),
+        products.has_groups_of_one_scale, mended=(2, 3),
     ),
     Fault(
         "depthwise with one scale", ("DEPTHWISE_CONV_2D",),
