@@ -18,6 +18,7 @@ from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Quantization, Tensor
 from tflite_ext.ops.builtins.base import holding
 from tflite_ext.ops.builtins.product import ProductOp
+from tflite_ext.ops.builtins.quantize import ROUNDINGS
 from tflite_ext.ops.registry import shipped_builtin
 from tflite_ext.ops.remedies import REMEDIES
 from tflite_ext.ops.table import Table, TablePlan, every_value
@@ -325,7 +326,7 @@ def builtin_cases(draw, dice, count=100):
         node = draw(dice).node()
         op = shipped_builtin(node.name)()
         if node.name == "QUANTIZE":
-            op.vector = dice.pick(0, 8)
+            op.rounding = dice.pick(*ROUNDINGS)
         try:
             node.plan = op.prepare(node)
         except OpError:

@@ -20,6 +20,7 @@ class Affine(Params):
     scale: float
     zero_point: int
     vector: int
+    divides_in_float32: int
 
 
 def affine_recipe(plan: AffinePlan, target: Target) -> Recipe:
@@ -28,7 +29,8 @@ def affine_recipe(plan: AffinePlan, target: Target) -> Recipe:
         loops=Elementwise.of(target, Broadcast.flat(plan.count), source, AFFINE_COST, (), result),
         scale=plan.quantization.scale,
         zero_point=plan.quantization.zero_point,
-        vector=plan.vector,
+        vector=plan.rounding.vector,
+        divides_in_float32=plan.rounding.divides_in_float32,
     )
     kernel = f"{plan.kind}_{name_of_dtype(plan.dtype)}"
     return target.recipe("vector/quantize.h", kernel, params, params.loops.threads)

@@ -38,8 +38,8 @@ from tflite_ext.system.worker import call_in_worker
 
 XNNPACK, FLOAT, NUMPY = "XNNPACK", "float", "numpy"
 KINDS: dict[str, type[Session]] = {FLOAT: InFloat, NUMPY: MatrixProducts}
-TABLES = ("EXP", "GELU", "ELU")
-"""In 8 bits, every builtin kernel set looks these up in one table."""
+SHARED = ("EXP", "GELU", "ELU", "SQUARED_DIFFERENCE")
+"""In 8 bits, every builtin kernel set has the same code for these."""
 MOST_REFERENCE_PRODUCTS = 10**8
 """For a sample's undisputed nodes. The reference kernels do that many in about 0.2 seconds."""
 
@@ -187,7 +187,7 @@ class Opinions:
                 return [NUMPY]
         if not any(map(has_float_form, nodes)):
             return sources
-        if own != XNNPACK and node.name in TABLES and operands(node)[-1].dtype.itemsize == 1:
+        if own != XNNPACK and node.name in SHARED and operands(node)[-1].dtype.itemsize == 1:
             return [FLOAT]
         if own == XNNPACK or not WEIGHTED.fullmatch(node.name):
             return [*sources, FLOAT]

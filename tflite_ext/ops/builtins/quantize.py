@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tflite_ext.ops import twins
 from tflite_ext.ops.base import QUANTIZABLE, checked_inputs, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
     REMAINDER,
+    ROUNDS_OTHERWISE,
     WHOLE_VECTORS,
     BuiltinOp,
     Sample,
@@ -24,17 +26,24 @@ from tflite_ext.ops.builtins.base import (
 from tflite_ext.ops.builtins.tables import stock_table
 from tflite_ext.ops.table import TablePlan
 
-STOCKS_VECTOR = 8
-"""How many floats stock quantises at once, in builds with vector code."""
+
+class Rounding(NamedTuple):
+    """How one kernel of stock turns a float into steps.
+
+    Values in a whole `vector`, if there is one, are multiplied by the scale's inverse in float32
+    and rounded to even. The rest are divided, and rounded away from zero.
+    """
+
+    vector: int = 0
+    divides_in_float32: bool = False
+
+
+ROUNDINGS = (Rounding(), Rounding(vector=8), Rounding(divides_in_float32=True))
 
 
 @dataclass(frozen=True)
 class AffinePlan:
-    """From float32 to the quantised `dtype`, or back.
-
-    Values in a whole `vector`, if there is one, are multiplied by the scale's inverse in float32
-    and rounded to even. The rest are divided exactly, and rounded away from zero.
-    """
+    """From float32 to the quantised `dtype`, or back."""
 
     kernels: ClassVar = {"cpu": "quantize.affine_recipe"}
 
@@ -42,16 +51,18 @@ class AffinePlan:
     dtype: DType
     quantization: Quantization
     count: int
-    vector: int = 0
+    rounding: Rounding = ROUNDINGS[0]
 
     def apply(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
             if self.kind == "dequantize":
                 return self.quantization.dequantize(x)
-            steps = round_half_away(x.astype(np.float64) / self.quantization.scale)
-            if self.vector:
+            vector, is_narrow = self.rounding
+            steps = x.astype(np.float32 if is_narrow else np.float64) / self.quantization.scale
+            steps = round_half_away(steps.astype(np.float64))
+            if vector:
                 inverse = np.float32(1) / np.float32(self.quantization.scale)
-                is_whole = np.arange(x.size).reshape(x.shape) < x.size - x.size % self.vector
+                is_whole = np.arange(x.size).reshape(x.shape) < x.size - x.size % vector
                 steps = np.where(is_whole, np.rint(x * inverse), steps)
         # As on x86, NaN becomes the smallest int32, and the sum wraps.
         steps = np.where(np.isnan(steps), -(2**31), np.clip(steps, -(2**30), 2**30))
@@ -66,7 +77,7 @@ class Quantize(BuiltinOp):
     types = ("float32",)
     quantized_types = QUANTIZABLE
     plan_type = AffinePlan
-    vector = 0
+    rounding = ROUNDINGS[0]
 
     def create(self, node: Node) -> None:
         (x,), (y,) = checked_inputs(node, 1), node.outputs
@@ -76,19 +87,19 @@ class Quantize(BuiltinOp):
         if x.dtype != np.float32:
             self.table = stock_table(node)
             return
-        try:
-            self._confirm_rounding(node)
-        except OpError:
-            self.vector = STOCKS_VECTOR
-            self._confirm_rounding(node)
+        if node._stock_kernel:
+            self._find_rounding(node, _around_ties(self.target.scale))
 
-    def _confirm_rounding(self, node: Node) -> None:
-        scale = self.target.scale
-        self.confirm(node, _float_samples, self.vector, own=lambda: [_around_ties(scale)])
+    def _find_rounding(self, node: Node, values: Array) -> None:
+        for rounding in ROUNDINGS:
+            self.rounding = rounding
+            with contextlib.suppress(OpError):
+                return self.confirm(node, _float_samples, rounding, own=lambda: [values])
+        raise OpError(ROUNDS_OTHERWISE)
 
     def another(self) -> Quantize:
         op = Quantize()
-        op.vector = self.vector
+        op.rounding = self.rounding
         return op
 
     def is_faster(self, node: Node) -> bool:
@@ -100,7 +111,7 @@ class Quantize(BuiltinOp):
         y.resize(x.shape)
         if self.table:
             return TablePlan(self.table, x.size)
-        return AffinePlan("quantize", y.dtype, self.target, x.size, self.vector)
+        return AffinePlan("quantize", y.dtype, self.target, x.size, self.rounding)
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         """Stock's own node, on values too small to overflow it. MINIMUM would change a NaN."""

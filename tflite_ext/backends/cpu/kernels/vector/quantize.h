@@ -7,7 +7,7 @@
 typedef struct {
   Elementwise loops;
   double scale;
-  int64_t zero_point, vector;
+  int64_t zero_point, vector, divides_in_float32;
 } Affine;
 
 INLINE void dequantize(Run run, const Affine *params, Type type) {
@@ -23,13 +23,16 @@ typedef double Doubles __attribute__((vector_size(2 * VECTOR_BYTES)));
 
 INLINE void quantize_away(Run run, const Affine *params, Type type) {
   double scale = params->scale;
+  bool is_narrow = params->divides_in_float32;
   u32v zero = (u32v)splat_32(params->zero_point);
   f32v limit = splat_f32(params->scale * 0x1p30);
   EACH_VECTOR(i, run.count, LANES_32, {
     i32v x = (i32v)load(run.x + 4 * i);
     f32v magnitude = (f32v)(x & INT32_MAX);
     i32v fits = magnitude < limit;
-    Doubles steps = __builtin_convertvector((f32v)((i32v)magnitude & fits), Doubles) / scale + 0.5;
+    f32v size = (f32v)((i32v)magnitude & fits);
+    Doubles steps = is_narrow ? __builtin_convertvector(size / (float)scale, Doubles) + 0.5
+                              : __builtin_convertvector(size, Doubles) / scale + 0.5;
     i32v rounded = negate_where(x >> 31, __builtin_convertvector(steps, i32v) | (~fits & 1 << 30));
     rounded = SELECT(magnitude == magnitude, rounded, splat_32(INT32_MIN));
     store_integers(run.y + i * size_of(type), (i32v)((u32v)rounded + zero), type);
