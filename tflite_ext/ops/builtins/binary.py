@@ -13,6 +13,8 @@ import numpy as np
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType, Quantization, name_of_dtype
+from tflite_ext.hosts.patterns.elementwise import squares_a_coarse_difference
+from tflite_ext.hosts.site import Site
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp_bounds
 from tflite_ext.ops.base import QUANTIZABLE, quantization_of, require_dtype
 from tflite_ext.ops.broadcast import Broadcast, result_shape
@@ -194,6 +196,8 @@ class SquaredDifference(BinaryOp):
     quantized_types = ("int8",)
 
     def ratios(self, node: Node, a: float, b: float, y: float) -> tuple[int, tuple[float, ...]]:
+        if squares_a_coarse_difference(Site.alone(self.name, node.inputs, node.outputs[0])):
+            raise OpError("stock's result is too coarse at these scales to be worth copying")
         headroom, common = 7, 2 * max(a, b)
         return headroom, (a / common, b / common, _below_one(common * common / (y * 4**headroom)))
 

@@ -58,8 +58,8 @@ class AffinePlan:
             if self.kind == "dequantize":
                 return self.quantization.dequantize(x)
             vector, is_narrow = self.rounding
-            steps = x.astype(np.float32 if is_narrow else np.float64) / self.quantization.scale
-            steps = round_half_away(steps.astype(np.float64))
+            real: Array = x.astype(np.float32 if is_narrow else np.float64)
+            steps = round_half_away((real / self.quantization.scale).astype(np.float64))
             if vector:
                 inverse = np.float32(1) / np.float32(self.quantization.scale)
                 is_whole = np.arange(x.size).reshape(x.shape) < x.size - x.size % vector
