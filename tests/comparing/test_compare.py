@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import re
 
 import numpy as np
@@ -18,8 +19,9 @@ from tflite_ext.comparing.tolerance import Tolerance
 X = np.float32([1, -2, 3, -4])
 EDGES = EXAMPLES / "edges_float.tflite"
 OUR_BUILTINS = ("ABS", "NEG", "PRELU", "MAX_POOL_2D")
-# LiteRT's DEQUANTIZE rounds in a way of its own, so it stays with stock.
-OUR_INTEGER_BUILTINS = ("SOFTMAX",) + ("DEQUANTIZE",) * (RUNTIME.name == "tflite-runtime")
+# On Linux, LiteRT's DEQUANTIZE rounds in a way of its own, so it stays with stock.
+HAS_OUR_DEQUANTIZE = RUNTIME.name == "tflite-runtime" or os.name == "nt"
+OUR_INTEGER_BUILTINS = ("SOFTMAX",) + ("DEQUANTIZE",) * HAS_OUR_DEQUANTIZE
 
 
 @pytest.mark.parametrize("kernels", ["default", "optimized"])

@@ -1,5 +1,6 @@
 """Edits and child processes share a model's bytes, and interpreters do not share their changes."""
 
+import os
 import pickle
 
 import numpy as np
@@ -49,6 +50,7 @@ def test_an_edit_of_an_edit_is_pickled_without_the_weights(large):
     assert [y[0, 0] for y in outputs] == [3, 1]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows lets nobody replace a mapped file")
 def test_a_mapped_file_that_is_replaced_is_refused(large):
     model = load_model(large)
     sent, other = pickle.dumps(model), large.with_name("other")

@@ -112,7 +112,7 @@ class BytesPath:
 
 @pytest.mark.parametrize("kind", [str, PurePosixPath, os.fsencode, BytesPath])
 def test_every_kind_of_path(tmp_path, kind):
-    path = tmp_path / os.fsdecode(b"mod\xe8le \xc3\xa9.tflite")
+    path = tmp_path / ("modèle é" if os.name == "nt" else os.fsdecode(b"mod\xe8le \xc3\xa9"))
     path.write_bytes(chain("Neg", shape=X.shape))
     assert_identical(invoke(tflite_ext.Interpreter(kind(path)), X), -X)
 

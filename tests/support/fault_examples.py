@@ -1,5 +1,6 @@
 """For each row of the table of stock's faults, a small model that shows it."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ from tflite_ext import ModelBuilder, Quantization
 from tflite_ext.model.schema import TYPE_NAMES
 
 NOT_ALWAYS_SHOWN = {
-    *("long int8 sum", "rsqrt of zero", "wrapped result", "deep weights", "extreme activation")
+    *("long int8 sum", "rsqrt of zero", "wrapped result", "deep weights", "extreme activation"),
+    *["scalar with more axes"] * (os.name == "nt"),
 }
-"""The first four depend on the processor, and the last on what the stack happens to hold."""
+"""These depend on the processor, on the build, or on what the stack happens to hold."""
 
 
 class Example(NamedTuple):

@@ -5,9 +5,10 @@ Every row has an example in `tests/support/fault_examples.py` and a line in `doc
 
 from __future__ import annotations
 
+import ctypes
 from functools import partial
 
-from tflite_ext.hosts.fault import Fault, by_builtin
+from tflite_ext.hosts.fault import NEVER, Fault, by_builtin
 from tflite_ext.hosts.patterns import (
     elementwise,
     older,
@@ -19,6 +20,7 @@ from tflite_ext.hosts.patterns import (
     windows,
 )
 
+HAS_SHORT_LONG = ctypes.sizeof(ctypes.c_long) == 4  # as on Windows
 POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 LITERT_1_RANKS = {
@@ -282,7 +284,7 @@ TABLE = (
     Fault(
         "huge exponential", ("EXP",),
         "stock's own kernel gives the least value where the result is huge", "our kernel if left",
-        elementwise.exp_overflows, mended=(1, 1),
+        elementwise.exp_overflows, mended=NEVER if HAS_SHORT_LONG else (1, 1),
     ),
     Fault(
         "fft length", ("RFFT2D",), "stock refuses a length that is no power of two", "our kernel",
