@@ -12,26 +12,16 @@ from random_graphs import PLANTABLE, USER_OPS, RandomGraph, with_fault
 from tflite_ext import compare
 
 GRAPHS = int(os.environ.get("TFLITE_EXT_GRAPHS", "30"))
+POOL_LEFT_ONLY_WITHOUT_XNNPACK = 446
 
 
-def is_stocks_wrong_sine(report):
-    """XNNPACK's SIN of a huge value is far off, which is a true alarm if NumPy confirms it."""
-    first = report.first_divergence
-    if not first or (first.op, first.backend) != ("SIN", "stock") or not report.repro:
-        return False
-    (x,), worst = report.repro.inputs.values(), first.isolated.worst
-    others = [check.status for check in report.checks if check.name != "a second opinion"]
-    return abs(worst.ours - np.sin(float(x[worst.index]))) > 0.01 and set(others) == {"match"}
-
-
-@pytest.mark.parametrize("seed", range(GRAPHS))
+@pytest.mark.parametrize("seed", sorted({*range(GRAPHS), POOL_LEFT_ONLY_WITHOUT_XNNPACK}))
 def test_no_false_alarm_and_no_false_match(seed):
     graph = RandomGraph(seed)
     by_node, kernels = graph.pick(True, False), graph.pick("default", "default", "optimized")
     keywords = {"kernels": kernels, "by_node": by_node}
     right = compare(graph.model, graph.inputs, ops=USER_OPS, **keywords)
-    if not is_stocks_wrong_sine(right):
-        assert right.status == "match", right
+    assert right.status == "match", right
     assert all(found.matches for found in right.differences) and not right.unchecked
 
     node = graph.pick(*(node for node in right.nodes if node.op in PLANTABLE))

@@ -9,9 +9,11 @@ results differs. Both must hold exactly.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tflite_ext.bridge.placement.record import NodeRecord
 from tflite_ext.comparing.diagnosis.blame import BUILTIN_KERNELS
 from tflite_ext.comparing.diagnosis.nodes import STOCK_IS_WRONG, judge_nodes
 from tflite_ext.comparing.difference import Difference
@@ -24,6 +26,7 @@ from tflite_ext.comparing.tolerance import Tolerances
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import Error, printable
 from tflite_ext.core.tensor import Array
+from tflite_ext.model.model import NodeKey
 
 ROUNDING = "our nodes' rounding"
 XNNPACK = "XNNPACK's, since with it off on both sides only that rounding is left"
@@ -108,14 +111,21 @@ def _cause(run: Run, twin: StockTwin, theirs: Sequence[Array]) -> str:
 
 def _control(run: Run, kernels: str) -> list[Array]:
     """Our side's outputs where each of our nodes gives what stock makes of it alone."""
-    subject, records = run.subject, {record.key: record for record in run.nodes}
+    subject, setup = run.subject, replace(run.subject.unfused, kernels=kernels)
+
+    @functools.cache
+    def records() -> dict[NodeKey, NodeRecord]:
+        """Without XNNPACK, more nodes are ours. Those that give stock's bits can just run."""
+        claimed = subject.sessions.session(subject.entry, setup, "control").claimed
+        rounding = (record for record in claimed if not record.source.is_exact)
+        return {record.key: record for record in (*rounding, *run.nodes)}
 
     def from_stock(node: Node, values: Values) -> list[Array] | None:
-        if (key := (node.subgraph, node.index)) not in records:
+        if (record := records().get((node.subgraph, node.index))) is None:
             return None
-        return subject.alone(replace(records[key], node=node), values).on_stock(values, kernels)
+        return subject.alone(replace(record, node=node), values).on_stock(values, kernels)
 
-    setup, around = replace(subject.unfused, kernels=kernels), substituting(from_stock)
+    around = substituting(from_stock)
     return subject.sessions.run(subject.entry, setup, run.sample, "control", around, around)
 
 
