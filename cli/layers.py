@@ -51,8 +51,8 @@ def show_layers(comparison: Document, flags: VerdictFlags) -> None:
                 f"{each['op']} (node {each['index']}) '{each['name']}': {each['reason']}"
                 for each in left[:MOST_UNPAIRED]
             ]
-            more = f"and {len(left) - len(lines):,} more" if left[len(lines) :] else None
-            field(label, f"{counted(len(left), 'layer')} not compared", *lines, more)
+            rest = f"and {len(left) - len(lines):,} more" if left[len(lines) :] else None
+            field(label, f"{counted(len(left), 'layer')} not compared", *lines, rest)
     if worst:
         field("worst", *_described(worst))
         if worst["cause"]:
