@@ -24,6 +24,7 @@ from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.sites import stored_subgraph
 from tflite_ext.ops.base import is_quantized
+from tflite_ext.ops.builtins.quantize import safe_limit
 from tflite_ext.ops.table import Table, TablePlan, every_value
 
 SHORTEST_VECTOR, LONGEST_VECTOR = 4, 64
@@ -116,7 +117,7 @@ def table_op(
         return None
     target = quantize.node.outputs[0].quantization
     assert target
-    limit = np.float32(min(target.scale * 2**20, 1e38))  # stock overflows int32 before it saturates
+    limit = np.float32(safe_limit(target))
     if not (stored := _converted(quantize, results.clip(-limit, limit))):
         return None
     vector, count = max(real.vector, stored.vector), len(real.alone)

@@ -53,9 +53,10 @@ class OtherKernels(_SecondRun):
 
     def __init__(self, entry: Entry, setup: Setup, name: str, bounds: Bounds) -> None:
         assert setup.settings
-        setup = replace(setup, settings=setup.settings._replace(builtins="none"))
-        if name == "reference" and setup.settings and setup.settings.faults != "off":
-            setup = replace(setup, settings=setup.settings._replace(faults="reference"))
+        settings = setup.settings._replace(builtins="none")
+        if name == "reference" and settings.faults != "off":
+            settings = settings._replace(faults="reference")
+        setup = replace(setup, settings=settings)
         if name in KERNEL_SETS:
             setup, self.label = replace(setup, kernels=name), f"the {name} kernels"
         else:

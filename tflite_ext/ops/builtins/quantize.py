@@ -116,7 +116,7 @@ class Quantize(BuiltinOp):
     def lower(self, node: Node, graph: Graph) -> Tensor:
         """Stock's own node, on values too small to overflow it. MINIMUM would change a NaN."""
         (x,), (y,) = node.inputs, node.outputs
-        real, limit = twins.fit_to_broadcast(graph, x), min(self.target.scale * 2**20, 1e38)
+        real, limit = twins.fit_to_broadcast(graph, x), safe_limit(self.target)
         for test, bound in (("LESS", graph.constant(-limit)), ("GREATER", graph.constant(limit))):
             is_beyond = graph.builtin(test, [real, bound], graph.tensor(real.shape, bool))
             real = graph.builtin("SELECT_V2", [is_beyond, bound, real], twins.like(graph, real))
@@ -146,6 +146,11 @@ class Dequantize(BuiltinOp):
         x = node.inputs[0]
         node.outputs[0].resize(x.shape)
         return AffinePlan("dequantize", x.dtype, self.source, x.size)
+
+
+def safe_limit(target: Quantization) -> float:
+    """A size far beyond the last step, at which stock's QUANTIZE does not yet overflow int32."""
+    return min(target.scale * 2**20, 1e38)
 
 
 def _around_ties(scale: float) -> Array:
