@@ -37,8 +37,8 @@ class StockRun(Protocol):
     ) -> Array | None:
         """The result for these inputs, typed and scaled like `output`; None if it is refused.
 
-        Without the node's options, they are all zero. With `piece`, inputs of one shape are given
-        to the kernel that many values at a time.
+        Without the node's options, they are all zero. With `piece`, inputs of one shape are also
+        given that many values at a time, and other results then raise an `UnevenKernelError`.
         """
 
 

@@ -31,6 +31,10 @@ class InputTooSmallError(OpError):
     """A window does not fit its input. Where a resize can mend that, only a run is refused."""
 
 
+class UnevenKernelError(OpError):
+    """Stock's kernel rounds whole vectors in one way, and what remains in another."""
+
+
 class MissingOpsError(OpError):
     """A model holds custom ops that nothing implements."""
 

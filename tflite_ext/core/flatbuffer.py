@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import mmap
+import operator
 import struct
-from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -96,25 +98,23 @@ T = TypeVar("T", bound=Table)
 _unpack_uint = struct.Struct("<I").unpack_from
 _unpack_int = struct.Struct("<i").unpack_from
 
-_Scalar: TypeAlias = tuple[str, int, Callable[..., tuple[Any, ...]]]
-_Reference: TypeAlias = tuple[str, int, str, Any, int | None]
-_Layout: TypeAlias = tuple[list[_Scalar], list[_Reference], int]
-"""Where the fields lie in the tables of a class that share a vtable, and the last unknown one."""
-
 
 class Reader:
-    """Reads a file's tables. `struct` and NumPy refuse whatever would pass the end of the file."""
+    """Reads a file's tables. `struct` and NumPy refuse whatever would pass the end of the file.
+
+    Loading spends much of its time here. So the tables that have one layout are read together, a
+    field at a time.
+    """
 
     def __init__(self, content: bytes | memoryview | mmap.mmap) -> None:
         self._content = content
         self._counts: Counter[str] = Counter()
-        self._layouts: dict[tuple[type, int], _Layout] = {}
         # Offsets can share a target, so a small file could ask for endless work.
         self._budget = 8 * len(content) + 2**20
 
     def root(self, cls: type[T]) -> T:
         try:
-            return self._table(cls, _unpack_uint(self._content)[0])
+            return self._tables(cls, _unpack_uint(self._content))[0]
         except ModelError:
             raise
         except (struct.error, ValueError, IndexError, OverflowError):
@@ -123,90 +123,92 @@ class Reader:
                 "but refers to data outside them"
             ) from None
 
-    def _table(self, cls: type[T], position: int) -> T:
-        """Loading spends most of its time here, so the usual kinds of field are read in line."""
-        content = self._content
-        key = cls, position - _unpack_int(content, position)[0]
-        scalars, references, unknown = self._layouts.get(key) or self._layout(*key)
-        values: dict[str, Any] = {"position": position}
-        for name, offset, unpack in scalars:
-            values[name] = unpack(content, position + offset)[0]
-        for name, offset, kind, of, limit in references:
-            at = position + offset
-            at += _unpack_uint(content, at)[0]
-            if kind == "table":
-                values[name] = self._table(of, at)
-                continue
-            if kind == "union":
-                values[name] = self._table(of(values.get(name + "_type", 0)), at)
-                continue
-            (length,) = _unpack_uint(content, at)
-            at += 4
-            if kind == "array":
-                values[name] = np.frombuffer(content, of, length, at)
-                if length > 2**16:  # reading its length may have mapped megabytes around it
-                    release_pages(content)
-                continue
-            if kind == "integers":
-                values[name] = struct.unpack_from(f"<{length}i", content, at)
-            elif kind == "string":
-                content[at + length]  # its final NUL must be in the file too
-                values[name] = str(content[at : at + length], "utf-8", "backslashreplace")
-            elif kind == "strings":
-                values[name] = self._strings(at, length)
-            else:
-                values[name] = self._tables(of, at, length, name, limit)
-            self._budget -= length
-            if self._budget < 0:
-                raise _endless()
-        if unknown:
-            content[position + unknown]
-            values["has_unknown_fields"] = True
-        result = object.__new__(cls)  # absent fields are the class's defaults
-        result.__dict__ = values
-        return result
+    def _tables(self, cls: type[T], positions: Sequence[int]) -> list[T]:
+        content, new = self._content, object.__new__
+        tables = [new(cls) for _ in positions]  # absent fields are the class's defaults
+        by_vtable = defaultdict(list)
+        for table, position in zip(tables, positions, strict=True):
+            table.position = position
+            by_vtable[position - _unpack_int(content, position)[0]].append(table)
+        for vtable, alike in by_vtable.items():
+            self._fill(alike, vtable)
+        return tables
 
-    def _tables(
-        self, cls: type[T], start: int, length: int, name: str, limit: int | None
-    ) -> tuple[T, ...]:
-        offsets = struct.unpack_from(f"<{length}I", self._content, start)
-        if limit:
-            self._counts[name] += length
-            if self._counts[name] > limit:
-                raise ModelError(f"has {self._counts[name]:,} {name}; the limit is {limit:,}")
-        self._budget -= 16 * length
-        return tuple([self._table(cls, start + 4 * n + to) for n, to in enumerate(offsets)])
-
-    def _strings(self, start: int, length: int) -> tuple[bytes, ...]:
-        strings: list[bytes] = []
-        for n, to in enumerate(struct.unpack_from(f"<{length}I", self._content, start)):
-            at = start + 4 * n + to
-            (size,) = _unpack_uint(self._content, at)
-            self._budget -= size
-            if self._budget < 0:
-                raise _endless()
-            strings += struct.unpack_from(f"{size}s", self._content, at + 4)
-        return tuple(strings)
-
-    def _layout(self, cls: type, vtable: int) -> _Layout:
+    def _fill(self, tables: list[Any], vtable: int) -> None:
+        content, fields = self._content, slots(type(tables[0]))
         if vtable < 0:
             raise IndexError(vtable)
-        (size,) = struct.unpack_from("<H", self._content, vtable)
-        offsets = struct.unpack_from(f"<{size // 2}H", self._content, vtable)[2:]
-        self._budget -= size
-        if self._budget < 0:
-            raise _endless()
-        fields = slots(cls)
-        scalars: list[_Scalar] = []
-        references: list[_Reference] = []
+        (size,) = struct.unpack_from("<H", content, vtable)
+        offsets = struct.unpack_from(f"<{size // 2}H", content, vtable)[2:]
+        self._spend(size)
         for (name, slot), offset in zip(fields, offsets, strict=False):
             if offset and slot.kind == "scalar":
-                scalars.append((name, offset, slot.of.unpack_from))
+                unpack = slot.of.unpack_from
+                for table in tables:
+                    setattr(table, name, unpack(content, table.position + offset)[0])
             elif offset:
-                references.append((name, offset, slot.kind, slot.of, slot.limit))
-        layout = scalars, references, max(offsets[len(fields) :], default=0)
-        self._layouts[cls, vtable] = layout
-        return layout
+                places = (table.position + offset for table in tables)
+                targets = [at + _unpack_uint(content, at)[0] for at in places]
+                values = self._referred_to(tables, name, slot, targets)
+                for table, value in zip(tables, values, strict=True):
+                    setattr(table, name, value)
+        if unknown := max(offsets[len(fields) :], default=0):
+            for table in tables:
+                content[table.position + unknown]
+                table.has_unknown_fields = True
+
+    def _referred_to(self, owners: list[Any], name: str, slot: Slot, at: list[int]) -> list[Any]:
+        content = self._content
+        if slot.kind == "table":
+            return self._tables(slot.of, at)
+        if slot.kind == "union":
+            return self._members([getattr(owner, name + "_type") for owner in owners], slot, at)
+        if slot.kind == "array":
+            return [self._array(slot.of, start) for start in at]
+        lengths = [_unpack_uint(content, start)[0] for start in at]
+        self._spend(sum(lengths))
+        spans = zip([start + 4 for start in at], lengths, strict=True)
+        if slot.kind == "integers":
+            return [struct.unpack_from(f"<{length}i", content, start) for start, length in spans]
+        if slot.kind == "string":
+            content[max(map(operator.add, at, lengths)) + 4]  # each has a final NUL in the file
+            return [str(content[s : s + n], "utf-8", "backslashreplace") for s, n in spans]
+        if slot.kind == "strings":
+            return [tuple(map(self._bytes, self._offsets(*span))) for span in spans]
+        self._counts[name] += sum(lengths)
+        if slot.limit and self._counts[name] > slot.limit:
+            raise ModelError(f"has {self._counts[name]:,} {name}; the limit is {slot.limit:,}")
+        self._spend(16 * sum(lengths))
+        return [tuple(self._tables(slot.of, self._offsets(*span))) for span in spans]
+
+    def _members(self, members: list[int], union: Slot, positions: list[int]) -> list[Table]:
+        by_member = defaultdict(list)
+        for member, position in zip(members, positions, strict=True):
+            by_member[member].append(position)
+        read = {m: iter(self._tables(union.of(m), found)) for m, found in by_member.items()}
+        return [next(read[member]) for member in members]
+
+    def _array(self, dtype: np.dtype[Any], start: int) -> Any:
+        (length,) = _unpack_uint(self._content, start)
+        if length > 2**16:  # reading its length may have mapped megabytes around it
+            release_pages(self._content)
+        return np.frombuffer(self._content, dtype, length, start + 4)
+
+    def _offsets(self, start: int, length: int) -> list[int]:
+        """Where a vector's offsets lead."""
+        offsets = struct.unpack_from(f"<{length}I", self._content, start)
+        return list(map(operator.add, offsets, itertools.count(start, 4)))
+
+    def _bytes(self, start: int) -> bytes:
+        (size,) = _unpack_uint(self._content, start)
+        self._spend(size)
+        found: bytes = struct.unpack_from(f"{size}s", self._content, start + 4)[0]
+        return found
+
+    def _spend(self, work: int) -> None:
+        self._budget -= work
+        if self._budget < 0:
+            raise ModelError("is damaged: its tables refer to far more data than the file holds")
 
 
 class EditReader(Reader):
@@ -219,19 +221,17 @@ class EditReader(Reader):
         super().__init__(front)
         self._original = Reader(original)
 
-    def _table(self, cls: type[T], position: int) -> T:
-        if position >= len(self._content):
-            return self._original._table(cls, position - len(self._content))
-        table = super()._table(cls, position)
-        table.position = None
-        return table
+    def _tables(self, cls: type[T], positions: Sequence[int]) -> list[T]:
+        end = len(self._content)
+        new = super()._tables(cls, [at for at in positions if at < end])
+        for table in new:
+            table.position = None
+        old = self._original._tables(cls, [at - end for at in positions if at >= end])
+        sides = iter(new), iter(old)
+        return [next(sides[at >= end]) for at in positions]
 
 
 def release_pages(data: object) -> None:
     """Let go of what was read through a mapped file. It stays in the system's cache."""
     if isinstance(data, mmap.mmap) and hasattr(data, "madvise"):  # Windows trims it by itself
         data.madvise(mmap.MADV_DONTNEED)
-
-
-def _endless() -> ModelError:
-    return ModelError("is damaged: its tables refer to far more data than the file holds")

@@ -21,7 +21,7 @@ def max_tensor_bytes() -> int:
     return int(setting)
 
 
-def shape_problem(shape: Sequence[int], item_size: int) -> str | None:
+def shape_problem(shape: Sequence[int], item_size: int, limit: int | None = None) -> str | None:
     """Why no tensor of this shape may be allocated, if there is a reason."""
     if len(shape) > MAX_RANK:
         return f"has rank {len(shape)}; the limit is {MAX_RANK}"
@@ -29,7 +29,7 @@ def shape_problem(shape: Sequence[int], item_size: int) -> str | None:
         return f"has shape {list(shape)}; every dimension must be from 0 to {MAX_DIMENSION}"
     # Kernels loop over the other axes of an empty tensor, so those count too.
     size = math.prod(filter(None, shape)) * item_size
-    if size > (limit := max_tensor_bytes()):
+    if size > (limit := limit or max_tensor_bytes()):
         return f"has shape {list(shape)}, which {beyond_limit(size, limit)}"
     return None
 

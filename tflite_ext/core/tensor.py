@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -18,6 +18,7 @@ from tflite_ext.core.limits import shape_problem
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+Number = TypeVar("Number", int, float)
 
 HANDLE_TYPES = ("resource", "variant")
 """The tensor types whose items are any Python objects."""
@@ -77,13 +78,11 @@ class Quantization:
 
     @property
     def scale(self) -> float:
-        self._require_per_tensor()
-        return self.scales[0]
+        return self._only(self.scales)
 
     @property
     def zero_point(self) -> int:
-        self._require_per_tensor()
-        return self.zero_points[0]
+        return self._only(self.zero_points)
 
     def broadcastable(self, rank: int) -> tuple[Array, Array]:
         """Scales and zero points, shaped to broadcast against a tensor of this rank."""
@@ -109,9 +108,11 @@ class Quantization:
         """The nearest stored values that the type can hold."""
         return saturate(self.steps(real), np.dtype(dtype))
 
-    def _require_per_tensor(self) -> None:
-        if self.is_per_axis:
-            raise OpError(f"the tensor has {len(self.scales)} scales, where one is needed")
+    @staticmethod
+    def _only(values: tuple[Number, ...]) -> Number:
+        if len(values) > 1:
+            raise OpError(f"the tensor has {len(values)} scales, where one is needed")
+        return values[0]
 
     def __str__(self) -> str:
         if self.is_per_axis:

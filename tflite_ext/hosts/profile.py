@@ -41,7 +41,12 @@ class Profile(NamedTuple):
     @property
     def faults(self) -> Faults:
         """The rows of the table that this release has, for each builtin that has any."""
-        return _faults_of(self.release, self.uses_reference_kernels)
+        return _faults_of(self.release, self.uses_reference_kernels, only_fatal=False)
+
+    @property
+    def fatal_faults(self) -> Faults:
+        """Those from which no shapes can save a node."""
+        return _faults_of(self.release, self.uses_reference_kernels, only_fatal=True)
 
     def faults_at(self, site: Site) -> list[Fault]:
         """Those that occur in a node at its present shapes."""
@@ -49,10 +54,10 @@ class Profile(NamedTuple):
 
 
 @functools.cache
-def _faults_of(release: Release, uses_reference_kernels: bool) -> Faults:
+def _faults_of(release: Release, uses_reference_kernels: bool, *, only_fatal: bool) -> Faults:
     from tflite_ext.hosts.table import (
         TABLE,  # a file of ops imports this module, and needs no table
     )
 
-    rows = (fault for fault in TABLE if fault.since <= release < fault.mended)
+    rows = (f for f in TABLE if f.since <= release < f.mended and (f.is_fatal or not only_fatal))
     return by_builtin(f for f in rows if uses_reference_kernels or not f.needs_reference_kernels)

@@ -41,6 +41,19 @@ class Wires(NamedTuple):
     outputs: Sequence[int]
 
 
+class _Operands(dict[int, Operand]):
+    """A subgraph's tensors by index, each read when it is first asked for."""
+
+    def __init__(self, read: Callable[[int], Operand]) -> None:
+        self._read = read
+
+    def __missing__(self, index: int) -> Operand:
+        if index < 0:
+            raise Unreadable
+        operand = self[index] = self._read(index)
+        return operand
+
+
 class Subgraph:
     """The nodes of one subgraph, stored or live.
 
@@ -58,11 +71,14 @@ class Subgraph:
         siblings: Callable[[], Mapping[int, Subgraph]] = dict,
     ) -> None:
         self.nodes = nodes
-        self.tensor = tensor
+        self.tensors = _Operands(tensor)
         self.options = options
         self.outputs = outputs
         self.siblings = siblings
         self._remembered: dict[object, Any] = {}
+
+    def forget_shapes(self) -> None:
+        self.tensors.clear()
 
     def site(self, index: int) -> Site:
         return Site(self, index)
@@ -92,15 +108,14 @@ class Subgraph:
 
 
 class Site:
-    """One node of a subgraph. It reads what it is asked for once, so new shapes need a new site."""
+    """One node of a subgraph."""
 
     def __init__(self, graph: Subgraph, index: int) -> None:
         self.graph = graph
         self.index = index
         self.node = graph.nodes[index]
         self.name = "" if self.node.is_custom else self.node.name
-        self._tensors: dict[int, Operand] = {}
-        self._options: Options | None = None
+        self._tensors = graph.tensors
 
     @classmethod
     def alone(
@@ -112,18 +127,19 @@ class Site:
         return Subgraph([wires], tensors.__getitem__, lambda _: options).site(0)
 
     def input(self, position: int) -> Operand:
-        return self._tensor(self.node.inputs, position)
+        inputs = self.node.inputs
+        return self._tensors[inputs[position] if position < len(inputs) else -1]
 
     def has_input(self, position: int) -> bool:
         return position < len(self.node.inputs) and self.node.inputs[position] >= 0
 
     @property
     def x(self) -> Operand:
-        return self._tensor(self.node.inputs, 0)
+        return self._tensors[self.node.inputs[0] if self.node.inputs else -1]
 
     @property
     def y(self) -> Operand:
-        return self._tensor(self.node.outputs, 0)
+        return self._tensors[self.node.outputs[0] if self.node.outputs else -1]
 
     @property
     def reads_one_tensor_twice(self) -> bool:
@@ -140,11 +156,9 @@ class Site:
         return source.constant(0) if source and is_stored else None
 
     def option(self, key: str) -> Any:
-        if self._options is None:
-            self._options = self.graph.options(self.index)
-        if key not in self._options:
+        if key not in (options := self.graph.options(self.index)):
             raise Unreadable
-        return self._options[key]
+        return options[key]
 
     def producer(self, position: int = 0) -> Site | None:
         """The node that writes this input."""
@@ -161,17 +175,11 @@ class Site:
     def at_other_batches(self) -> Iterator[Site]:
         """The same node with each mix of `BATCHES` in its two operands, where those may vary."""
         inputs = dict.fromkeys(index for index in self.node.inputs[:2] if index >= 0)
-        varying = [i for i in inputs if self.graph.tensor(i).shape_signature[:1] == (-1,)]
+        varying = [i for i in inputs if self._tensors[i].shape_signature[:1] == (-1,)]
         for batches in itertools.product(BATCHES, repeat=len(varying)):
             site = Site(self.graph, self.index)
+            site._tensors = _Operands(self._tensors.__getitem__)
             for index, batch in zip(varying, batches, strict=True):
-                site._tensors[index] = tensor = copy.copy(self.graph.tensor(index))
+                site._tensors[index] = tensor = copy.copy(self._tensors[index])
                 tensor.shape = (batch, *tensor.shape[1:])
             yield site
-
-    def _tensor(self, indices: Sequence[int], position: int) -> Operand:
-        if position >= len(indices) or (index := indices[position]) < 0:
-            raise Unreadable
-        if index not in self._tensors:
-            self._tensors[index] = self.graph.tensor(index)
-        return self._tensors[index]

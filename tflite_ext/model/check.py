@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from tflite_ext.core.errors import ModelError, printable
-from tflite_ext.core.limits import MAX_RANK, shape_problem
+from tflite_ext.core.limits import MAX_RANK, max_tensor_bytes, shape_problem
 from tflite_ext.core.tensor import Shape
 from tflite_ext.model.builtin_options import CALLS, stored_table
 from tflite_ext.model.composites import COMPOSITE
@@ -93,7 +93,7 @@ def _check_extent(model: Model, end: int) -> None:
 
 
 def _check_tensors(model: Model, tensors: Sequence[TensorDef]) -> None:
-    sizes = model.buffer_sizes
+    sizes, limit = model.buffer_sizes, max_tensor_bytes()
     good_shapes: set[tuple[Shape, int]] = set()
     for index, tensor in enumerate(tensors):
         if tensor.type >= len(TYPE_NAMES):
@@ -106,7 +106,7 @@ def _check_tensors(model: Model, tensors: Sequence[TensorDef]) -> None:
         # A constant's size is bounded by the file's.
         counted = 0 if is_stored and len(shape) <= MAX_RANK else ITEM_SIZES.get(tensor.type, 1)
         if (shape, counted) not in good_shapes:
-            if excess := shape_problem(shape, counted):
+            if excess := shape_problem(shape, counted, limit):
                 raise ModelError(f"cannot be loaded: {_named(index, tensor)} {excess}")
             good_shapes.add((shape, counted))
         fault = _data_fault(model, tensor) if is_stored and not tensor.external_buffer else None

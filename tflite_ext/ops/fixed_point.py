@@ -19,12 +19,12 @@ KEPT = 1024
 """How many results of shape-free work each cache keeps, so that a resize need not redo it."""
 
 
-@dataclass(frozen=True, eq=False)
 class Multiplier:
     """mantissa * 2^(exponent - 31). Both are int64 arrays, of rank 0 unless per channel."""
 
-    mantissa: Array
-    exponent: Array
+    def __init__(self, mantissa: Array, exponent: Array) -> None:
+        self.mantissa = mantissa
+        self.exponent = exponent
 
     @classmethod
     def from_ratio(cls, ratio: npt.ArrayLike) -> Multiplier:

@@ -36,6 +36,7 @@ def remedy_op(builtin: str) -> type[ShippedOp] | None:
     return op
 
 
+@functools.cache
 def takes_only_leftovers(builtin: str) -> bool:
     """Whether our op for this builtin is in ops/builtins/. This does not import the op.
 

@@ -83,7 +83,7 @@ class LiveGraph:
     def _column(self, field: str, dtype: type[np.generic]) -> Array:
         if not (count := self.context.tensor_count):
             return np.empty(0, dtype)
-        memory = (ctypes.c_char * (count * TENSOR_SIZE)).from_address(self.context.tensors)
+        memory = structs.memory_at(self.context.tensors, count * TENSOR_SIZE)
         return np.ndarray(count, dtype, memory, getattr(TfLiteTensor, field).offset, TENSOR_SIZE)
 
     def dynamic_tensors(self) -> set[int]:
@@ -127,13 +127,13 @@ class LiveGraph:
         tensor.is_variable = struct.is_variable
         return tensor
 
+    def constant(self, index: int, shape: Shape) -> Array | None:
+        return _constant(self.tensor_struct(index), shape, self._declarations)
+
     def quantization(self, index: int) -> Quantization | None:
         if index not in self._quantizations:
             self._quantizations[index] = _quantization(self.tensor_struct(index))
         return self._quantizations[index]
-
-    def intermediates(self, node: int) -> tuple[Tensor, ...]:
-        return tuple(map(self.describe, read_ints(self.structs_of(node)[0].intermediates)))
 
     def encoding(self, index: int) -> str | None:
         """How a tensor is stored, if its values cannot be read as a plain array."""
@@ -160,16 +160,15 @@ class LiveOperand:
     def shape_signature(self) -> Shape:
         return read_ints(self._graph.tensor_struct(self._index).dims_signature)
 
-    @property
+    @functools.cached_property
     def quantization(self) -> Quantization | None:
         return self._graph.quantization(self._index)
 
     @property
     def data(self) -> Array:
-        tensor = self._graph.describe(self._index)
-        if not tensor.is_constant:
+        if (values := self._graph.constant(self._index, self.shape)) is None:
             raise Unreadable
-        return tensor.data
+        return values
 
 
 def _constant(struct: TfLiteTensor, shape: Shape, owner: object) -> Array | None:
@@ -179,16 +178,18 @@ def _constant(struct: TfLiteTensor, shape: Shape, owner: object) -> Array | None
     dtype = structs.DTYPES.get(struct.type)
     if struct.allocation_type != structs.READ_ONLY or dtype is None or struct.sparsity:
         return None
-    memory = (ctypes.c_char * struct.bytes).from_address(struct.data or 0)
     if struct.bytes < math.prod(shape) * dtype.itemsize:
         return None
-    vars(memory)["owner"] = owner
-    return np.ndarray(shape, dtype, memoryview(memory).toreadonly())
+    return np.ndarray(
+        shape, dtype, structs.memory_at(struct.data, struct.bytes, owner).toreadonly()
+    )
 
 
 def _quantization(struct: TfLiteTensor) -> Quantization | None:
     if struct.quantization_type != structs.AFFINE or not struct.quantization:
         return None
+    if scale := struct.scale:  # the runtime repeats a lone scale here, where it is quick to read
+        return Quantization.stored((scale,), (struct.zero_point,), 0)
     affine = structs.TfLiteAffineQuantization.from_address(struct.quantization)
     scales, zero_points = structs.read_floats(affine.scales), read_ints(affine.zero_points)
     return Quantization.stored(scales, zero_points or (0,), affine.axis)

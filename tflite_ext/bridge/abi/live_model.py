@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from tflite_ext.bridge.abi import layout, structs
@@ -65,9 +65,11 @@ class LiveModel:
     def node(self, key: NodeKey) -> LiveNode:
         return self.nodes[key[0]][key[1]]
 
-    def site(self, node: LiveNode) -> Site:
-        """The node with its neighbours, at the shapes that they have now."""
-        return Site(self._wiring[node.graph.number], node.index)
+    def sites(self, subgraph: int) -> Callable[[int], Site]:
+        """Gives a node with its neighbours. Ask again once any shape may have changed."""
+        wiring = self._wiring[subgraph]
+        wiring.forget_shapes()
+        return wiring.site
 
     def reads_float16(self, node: LiveNode) -> bool:
         return node in self._float16_readers[node.graph.address]

@@ -64,6 +64,7 @@ class LiveNode:
         self.index = index
         self.key: NodeKey = graph.number, index
         self.inputs, self.outputs = read_ints(node.inputs), read_ints(node.outputs)
+        self._intermediates, self._builtin_data = node.intermediates, node.builtin_data
         self._registration = own = structs.TfLiteRegistration.from_buffer_copy(registration)
         self.is_custom = own.builtin_code == CUSTOM
         name = (own.custom_name or b"").decode(errors="backslashreplace") if self.is_custom else ""
@@ -98,10 +99,14 @@ class LiveNode:
         return file.operator_codes[stored.opcode_index]
 
     @functools.cached_property
+    def intermediates(self) -> tuple[Tensor, ...]:
+        return tuple(map(self.graph.describe, read_ints(self._intermediates)))
+
+    @functools.cached_property
     def stock_kernel(self) -> StockKernel | None:
         if self.is_custom or self._registration.external:
             return None
-        return StockKernel(self.graph, self.index, self._registration)
+        return StockKernel(self.graph, self._registration, self._builtin_data, self.intermediates)
 
     @functools.cached_property
     def called_subgraphs(self) -> tuple[int, ...]:
@@ -124,7 +129,7 @@ class LiveNode:
         """The options as the runtime holds them, or None for a builtin whose struct is unknown."""
         if self.is_custom:
             return self._raw_options
-        if not (address := self.graph.structs_of(self.index)[0].builtin_data):
+        if not (address := self._builtin_data):
             return b""
         if not shipped_builtin(self.name):
             return None
@@ -221,7 +226,7 @@ class LiveNode:
             host=graph.profile,
         )
         node._stock_kernel, node._identity = self.stock_kernel, self._identity
-        node.intermediates = graph.intermediates(self.index)
+        node.intermediates = self.intermediates
         return node
 
     @functools.cached_property
@@ -257,8 +262,7 @@ class LiveNode:
         if file := self.graph.file:
             return file.subgraphs[self.graph.number].nodes[self.index]
         if self.name in POOLS:
-            address = self.graph.structs_of(self.index)[0].builtin_data
-            padding, *others = (ctypes.c_int * 6).from_address(address)
+            padding, *others = (ctypes.c_int * 6).from_address(self._builtin_data)
             options = dict(zip(C_POOL_FIELDS, (C_PADDINGS.get(padding, 255), *others), strict=True))
             return with_options(OperatorDef(), self.name, options)
         if self.builtin in OPTIONS_TABLES:

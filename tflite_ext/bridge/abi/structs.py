@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Sequence
 from ctypes import CFUNCTYPE, c_char_p, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 
@@ -146,6 +147,14 @@ class Binding(ctypes.Structure):
 _IntArray = c_int * 2**28
 """A TfLiteIntArray of any length: its size, then its items. Making a type for each is slow."""
 _FloatArray = ctypes.c_float * 2**28
+_Bytes = ctypes.c_char * sys.maxsize
+
+
+def memory_at(address: int | None, size: int, owner: object = None) -> memoryview:
+    """So many bytes of the runtime's. The view keeps `owner` alive."""
+    memory = _Bytes.from_address(address or 0)
+    vars(memory)["owner"] = owner
+    return memoryview(memory)[:size]
 
 
 def read_ints(address: int | None) -> tuple[int, ...]:

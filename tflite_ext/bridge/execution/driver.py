@@ -6,11 +6,9 @@ import functools
 import gc
 import zlib
 from collections.abc import Callable, Hashable
-from ctypes import addressof
+from ctypes import addressof, c_void_p
 from sys import getrefcount
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from tflite_ext.authoring.resolver import instantiate
 from tflite_ext.backends.base import LaunchSite
@@ -76,8 +74,9 @@ class Driver:
         self._around: Around | None = None
         self._needs_new_op = False
         self._checksums: list[int] | None = None
-        self._addresses = np.full(len(live.inputs) + len(live.outputs), UNMAPPED, np.intp)
-        self._binding.addresses = self._addresses.ctypes.data
+        self._addresses = (c_void_p * (len(live.inputs) + len(live.outputs)))()
+        self._binding.addresses = addressof(self._addresses)
+        self._forget_addresses()
 
     @property
     def label(self) -> str:
@@ -125,7 +124,7 @@ class Driver:
         needs_python = around or self._needs_new_op or self._checksums is not None
         native = self.prepared.native if self.prepared and not needs_python else None
         self._binding.kernel = native.function if native else None
-        self._addresses.fill(UNMAPPED)
+        self._forget_addresses()
 
     def follow_edits(self) -> None:
         """An op keeps what it made of its constants, so each change of them needs a new op."""
@@ -281,7 +280,7 @@ class Driver:
             for tensor in prepared.views:
                 tensor.map()
             if self.may_size_in_eval:  # a resize in Eval moves data behind the entry point's back
-                self._addresses.fill(UNMAPPED)
+                self._forget_addresses()
         run = self._run_counted if self._counts_itself else prepared.run
         scope.phase = EVAL
         try:
@@ -307,6 +306,10 @@ class Driver:
         self._binding.runs += 1
         self.prepared.run(node)
 
+    def _forget_addresses(self) -> None:
+        """The next Eval then maps its views anew."""
+        self._addresses[:] = [UNMAPPED] * len(self._addresses)
+
     def _refuse_kept_views(self, prepared: Prepared) -> None:
         gc.collect()
         if names := self._context.give_up_kept_views(self.label, prepared.views):
@@ -319,7 +322,7 @@ class Driver:
         clear_locals(error)
         if self.prepared:
             self._context.give_up_kept_views(self.label, self.prepared.views)
-        self._addresses.fill(UNMAPPED)
+        self._forget_addresses()
         self._context.keep_error(self.label, step, error)
 
 

@@ -16,14 +16,15 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.failures import Failure
 from tflite_ext.bridge.stock.fast_kernels import has_fast_kernels
 from tflite_ext.bridge.stock.runtime import Runtime
-from tflite_ext.core.errors import Error, ModelError, TooNewError, UsageError
+from tflite_ext.core.errors import Error, ModelError, TooNewError, UsageError, printable
 from tflite_ext.model.load import load_file, load_model
 from tflite_ext.model.loadable import loadable
 from tflite_ext.model.model import Model
-from tflite_ext.model.sites import UPGRADE, refusal
+from tflite_ext.model.schema import TYPE_NAMES
 
 StockInterpreter = TypeVar("StockInterpreter")
 KERNEL_SET_KEYWORD = "experimental_op_resolver_type"
+UPGRADE = "use the latest LiteRT: pip install -U ai-edge-litert"
 
 
 @taking(OpKeywords)
@@ -152,10 +153,8 @@ def _construct(
     arguments: dict[str, Any],
 ) -> Model:
     model = _given_model(arguments.pop("model_path", None), arguments.pop("model_content", None))
-    given = arguments.get(KERNEL_SET_KEYWORD)
-    is_reference = kernels == "reference" or given == runtime.kernel_set("reference")
-    if problem := refusal(model, runtime.profile._replace(uses_reference_kernels=is_reference)):
-        raise ModelError(f"{model.label} {problem}")
+    if not runtime.profile.has_block_scales:
+        _refuse_block_scales(model, runtime)
     loaded = loadable(model, runtime.profile)
     adds_xnnpack = kernels == "fast" and has_fast_kernels(runtime)
     if kernels is not None:
@@ -182,6 +181,17 @@ def _construct(
     if adds_xnnpack:
         extension.xnnpack.use_fast(arguments.get("num_threads"))
     return model
+
+
+def _refuse_block_scales(model: Model, runtime: Runtime) -> None:
+    """A runtime that lacks them drops them without a word."""
+    for tensor in (tensor for graph in model.root.subgraphs for tensor in graph.tensors):
+        if tensor.quantization and tensor.quantization.block_scales:
+            raise ModelError(
+                f"{model.label} is newer than {runtime.name}, which lacks the blockwise "
+                f"quantisation of {TYPE_NAMES[tensor.type]} tensor '{printable(tensor.name)}'; "
+                f"{UPGRADE}"
+            )
 
 
 def _given_model(path: Any, content: Any) -> Model:

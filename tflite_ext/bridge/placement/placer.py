@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from tflite_ext.bridge.abi.graph import LiveGraph
@@ -21,8 +21,8 @@ from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS, Xnnpack
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import ModelError, OpError, UsageError, printable
+from tflite_ext.hosts import Site
 from tflite_ext.model.model import Model, NodeKey
-from tflite_ext.model.sites import fatal_fault
 
 Answers: TypeAlias = Sequence[tuple[LiveNode, Placement]]
 Scope: TypeAlias = Literal["before the pick", "after the pick", "left only"]
@@ -58,8 +58,9 @@ class Placer:
         """Place every node that no delegate of the user's runs."""
         self.settings = settings
         self._faults = rules.fault_table(settings, self._live.profile)
-        if not (self._live.declarations.is_checked or self.placements):
-            self._refuse_what_would_crash()
+        sites = {number: self._live.sites(number) for number in self._live.graphs}
+        if not self.placements:
+            self._refuse_what_would_crash(sites)
         self.fallback = self.fallback or (Fallback() if settings.fallback else None)
         self._open.clear()
         self._answers.clear()
@@ -70,7 +71,7 @@ class Placer:
             theirs = self._live.held(graph, by_xnnpack=False)
             for live in self._live.nodes[graph.number]:
                 if live.index not in theirs and (live.is_custom or not custom_only):
-                    placement = self._first_answer(live)
+                    placement = self._first_answer(live, sites[graph.number](live.index))
                     if self._may_displace(live, placement):
                         answers.append((live, placement))
         self.apply(answers, xnnpack_is_next=not custom_only)
@@ -80,7 +81,7 @@ class Placer:
         if not (open_nodes := self._open.get(graph.number)):
             return []
         left = () if scope == "before the pick" else set(graph.plan())
-        last_known = None
+        last_known, site = None, self._live.sites(graph.number)
         answers, can_refuse = [], self.is_resized and not self._live.callers
         for live, before in open_nodes.items():
             earlier, is_left = self.placements[live.key], live.index in left
@@ -101,7 +102,7 @@ class Placer:
                 if len(known) >= SHAPES_REMEMBERED:
                     del known[next(iter(known))]
                 known[state] = rules.place_builtin(
-                    self._builtin(live, *facts), self.settings, earlier
+                    self._builtin(live, site(live.index), *facts), self.settings, earlier
                 )
             open_nodes[live] = state
             answers.append((live, known[state]))
@@ -182,28 +183,31 @@ class Placer:
             checkpoint.close()
         vars(self).clear()
 
-    def _refuse_what_would_crash(self) -> None:
-        """For an interpreter that stock made, whose model nobody has checked."""
-        for nodes in self._live.nodes.values():
+    def _refuse_what_would_crash(self, sites: Mapping[int, Callable[[int], Site]]) -> None:
+        """Stock does that in Prepare or Eval, which are still to come."""
+        profile, model = self._live.profile, self._live.declarations.label
+        fatal = profile.fatal_faults
+        for number, nodes in self._live.nodes.items():
             for live in nodes:
-                if fault := fatal_fault(site := self._live.site(live), self._live.profile):
-                    harm = f"{fault.harm} {self._live.profile.name}"
-                    raise ModelError(f"the model would {harm}: {live.label} {fault.message(site)}")
+                for fault in () if live.is_custom else fatal.get(live.name, ()):
+                    if fault.occurs(site := sites[number](live.index)):
+                        harm = f"would {fault.harm} {profile.name}"
+                        raise ModelError(f"{model} {harm}: {live.label} {fault.message(site)}")
 
-    def _first_answer(self, live: LiveNode) -> Placement:
+    def _first_answer(self, live: LiveNode, site: Site) -> Placement:
         if live.composite:
             return rules.place_composite(live.key, live.name, live.version, self.settings)
         if not live.is_custom:
-            return rules.place_builtin(self._builtin(live), self.settings)
+            return rules.place_builtin(self._builtin(live, site), self.settings)
         placement = rules.place_custom(live.name, live.version, live.is_resolved, self.settings)
         is_fallback = placement.source is Fallback
         return placement._replace(source=self.fallback) if is_fallback else placement
 
-    def _builtin(self, live: LiveNode, *facts: Any) -> Builtin:
+    def _builtin(self, live: LiveNode, site: Site, *facts: Any) -> Builtin:
         faults = self._faults.get(live.name, ())
         if live.key in self.settings.kept_from_xnnpack:
             faults = (*faults, rules.ON_REQUEST)
-        return Builtin(self._live.site(live), functools.partial(_described, live), faults, *facts)
+        return Builtin(site, functools.partial(_described, live), faults, *facts)
 
     def _may_displace(self, live: LiveNode, new: Placement) -> bool:
         """When an interpreter is extended again, only a user's op displaces an earlier one."""
@@ -234,7 +238,7 @@ class Placer:
         refusing = [fault for fault in placement.risks if fault.remedy == "refuse"]
 
         def check() -> None:
-            site = self._live.site(live)
+            site = self._live.sites(live.graph.number)(live.index)
             for fault in (fault for fault in refusing if fault.occurs(site)):
                 raise OpError(f"{live.label} {fault.message(site)}")
 
@@ -286,7 +290,8 @@ class Placer:
         number = live.graph.number
         if self.model is None or live.outputs[0] in self.model.root.subgraphs[number].outputs:
             return False
-        readers = [self.drivers.get((number, s.index)) for s in self._live.site(live).readers()]
+        site = self._live.sites(number)(live.index)
+        readers = [self.drivers.get((number, reader.index)) for reader in site.readers()]
         providers = {
             driver.prepared.provider if driver and driver.prepared else None
             for driver in (self.drivers[live.key], *readers)

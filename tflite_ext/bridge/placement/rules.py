@@ -150,20 +150,23 @@ def place_composite(key: NodeKey, name: str, version: int | None, settings: Sett
 def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None = None) -> Placement:
     """`earlier` is the answer at other shapes, or before XNNPACK had its pick."""
     site = node.site
-    if earlier:
-        risks = list(earlier.risks)
-    else:
-        risks = [
-            fault._replace(where=None)
-            for fault in node.faults
-            if not fault.is_fatal and fault.concerns(site)
-        ]
+    is_left = node.is_left or settings.faults == "every"  # another runtime may leave it
+    risks, waits = list(earlier.risks) if earlier else [], False
+    for fault in node.faults:
+        if fault.remedy == "our kernel if left" and not fault.at_shapes:
+            # XNNPACK takes most nodes, and then nothing need be read for this row.
+            is_due, waits = is_left, not is_left
+        else:
+            is_due = not (earlier or fault.is_fatal)
+        if is_due and fault.concerns(site):
+            risks.append(fault._replace(where=None))
     placement = _by_settings(node, settings, earlier.op if earlier else None)
+    if waits and placement.review == "never" and placement.how != "replace":
+        placement = placement._replace(review="if left")
     if not risks or (placement.source and placement.source.overrides_stock):
         return placement
     if placement.refusal:
         return placement._replace(risks=risks)
-    is_left = node.is_left or settings.faults == "every"  # another runtime may leave it
     found, kernels = _found(node, risks), ("our kernel", "our kernel if left")[: 1 + is_left]
     if mended := next((found[remedy] for remedy in kernels if remedy in found), None):
         try:
@@ -184,8 +187,6 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
         placement = placement._replace(reason=reason, refusal=f" {why}", fault=refused.name)
     if any(fault.at_shapes for fault in risks):
         placement = placement._replace(review="always")
-    elif placement.review == "never" and "our kernel if left" in found:
-        placement = placement._replace(review="if left")
     return placement._replace(risks=tuple(dict.fromkeys(risks)))
 
 
@@ -308,7 +309,7 @@ def _likeness(site: Site, source: OpSource, settings: Settings) -> object:
     if source.overrides_stock or settings.builtins != "auto" or settings.faults == "every":
         return None
     indices = *site.node.inputs, *site.node.outputs
-    tensors = [site.graph.tensor(index) for index in indices if index >= 0]
+    tensors = [site.graph.tensors[index] for index in indices if index >= 0]
     if any(tensor.type_name != "float32" for tensor in tensors):
         return None
     shapes = [tensor.shape for tensor in tensors[: len(site.node.inputs)]]

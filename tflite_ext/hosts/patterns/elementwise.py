@@ -73,11 +73,11 @@ def broadcasts(site: Site) -> bool:
 
 def scalar_adds_axes(site: Site) -> bool:
     """XNNPACK makes one table of quantised nodes that have one varying input, in its shape."""
-    if not (is_quantized(site.y) or site.graph.remembered(_quantizes)):
+    first, second = len(site.x.shape), len(site.input(1).shape)
+    side = int(second > first)
+    if first == second or size(site.input(side)) != 1 or site.constant(side) is None:
         return False
-    ranks = [len(site.input(side).shape) for side in (0, 1)]
-    side = int(ranks[1] > ranks[0])
-    return ranks[0] != ranks[1] and size(site.input(side)) == 1 and site.constant(side) is not None
+    return is_quantized(site.y) or site.graph.remembered(_quantizes)
 
 
 def _quantizes(graph: Subgraph) -> bool:
@@ -92,7 +92,7 @@ def result_can_wrap(site: Site) -> bool:
     """The vector kernels narrow a result to 16 bits before they clamp it, and int8 MUL to 32."""
     if not is_8_bit(y := site.y):
         return False
-    first, second = (largest_value(site.input(side)) for side in (0, 1))
+    first, second = largest_value(site.x), largest_value(site.input(1))
     largest = first * second if site.name == "MUL" else first + second
     is_wide = site.name == "MUL" and y.type_name == "int8"
     return largest / scale(y) > (2**30 if is_wide else 2**15 - 256)

@@ -13,8 +13,8 @@ MAX_INT8_RUN = 4096
 
 def sums_a_long_run(site: Site) -> bool:
     """Whether each sum takes in too many values that lie side by side in memory."""
-    shape, axes = site.x.shape, site.constant(1)
-    if axes is None or not shape:
+    shape = site.x.shape
+    if size(site.x) <= MAX_INT8_RUN or (axes := site.constant(1)) is None:
         return False
     reduced, run = {axis % len(shape) for axis in axes.ravel().tolist()}, 1
     for axis, length in reversed(list(enumerate(shape))):

@@ -89,7 +89,8 @@ def skips_last_cells(site: Site) -> bool:
 
 
 def needs_room(site: Site) -> bool:
-    return site.option("padding") == "VALID" and max(_spans(site)) > 1
+    has_window = shape_of_rank(site.input(1), 4)[1:3] != (1, 1)
+    return has_window and site.option("padding") == "VALID" and max(_spans(site)) > 1
 
 
 def lacks_room(site: Site) -> str | None:

@@ -10,7 +10,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from tflite_ext.core.contract import Node, Options, StockRun
-from tflite_ext.core.errors import OpError
+from tflite_ext.core.errors import OpError, UnevenKernelError
 from tflite_ext.core.tensor import Array, Quantization, Shape, Tensor
 from tflite_ext.ops.base import ShippedOp
 from tflite_ext.ops.fixed_point import KEPT
@@ -87,14 +87,14 @@ class BuiltinOp(ShippedOp):
             other, op = _sample_of(node, *sample, options), self.another()
             op.create(other)
             is_flat = self.maps_values and len({x and x.shape for x in other.inputs}) == 1
-            pieces = (None, REMAINDER) if is_flat else (None,)
-            return op._gives_the_same(stock, other, pieces, self.samples_need_options)
+            piece = REMAINDER if is_flat else None
+            return op._gives_the_same(stock, other, piece, self.samples_need_options)
 
         def agrees_at_own_scales(values: Sequence[Array | None]) -> bool:
             pairs = zip(node.inputs, values, strict=False)
             inputs = [x if given is None else x.holding(given) for x, given in pairs]
             other = _sample_of(node, inputs, node.outputs[0].quantization, node.options)
-            return self._gives_the_same(stock, other, [None], True)
+            return self._gives_the_same(stock, other, None, True)
 
         _require((kind, *options.values()), lambda: all(map(agrees_on, samples())))
         if own:
@@ -103,14 +103,15 @@ class BuiltinOp(ShippedOp):
             _require((kind, case, *node.options.values()), lambda: agrees_at_own_scales(own()))
 
     def _gives_the_same(
-        self, stock: StockRun, sample: Node, pieces: Iterable[int | None], has_options: bool
+        self, stock: StockRun, sample: Node, piece: int | None, has_options: bool
     ) -> bool:
         sample.plan, (y,) = self.reshape(sample), sample.outputs
-        results = [stock.on(sample.inputs, y, has_options=has_options, piece=n) for n in pieces]
+        try:
+            theirs = stock.on(sample.inputs, y, has_options=has_options, piece=piece)
+        except UnevenKernelError:
+            return False
         self.eval(sample)  # last, since it may change a state among the inputs
-        return all(
-            theirs is not None and theirs.tobytes() == y.data.tobytes() for theirs in results
-        )
+        return theirs is not None and theirs.tobytes() == y.data.tobytes()
 
 
 def _require(key: Hashable, agrees: Callable[[], bool]) -> None:

@@ -111,7 +111,7 @@ class Softmax(BuiltinOp):
 def _exponentials(step: float) -> Array:
     """From the C library, as stock's are; NumPy's last bit can differ."""
     expf = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(("expf", host_os.libc))
-    return np.array([expf(-step * below) for below in range(255, -1, -1)], np.float32)
+    return np.fromiter(map(expf, (-step * np.arange(255, -1, -1)).tolist()), np.float32, 256)
 
 
 def _samples(x: Tensor, target: Quantization, beta: float) -> Iterator[Sample]:

@@ -25,33 +25,29 @@ def stock_table(node: Node) -> Table:
     if x.is_constant:
         raise OpError("its input is constant, so stock's kernel cannot be given other values")
 
-    def run(values: Array, piece: int | None = None) -> Array | None:
+    def run(values: Array) -> Array | None:
+        piece = REMAINDER if values.size > REMAINDER else None
         return stock.on([x.holding(values)], node.outputs[0], piece=piece)
 
-    values, lowest = every_value(x.dtype), None
-    zero = quantization_of(x, "input").zero_point
-    if (results := run(values)) is None:
-        lowest, values, results = _from_the_lowest(run, x, zero)
-    tried = slice(None, None, 1 if x.dtype.itemsize == 1 else 127)
-    alone = run(values[tried], REMAINDER)
-    if alone is None or alone.tobytes() != results[tried].tobytes():
-        raise OpError("stock's result depends on where in the tensor a value lies")
+    zero, lowest = quantization_of(x, "input").zero_point, None
+    if (results := run(every_value(x.dtype))) is None:
+        lowest, results = _from_the_lowest(run, x, zero)
     return Table(x.dtype, results, lowest)
 
 
 def _from_the_lowest(
     run: Callable[[Array], Array | None], x: Tensor, zero: int
-) -> tuple[int, Array, Array]:
+) -> tuple[int, Array]:
     """Roots and logarithms refuse what is below zero, or zero as well.
 
-    Gives the lowest value that is accepted, every value raised to that, and their results.
+    Gives the lowest value that is accepted, and the results for every value raised to that.
     """
     smallest, largest = integer_range(x.dtype)
     for lowest in range(max(zero, smallest + 1), min(zero + 1, largest) + 1):
         values = np.maximum(every_value(x.dtype), x.dtype.type(lowest))
         if (results := run(values)) is not None:
             if run(np.array([lowest - 1], x.dtype)) is None:
-                return lowest, values, results
+                return lowest, results
             break
     raise OpError(f"stock's kernel refuses {x!r}")
 
