@@ -7,7 +7,16 @@ import pytest
 
 from campaign.graph import Graph, Value, integers
 from campaign.judging import run
-from support.fault_examples import MAKERS, NOT_ALWAYS_SHOWN, example, into, is_right, ramp, stored
+from support.fault_examples import (
+    MAKERS,
+    NOT_ALWAYS_SHOWN,
+    deep_recurrence,
+    example,
+    into,
+    is_right,
+    ramp,
+    stored,
+)
 from support.models import RUNTIME
 from support.paths import ROOT
 from tflite_ext import Quantization, compare
@@ -136,6 +145,17 @@ def test_deep_weights_are_right_on_both_sides_of_the_overflow(name, depth):
     report = compare(graph.model(), [x], kernels="optimized")
     assert report.status == "match"
     np.testing.assert_allclose(*report.outputs.values(), graph.outputs[0].data, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["RNN", "SVDF", "LSTM"])
+@pytest.mark.parametrize("depth", [2064, 2080])
+def test_a_deep_recurrence_is_refused_exactly_where_stock_is_wrong(name, depth):
+    model, inputs, (right,), refusal = deep_recurrence(name, depth)
+    theirs, ours = (run(model, inputs, is_ours=is_ours) for is_ours in (False, True))
+    if np.allclose(theirs[0][0], right, atol=1e-5):
+        np.testing.assert_array_equal(ours[0][0], theirs[0][0])
+    else:
+        assert depth == 2080 and refusal in ours
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])

@@ -155,6 +155,33 @@ def in_int4(name, x, shape, scales, **options):
     return Example(builder.build(), [x], [right], "has int4 weights in a form")
 
 
+def deep_recurrence(name="RNN", depth=4096):
+    """Two units, each with weights of 127 steps on an input that is 127 or 0 steps."""
+    builder, x = ModelBuilder(), steps(1, depth) / 127 / 128
+
+    def matrix(columns, value=0):
+        return builder.constant(np.full((2, columns), value, np.int8), Quantization(2**-12))
+
+    def state():
+        builder._graph.tensors[(tensor := builder.tensor([1, 2])).index].is_variable = True
+        return tensor
+
+    source, y = builder.input("x", x.shape), builder.tensor([1, 2])
+    deep, bias = matrix(depth, 127), builder.constant([0.0] * 2)
+    right, options = np.full((1, 2), x.sum() * 127 * 2**-12), {"asymmetric_quantize_inputs": True}
+    if name == "LSTM":  # the deep weights are the cell's, and each gate is half open
+        gates = [matrix(depth), matrix(depth), deep, matrix(depth), *map(matrix, [2] * 4)]
+        inputs = [*gates, *[None] * 3, *[bias] * 4, None, None, state(), state()]
+        right, options = right / 4, options | {"fused_activation_function": "RELU"}
+    elif name == "SVDF":
+        unchanged = builder.constant(np.ones((2, 1), np.int8), Quantization(1))
+        inputs, options = [deep, unchanged, bias, state()], options | {"rank": 1}
+    else:
+        inputs = [deep, matrix(2), bias, state()]
+    builder.output(builder.builtin(name, [source, *inputs], y, options=options))
+    return Example(builder.build(), [x], [right], "has weights whose sum overflows")
+
+
 def steps(*shape):
     """An input that a dynamic-range kernel holds exactly, with or without a zero point."""
     return np.resize(np.float32([127, 0]), shape)
@@ -323,6 +350,7 @@ MAKERS = {
         [Value.of(steps(2, 4096)), constant(stored(np.full((3, 4096), 100), "int8", 0.25)), None],
         asymmetric_quantize_inputs=True,
     ),
+    "deep recurrent weights": deep_recurrence,
     "signed sum in the reference": lambda: node(
         "SUM", [stored([[-7, 3, -20], [9, -1, 4]], "int8", 0.5, 5), integers([1])]
     ),

@@ -6,6 +6,7 @@ Every row has an example in `tests/support/fault_examples.py` and a line in `doc
 from __future__ import annotations
 
 import ctypes
+import platform
 from functools import partial
 
 from tflite_ext.hosts.fault import NEVER, Fault, by_builtin
@@ -21,6 +22,11 @@ from tflite_ext.hosts.patterns import (
 )
 
 HAS_SHORT_LONG = ctypes.sizeof(ctypes.c_long) == 4  # as on Windows
+SUMS_WITH_SSE = platform.machine() == "x86_64"  # Windows, whose build does not, says "AMD64"
+RECURRENT = (
+    *("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN", "SVDF"),
+    *("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"),
+)
 POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 LITERT_1_RANKS = {
@@ -333,6 +339,11 @@ TABLE = (
         "deep weights", ("FULLY_CONNECTED", "BATCH_MATMUL", "CONV_2D"),
         "stock's own kernel overflows as it adds up the weights", "our kernel if left",
         products.overflows_a_sum_of_weights, since=(1, 1),
+    ),
+    Fault(
+        "deep recurrent weights", RECURRENT,
+        "has weights whose sum overflows; quantise it without asymmetric inputs", "refuse",
+        products.overflows_in_a_recurrence, since=(1, 1) if SUMS_WITH_SSE else NEVER, harm=WRONG,
     ),
     Fault(
         "signed sum in the reference", ("SUM",),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+import numpy.typing as npt
 
 from tflite_ext.hosts.patterns.operands import (
     is_8_bit,
@@ -103,7 +104,22 @@ def overflows_a_sum_of_weights(site: Site) -> bool:
     depth = math.prod(weights.shape[1:]) if is_convolution else weights.shape[-1 - is_by_column]
     if depth <= SAFE_DEPTH or not weights.is_constant:
         return bool(depth > SAFE_DEPTH)
-    rows = (weights.data.swapaxes(-1, -2) if is_by_column else weights.data).reshape(-1, depth)
-    vectors = rows[:, : depth & -16].reshape(len(rows), -1, 16)
+    rows = weights.data.swapaxes(-1, -2) if is_by_column else weights.data
+    return _overflows_a_lane(rows.reshape(-1, depth))
+
+
+def overflows_in_a_recurrence(site: Site) -> bool:
+    """The same in any matrix of a recurrent layer. SVDF has one such matrix."""
+    if site.x.type_name != "float32" or not site.option("asymmetric_quantize_inputs"):
+        return False
+    places = range(1, 2 if site.name == "SVDF" else len(site.node.inputs))
+    matrices = (x for x in map(site.input, filter(site.has_input, places)) if len(x.shape) == 2)
+    deep = (x for x in matrices if x.shape[1] > SAFE_DEPTH and x.type_name in ("int8", "uint8"))
+    return any(x.is_constant and _overflows_a_lane(x.data.view(np.int8)) for x in deep)
+
+
+def _overflows_a_lane(rows: npt.NDArray[np.int8]) -> bool:
+    units, depth = rows.shape
+    vectors = rows[:, : depth & -16].reshape(units, depth // 16, 16)
     sums = np.einsum("uvb->ub", vectors, dtype=np.int32)
-    return bool(np.abs(sums[:, ::2] + sums[:, 1::2]).max() >= 2**15)
+    return bool(np.abs(sums[:, ::2] + sums[:, 1::2]).max(initial=0) >= 2**15)
