@@ -66,7 +66,8 @@ def index_text() -> str:
     """What index.txt must hold, from the classes themselves."""
     paths = (path.relative_to(INDEX.parent) for path in INDEX.parent.rglob("[!_]*.py"))
     modules = sorted(".".join(path.with_suffix("").parts) for path in paths)
-    modules.remove("remedies")  # they share their names with the stand-ins
+    # The remedies share their names with the stand-ins.
+    modules = [module for module in modules if not module.startswith("remedies.")]
     return "".join(f"{module} {' '.join(ops)}\n" for module in modules if (ops := _ops_in(module)))
 
 
