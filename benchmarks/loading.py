@@ -37,7 +37,6 @@ def forget():
             if cache.__module__.startswith("tflite_ext") and "registry" not in cache.__module__:
                 cache.cache_clear()
     vars(sys.modules.get("tflite_ext.ops.builtins.base", sys)).get("_confirmed", {}).clear()
-    vars(sys.modules.get("tflite_ext.ops.builtins.product", sys)).get("_ways", {}).clear()
     gc.collect()
 
 runtime = find_runtime(sys.argv[1])

@@ -326,7 +326,7 @@ def builtin_cases(draw, dice, count=100):
         node = draw(dice).node()
         op = shipped_builtin(node.name)()
         if node.name == "QUANTIZE":
-            op.rounding = dice.pick(*ROUNDINGS)
+            op.way = dice.pick(*ROUNDINGS)
         try:
             node.plan = op.prepare(node)
         except OpError:

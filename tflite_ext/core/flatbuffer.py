@@ -130,12 +130,13 @@ class Reader:
         for table, position in zip(tables, positions, strict=True):
             table.position = position
             by_vtable[position - _unpack_int(content, position)[0]].append(table)
+        kind: type = cls
         for vtable, alike in by_vtable.items():
-            self._fill(alike, vtable)
+            self._fill(alike, slots(kind), vtable)
         return tables
 
-    def _fill(self, tables: list[Any], vtable: int) -> None:
-        content, fields = self._content, slots(type(tables[0]))
+    def _fill(self, tables: list[Any], fields: list[tuple[str, Slot]], vtable: int) -> None:
+        content = self._content
         if vtable < 0:
             raise IndexError(vtable)
         (size,) = struct.unpack_from("<H", content, vtable)

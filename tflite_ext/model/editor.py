@@ -57,17 +57,6 @@ class ModelEditor:
             self._codes.append(OperatorCode(min(code, 127), custom_name, version, code))
         return index
 
-    def drop_unused_codes(self) -> None:
-        """Call this last, since it renumbers the ops."""
-        used = sorted({node.opcode_index for graph in self.graphs for node in graph.nodes})
-        if len(used) < len(self._codes):
-            numbers = {old: new for new, old in enumerate(used)}
-            self._codes = [self._codes[old] for old in used]
-            for graph in self.graphs:
-                graph.nodes = [
-                    replace(n, opcode_index=numbers[n.opcode_index]) for n in graph.nodes
-                ]
-
     def model(self, label: str | None = None) -> Model:
         """The result as a checked model, which shares the original's bytes."""
         if self._original is None:

@@ -31,7 +31,6 @@ def loadable(model: Model, host: Profile, as_custom: Collection[NodeKey] = ()) -
             editor.graphs[node.subgraph].nodes[node.index] = _as_custom(node, editor)
         elif node.builtin in lacking:
             editor.graphs[node.subgraph].nodes[node.index] = _as_if(node, editor)
-    editor.drop_unused_codes()  # a runtime refuses even an op that no node uses
     return editor.model()
 
 

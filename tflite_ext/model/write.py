@@ -66,6 +66,7 @@ def has_offsets(root: ModelDef) -> bool:
 
 
 def _without_unused_codes(root: ModelDef) -> ModelDef:
+    """A runtime refuses even an op that no node uses."""
     used = sorted({node.opcode_index for subgraph in root.subgraphs for node in subgraph.nodes})
     moved = {old: new for new, old in enumerate(used)}
 

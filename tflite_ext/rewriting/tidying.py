@@ -31,7 +31,6 @@ def tidied(model: Model) -> Model:
         )
         for signature in editor.signatures
     ]
-    editor.drop_unused_codes()
     return editor.model()
 
 

@@ -29,7 +29,7 @@ TYPE_CODES = {name: code for code, name in structs.TYPE_NAMES.items()}
 _Tensors = TfLiteTensor * MAX_TENSORS
 
 
-@structs.AddTensors
+@structs.AddTensors  # type: ignore[untyped-decorator]
 def _add_tensors(address: int, count: int, first: Any) -> int:
     context = structs.TfLiteContext.from_address(address)
     if context.tensor_count + count > MAX_TENSORS:

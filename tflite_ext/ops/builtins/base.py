@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,14 +18,15 @@ from tflite_ext.ops.fixed_point import KEPT
 
 Sample: TypeAlias = tuple[Sequence[Tensor | None], Quantization | None]
 """Inputs that hold their data, and the output's quantisation."""
+Way = TypeVar("Way")
 
 WHOLE_VECTORS = 64
 """A multiple of this many values leaves stock's vector code no remainder."""
 REMAINDER = 7
 """This many values fill none of stock's vectors, so its scalar code gets them all."""
-ROUNDS_OTHERWISE = "this build of stock's kernel rounds in a way of its own"
 
-_confirmed: dict[Hashable, bool] = {}
+_confirmed: dict[Hashable, Sequence[Any]] = {}
+"""For each question that stock has been asked, the way in which it rounds, or none."""
 
 
 class BuiltinOp(ShippedOp):
@@ -38,10 +40,12 @@ class BuiltinOp(ShippedOp):
     min_values: ClassVar[int] = 32
     """With fewer, stock takes too little time to repay our Prepare."""
     samples_need_options: ClassVar[bool] = True
-    maps_values: ClassVar[bool] = False
+    maps_values = False
     """Whether stock treats inputs of one shape as flat lists of values."""
     computes_in_integers: ClassVar[bool] = False
     """Whether the scales reach stock's kernel only as multipliers, which it treats all alike."""
+    way: Any = None
+    """Which of the ways that `confirm` was offered the op rounds in."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -55,23 +59,21 @@ class BuiltinOp(ShippedOp):
         """Whether stock has code for Arm that ours has not been shown to beat."""
         return False
 
-    def another(self) -> BuiltinOp:
-        """An op for a sample, which rounds as this one does."""
-        return type(self)()
-
     def confirm(
         self,
         node: Node,
         samples: Callable[[], Iterable[Sample]],
         *form: Hashable,
         own: Callable[[], Sequence[Array | None]] | None = None,
+        ways: tuple[Hashable, ...] = (None,),
     ) -> None:
         """Refuse the node unless the stock kernel that it would run gives our results.
 
         Builds of stock round differently, and one build can round whole vectors in one way and the
         remainder in another. So `samples` are rich in ties, and must reach both with each of the
         node's threads. A kernel is asked once in a process for each type, set of options, number
-        of threads and `form`, which names all else that picks another path in stock.
+        of threads and `form`, which names all else that picks another path in stock. The first of
+        the `ways` that agrees becomes the op's `way`.
 
         `own` gives small values for each input, or None to keep a constant. They are run with the
         node's own scales, weights and options, unless a node with such scales has been. So call
@@ -83,10 +85,11 @@ class BuiltinOp(ShippedOp):
         tensors = (*node.inputs, *node.outputs)
         kind = (self.name, stock.identity, *[t and t.type_name for t in tensors], *form)
 
-        def agrees_on(sample: Sample) -> bool:
-            other, op = _sample_of(node, *sample, options), self.another()
+        def agrees_on(sample: Sample, way: Hashable) -> bool:
+            other, op = _sample_of(node, *sample, options), type(self)()
+            op.way = way
             op.create(other)
-            is_flat = self.maps_values and len({x and x.shape for x in other.inputs}) == 1
+            is_flat = op.maps_values and len({x and x.shape for x in other.inputs}) == 1
             piece = REMAINDER if is_flat else None
             return op._gives_the_same(stock, other, piece, self.samples_need_options)
 
@@ -96,11 +99,17 @@ class BuiltinOp(ShippedOp):
             other = _sample_of(node, inputs, node.outputs[0].quantization, node.options)
             return self._gives_the_same(stock, other, None, True)
 
-        _require((kind, *options.values()), lambda: all(map(agrees_on, samples())))
+        self.way = way_of_stock(
+            (kind, ways, *options.values()),
+            lambda: (way for way in ways if all(agrees_on(sample, way) for sample in samples())),
+        )
         if own:
             scales = tuple(tensor.quantization if tensor else None for tensor in tensors)
             case = _special_cases(scales) if self.computes_in_integers else scales
-            _require((kind, case, *node.options.values()), lambda: agrees_at_own_scales(own()))
+            way_of_stock(
+                (kind, self.way, case, *node.options.values()),
+                lambda: [self.way] if agrees_at_own_scales(own()) else [],
+            )
 
     def _gives_the_same(
         self, stock: StockRun, sample: Node, piece: int | None, has_options: bool
@@ -114,13 +123,16 @@ class BuiltinOp(ShippedOp):
         return theirs is not None and theirs.tobytes() == y.data.tobytes()
 
 
-def _require(key: Hashable, agrees: Callable[[], bool]) -> None:
-    if (answer := _confirmed.get(key)) is None:
+def way_of_stock(question: Hashable, agreeing: Callable[[], Iterable[Way]]) -> Way:
+    """The first way of rounding that gives stock's results. It is sought once in a process."""
+    if (found := _confirmed.get(question)) is None:
         if len(_confirmed) > KEPT:
             _confirmed.clear()
-        answer = _confirmed[key] = agrees()
-    if not answer:
-        raise OpError(ROUNDS_OTHERWISE)
+        found = _confirmed[question] = list(itertools.islice(agreeing(), 1))
+    if not found:
+        raise OpError("this build of stock's kernel rounds in a way of its own")
+    way: Way = found[0]
+    return way
 
 
 def _special_cases(quantizations: Sequence[Quantization | None]) -> Hashable:

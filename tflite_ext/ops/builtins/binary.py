@@ -132,8 +132,14 @@ class BinaryOp(BuiltinOp):
         # Stock has one kernel for operands of one shape, and another that broadcasts.
         broadcasts = math.prod(first) != math.prod(shape) or math.prod(second) != math.prod(shape)
         samples = functools.partial(_samples, self.arithmetic, broadcasts)
-        self.confirm(node, samples, broadcasts, own=lambda: _operands(self.arithmetic, broadcasts))
-        return BinaryPlan(self.arithmetic, Broadcast.of(first, second, shape))
+        own = functools.partial(_operands, self.arithmetic, broadcasts)
+        self.confirm(node, samples, broadcasts, own=own, ways=self.ways(node))
+        arithmetic = self.arithmetic._replace(rounds_terms_once=bool(self.way))
+        return BinaryPlan(arithmetic, Broadcast.of(first, second, shape))
+
+    def ways(self, node: Node) -> tuple[bool, ...]:
+        """The values of `rounds_terms_once` that stock may have for the node's present shapes."""
+        return (False,)
 
 
 class Add(BinaryOp):
@@ -141,7 +147,6 @@ class Add(BinaryOp):
 
     name = "ADD"
     kind: ClassVar[Kind] = "sum"
-    _of_vectors: _AddOfVectors | None = None
 
     def ratios(self, node: Node, a: float, b: float, y: float) -> tuple[int, tuple[float, ...]]:
         is_int16 = node.outputs[0].dtype == np.int16
@@ -154,30 +159,17 @@ class Add(BinaryOp):
         headroom, common = 15 if is_int16 else 20, 2 * max(a, b)
         return headroom, (a / common, b / common, _below_one(common / (y * 2**headroom)))
 
-    def reshape(self, node: Node) -> BinaryPlan:
-        try:
-            return super().reshape(node)
-        except OpError:
-            first, second = node.inputs
-            size = node.outputs[0].size
-            is_flat = first.size == second.size == size and size % INT16_VECTOR == 0
-            finest = min(scaling.ratio for scaling in self.arithmetic.operands)
-            if first.dtype != np.int16 or not is_flat or finest < 2**-16 or node.host.is_on_arm:
-                raise
-        op = self._of_vectors = self._of_vectors or _AddOfVectors()
-        return op.prepare(node)  # type: ignore[no-any-return]
-
-
-class _AddOfVectors(BinaryOp):
-    """An int16 ADD as LiteRT's vector code does it, where that leaves no remainder."""
-
-    kind = "sum"
-    maps_values = False
-    ratios = Add.ratios
-
     def create(self, node: Node) -> None:
         super().create(node)
-        self.arithmetic = self.arithmetic._replace(rounds_terms_once=True)
+        self.maps_values = not self.way  # the remainder of LiteRT's vector code rounds twice
+
+    def ways(self, node: Node) -> tuple[bool, ...]:
+        (first, second), size = node.inputs, node.outputs[0].size
+        is_flat = first.size == second.size == size and size % INT16_VECTOR == 0
+        finest = min(scaling.ratio for scaling in self.arithmetic.operands)
+        if first.dtype != np.int16 or not is_flat or finest < 2**-16 or node.host.is_on_arm:
+            return (False,)
+        return False, True
 
 
 class Sub(Add):
@@ -185,7 +177,7 @@ class Sub(Add):
 
     name = "SUB"
     kind = "difference"
-    reshape = BinaryOp.reshape
+    ways = BinaryOp.ways
 
 
 class SquaredDifference(BinaryOp):

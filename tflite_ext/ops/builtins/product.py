@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -14,7 +14,7 @@ from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType, Quantization, Shape, Tensor, integer_range
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp_bounds
 from tflite_ext.ops.base import checked_inputs, quantization_of, require_dtype
-from tflite_ext.ops.builtins.base import ROUNDS_OTHERWISE, BuiltinOp, constant, holding, scattered
+from tflite_ext.ops.builtins.base import BuiltinOp, constant, holding, scattered, way_of_stock
 from tflite_ext.ops.builtins.dynamic_range import (
     FloatArithmetic,
     Order,
@@ -39,8 +39,6 @@ FLOAT_WAYS = [
     for is_vectorized in (True, False)
 ]
 BIAS_TYPES = {"float32": ("float32",), "int16": ("int32", "int64")}
-
-_ways: dict[Hashable, Way | None] = {}
 
 
 class Geometry(Protocol):
@@ -289,22 +287,16 @@ class ProductOp(BuiltinOp):
             *(len(scales) > 1, differ, self._activation(node) in ("RELU", "RELU6")),
             *map(node.options.get, ("asymmetric_quantize_inputs", "quantized_bias_type")),
         )
-        if form not in _ways:
-            samples = self._samples(node, shapes, len(scales) > 1, differ)
-            _ways[form] = self._first_that_agrees(node, self._ways_for(node), list(samples))
-        if (way := _ways[form]) is None:
-            raise OpError(ROUNDS_OTHERWISE)
-        return way
+        samples = self._samples(node, shapes, len(scales) > 1, differ)
+        return way_of_stock(form, lambda: self._agreeing(node, samples))
 
-    def _first_that_agrees(
-        self, node: Node, ways: Sequence[Way], samples: list[Node]
-    ) -> Way | None:
+    def _agreeing(self, node: Node, samples: Iterable[Node]) -> Iterable[Way]:
         assert node._stock_kernel
         trials = []
         for sample in samples:
             theirs = node._stock_kernel.on(sample.inputs, sample.outputs[0])
             if theirs is None:
-                return None
+                return ()
             op = type(self)()
             op.create(sample)
             trials.append((op, sample, op.geometry(sample), theirs.tobytes()))
@@ -313,7 +305,7 @@ class ProductOp(BuiltinOp):
             plan = ProductPlan(shape, op._operands, op._results_for(sample, way, shape.columns, 1))
             return plan.apply(*(x and x.data for x in sample.inputs)).tobytes() == theirs
 
-        return next((way for way in ways if all(agrees(way, *trial) for trial in trials)), None)
+        return (way for way in self._ways_for(node) if all(agrees(way, *t) for t in trials))
 
     def _samples(
         self, node: Node, shapes: tuple[Shape, Shape], is_per_axis: bool, differ: bool

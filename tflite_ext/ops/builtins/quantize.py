@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
@@ -16,7 +15,6 @@ from tflite_ext.ops import twins
 from tflite_ext.ops.base import QUANTIZABLE, checked_inputs, quantization_of, require_dtype
 from tflite_ext.ops.builtins.base import (
     REMAINDER,
-    ROUNDS_OTHERWISE,
     WHOLE_VECTORS,
     BuiltinOp,
     Sample,
@@ -77,7 +75,7 @@ class Quantize(BuiltinOp):
     types = ("float32",)
     quantized_types = QUANTIZABLE
     plan_type = AffinePlan
-    rounding = ROUNDINGS[0]
+    way = ROUNDINGS[0]
 
     def create(self, node: Node) -> None:
         (x,), (y,) = checked_inputs(node, 1), node.outputs
@@ -87,20 +85,8 @@ class Quantize(BuiltinOp):
         if x.dtype != np.float32:
             self.table = stock_table(node)
             return
-        if node._stock_kernel:
-            self._find_rounding(node, _around_ties(self.target.scale))
-
-    def _find_rounding(self, node: Node, values: Array) -> None:
-        for rounding in ROUNDINGS:
-            self.rounding = rounding
-            with contextlib.suppress(OpError):
-                return self.confirm(node, _float_samples, rounding, own=lambda: [values])
-        raise OpError(ROUNDS_OTHERWISE)
-
-    def another(self) -> Quantize:
-        op = Quantize()
-        op.rounding = self.rounding
-        return op
+        scale = self.target.scale
+        self.confirm(node, _float_samples, own=lambda: [_around_ties(scale)], ways=ROUNDINGS)
 
     def is_faster(self, node: Node) -> bool:
         """A float node is worth taking at any size, for its right results."""
@@ -111,7 +97,7 @@ class Quantize(BuiltinOp):
         y.resize(x.shape)
         if self.table:
             return TablePlan(self.table, x.size)
-        return AffinePlan("quantize", y.dtype, self.target, x.size, self.rounding)
+        return AffinePlan("quantize", y.dtype, self.target, x.size, self.way)
 
     def lower(self, node: Node, graph: Graph) -> Tensor:
         """Stock's own node, on values too small to overflow it. MINIMUM would change a NaN."""
