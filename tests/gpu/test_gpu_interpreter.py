@@ -37,7 +37,7 @@ def backends_of(interpreter):
 
 
 def bytes_moved(interpreter):
-    traffic = Guard.of(interpreter).extension.context.backends[0].launcher.memory.traffic
+    traffic = Guard.of(interpreter).extension.context.backends[0].launcher.traffic
     return traffic.uploaded + traffic.downloaded + traffic.mapped
 
 

@@ -12,7 +12,7 @@ from tflite_ext.ops.abs_neg import AbsNegPlan
 
 
 def traffic(backend):
-    counts = backend.launcher.memory.traffic
+    counts = backend.launcher.traffic
     return counts.uploaded, counts.downloaded, counts.mapped
 
 

@@ -32,7 +32,7 @@ class GpuBackend:
         refuse_if_forked(self.device.api)
         with self.launcher.lock:
             # The node may go to another backend, and its readers must then look in host memory.
-            self.launcher.memory.forget(site.output_keys)
+            self.launcher.forget(site.output_keys)
             write_recipe = kernel_maker(plan, self.name)
             recipe = write_recipe(plan) if write_recipe else None
             if recipe is None or not recipe.fits(self.device):
@@ -45,10 +45,3 @@ class GpuBackend:
                 raise
             except self.launcher.errors as error:
                 raise OpError(self.launcher.failure(error)) from error
-
-
-def build_failure(device: Device, error: Exception) -> OpError:
-    return OpError(
-        f"the {device.api} build failed on {device.name}; update its driver, or choose "
-        f"another device or the cpu backend. The driver says: {error}"
-    )

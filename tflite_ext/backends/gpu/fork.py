@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+from typing import Any
 
 from tflite_ext.core.errors import UsageError
 
 _driver_processes: dict[str, int] = {}
 
 
-def claim_driver(api: str) -> None:
-    """Note that this process is about to start the API's driver."""
+def import_driver(api: str, package: str) -> Any:
+    """The API's Python package. This process is noted as the one that starts its driver."""
+    try:
+        module = importlib.import_module(package)
+    except ImportError as error:
+        raise UsageError(
+            f"the {api.lower()} backend needs {package}, which cannot be imported ({error}); "
+            f"install it with: pip install {package}"
+        ) from error
     refuse_if_forked(api)
     _driver_processes[api] = os.getpid()
+    return module
 
 
 def is_driver_claimed(backend: str) -> bool:

@@ -10,7 +10,6 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from tflite_ext.core.tensor import Array
-from tflite_ext.system.processes import keep_after_fork
 
 
 class Sized(Protocol):
@@ -42,7 +41,6 @@ class Memory(ABC, Generic[Buffer]):
         self.traffic = Traffic()
         self._resident: dict[Hashable, Buffer] = {}
         self._shared: dict[str, Buffer] = {}
-        keep_after_fork(self)
 
     @abstractmethod
     def allocate(self, size: int) -> Buffer: ...

@@ -60,6 +60,7 @@ def strip_height(plan: PoolPlan) -> int:
 def strip_defines(plan: PoolPlan, strip: int) -> dict[str, str | int]:
     return {
         "STRIP": strip,
+        "STRIP_SPAN": (strip - 1) * plan.rows.stride + plan.rows.filter,
         "ROW_FILTER": plan.rows.filter,
         "ROW_STRIDE": plan.rows.stride,
         "ROWS_BEFORE": plan.rows.before,

@@ -18,7 +18,6 @@ Setting: TypeAlias = int | tuple[int, ...]
 SPECIALIZE_FROM = 2**20  # elements; a smaller tensor would never earn back its own build
 MAX_ELEMENTS = 2**31 - 2**16  # kernels index with an int, and may look a little past the end
 MAX_PACK_BYTES = 16
-MAX_CACHED_PROGRAMS = 256
 UNIVERSAL_TYPES = ("float16", "float32")  # any other needs 64-bit integers
 
 

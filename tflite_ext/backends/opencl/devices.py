@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from tflite_ext.backends.gpu.devices import Device
-from tflite_ext.backends.gpu.fork import claim_driver
+from tflite_ext.backends.gpu.fork import import_driver
 from tflite_ext.core.errors import UsageError
 
 API = "OpenCL"
@@ -13,16 +13,8 @@ API = "OpenCL"
 
 def list_devices() -> list[Device]:
     """The devices of every installed driver. Raises UsageError rather than list none."""
-    try:
-        import pyopencl as cl
-    except ImportError as error:
-        raise UsageError(
-            f"the opencl backend needs pyopencl, which cannot be imported ({error}); "
-            "install it with: pip install pyopencl"
-        ) from error
-
-    claim_driver(API)
-    handles: list[cl.Device] = []
+    cl = import_driver(API, "pyopencl")
+    handles = []
     # OpenCL reports "none" as an error, both for drivers and for the devices of one driver.
     with contextlib.suppress(cl.Error):
         for platform in cl.get_platforms():

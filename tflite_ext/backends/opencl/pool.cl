@@ -95,8 +95,6 @@ kernel void pool_down(uint items, SETTINGS, global const Totals *restrict row_to
 }
 
 #ifdef STRIP
-#define STRIP_SPAN ((STRIP - 1) * ROW_STRIDE + ROW_FILTER)
-
 // A small window whose size is compiled in. An item is STRIP packs of the output, one above the
 // other, which share the totals of the input rows that they have in common.
 kernel void pool_strips(uint items, SETTINGS, global const WORD *restrict x,

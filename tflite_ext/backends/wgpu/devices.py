@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tflite_ext.backends.gpu.devices import Device
-from tflite_ext.backends.gpu.fork import claim_driver
+from tflite_ext.backends.gpu.fork import import_driver
 from tflite_ext.backends.gpu.recipe import MAX_PACK_BYTES
 from tflite_ext.core.errors import UsageError
 from tflite_ext.system import host_os
@@ -23,16 +23,7 @@ OLD_OPENGL = re.compile(r"3\.|4\.[012]")  # on the desktop, compute shaders came
 
 def list_devices() -> list[Device]:
     """The adapters that run compute shaders. Raises UsageError rather than list none."""
-    try:
-        import wgpu
-    except ImportError as error:
-        raise UsageError(
-            f"the wgpu backend needs wgpu, which cannot be imported ({error}); "
-            "install it with: pip install wgpu"
-        ) from error
-
-    claim_driver(API)
-    if not (devices := _devices(wgpu)):
+    if not (devices := _devices(import_driver(API, "wgpu"))):
         raise UsageError(
             "no Vulkan, OpenGL ES 3.1 or Metal driver offers a device; install the GPU vendor's "
             "driver with libvulkan1 or libegl1 (or mesa-vulkan-drivers, which can also run on the "

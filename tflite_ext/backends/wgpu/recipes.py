@@ -62,7 +62,6 @@ def pool_recipe(plan: PoolPlan) -> Recipe | None:
     defines: dict[str, str | int] = {"LANES": lanes}
     if strip:
         defines |= pool.strip_defines(plan, strip)
-        defines["STRIP_SPAN"] = (strip - 1) * plan.rows.stride + plan.rows.filter
     else:
         files += ("gather",)
     program = Program(files, defines, pool.settings(plan, lanes), specialized)
