@@ -6,6 +6,7 @@ from exported_models import run
 
 from support.models import RUNTIME, Stock
 from tflite_ext import ModelBuilder, Quantization, export
+from tflite_ext.model.schema import TYPE_NAMES, BlockScalesDef, QuantizationDef
 
 GENERATOR = np.random.default_rng(0)
 
@@ -69,6 +70,26 @@ def test_the_model_itself_holds_the_remedy(tmp_path, case, remedy):
     assert remedy in [node["op_name"] for node in stock._get_ops_details()]
     stock.allocate_tensors()
     np.testing.assert_allclose(run(stock, [x])[0], expected, rtol=0.02, atol=1e-6)
+
+
+def test_block_scales_go_with_a_node_that_is_kept_from_xnnpack(tmp_path):
+    if not RUNTIME.profile.has_block_scales:
+        pytest.skip("stock lacks blockwise quantisation")
+    builder, x = ModelBuilder(), np.ones((1, 64), np.float32)
+    weights = builder.constant(np.full(128, 0x11, np.uint8))
+    scales = builder.constant(np.float16([[1, 2], [3, 4], [5, 6], [7, 8]]))
+    stored = builder._graph.tensors[weights.index]
+    stored.shape, stored.type = (4, 64), TYPE_NAMES.index("int4")
+    blocks = BlockScalesDef(scales.index, -1, 32)
+    stored.quantization = QuantizationDef(details_type=2, details=blocks)
+    halves = builder.constant(np.float16([100, 200, 300, 400]))
+    bias = builder.builtin("DEQUANTIZE", [halves], builder.tensor([4]))
+    inputs = [builder.input("x", x.shape), weights, bias]
+    builder.output(builder.builtin("FULLY_CONNECTED", inputs, builder.tensor([1, 4])))
+    stock = Stock(str(export(builder.build(), tmp_path / "out", x).model))
+    assert "IF" in [node["op_name"] for node in stock._get_ops_details()]
+    stock.allocate_tensors()
+    np.testing.assert_allclose(run(stock, [x])[0], [[196, 424, 652, 880]], rtol=0.01)
 
 
 def test_the_library_holds_a_node_that_only_tflite_runtime_gets_wrong(tmp_path):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.model import Model, NodeKey
-from tflite_ext.model.parts import renumbered
+from tflite_ext.model.parts import renumbered, used_tensors, with_moved_scales
 
 
 def undelegated(model: Model, keys: Iterable[NodeKey]) -> Model:
@@ -18,10 +18,10 @@ def undelegated(model: Model, keys: Iterable[NodeKey]) -> Model:
     for subgraph, index in keys:
         outer, inner = editor.graphs[subgraph], editor.add_graph(f"VALIDATION:{subgraph}:{index}")
         node = outer.nodes[index]
-        used = dict.fromkeys(n for n in (*node.inputs, *node.outputs) if n >= 0)
+        used = sorted(used_tensors(outer.tensors, [node]))
         places = {old: new for new, old in enumerate(used)}
         fed = [n for n in used if n in node.inputs and not model.is_constant(outer.tensors[n])]
-        inner.tensors = [outer.tensors[n] for n in used]
+        inner.tensors = [with_moved_scales(outer.tensors[n], places) for n in used]
         inner.nodes = [renumbered(node, places)]
         inner.inputs, inner.outputs = [places[n] for n in fed], [places[n] for n in node.outputs]
         branch = len(editor.graphs) - 1
