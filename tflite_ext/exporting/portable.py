@@ -39,9 +39,7 @@ def portable_twin(cases: Sequence[Case], setup: Setup) -> Twin:
     for node in model.nodes():
         if node.is_custom and node.key not in claimed and not stock_has(node, session.runtime):
             twin.missing[node.key] = "nothing implements it"
-    if twin.approximate:
-        first = model.node(min(twin.approximate))
-        note(f"the builtins for {first} go through float, so results can be one step apart")
+    twin.note_if_approximate(model)
     if twin.fixed_shapes:
         _freeze_shapes(twin, cases)
     return twin

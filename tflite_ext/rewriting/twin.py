@@ -6,13 +6,10 @@ import graphlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-import numpy.typing as npt
-
 from tflite_ext.authoring.resolver import instantiate, resolver_over
 from tflite_ext.core.contract import Node, Op, Options
-from tflite_ext.core.errors import Error, NoTwinError, OpError
-from tflite_ext.core.tensor import Quantization, Tensor
+from tflite_ext.core.errors import Error, NoTwinError, OpError, note
+from tflite_ext.core.tensor import Tensor
 from tflite_ext.model.editor import GraphEditor, ModelEditor
 from tflite_ext.model.model import Model, NodeKey
 from tflite_ext.model.parts import part_of, renumbered
@@ -49,6 +46,11 @@ class Twin:
             set(moved(self.approximate)),
             set(moved(self.fixed_shapes)),
         )
+
+    def note_if_approximate(self, original: Model) -> None:
+        if self.approximate:
+            first = original.node(min(self.approximate))
+            note(f"the builtins for {first} go through float, so results can be one step apart")
 
 
 def twin_of(
@@ -127,18 +129,8 @@ class _Lowering:
 
     def __init__(self, graph: GraphEditor) -> None:
         self._graph = graph
+        self.tensor, self.constant = graph.tensor, graph.constant
         self.is_approximate = self.has_fixed_shapes = False
-
-    def tensor(
-        self,
-        shape: Sequence[int],
-        dtype: npt.DTypeLike = np.float32,
-        quantization: Quantization | None = None,
-    ) -> Tensor:
-        return self._graph.tensor(shape, dtype, quantization)
-
-    def constant(self, values: npt.ArrayLike, quantization: Quantization | None = None) -> Tensor:
-        return self._graph.constant(values, quantization)
 
     def builtin(
         self,

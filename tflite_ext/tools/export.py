@@ -175,9 +175,7 @@ def _with_twins(session: Session, without_kernel: Mapping[NodeKey, str]) -> Twin
         if key not in twin.lowered
     }
     _require_kernels(session, stuck)
-    if twin.approximate:
-        first = model.node(min(twin.approximate))
-        note(f"the builtins for {first} go through float, so results can be one step apart")
+    twin.note_if_approximate(model)
     return twin
 
 
