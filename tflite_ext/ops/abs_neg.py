@@ -36,7 +36,7 @@ class AbsNegPlan:
 
 
 class ComplexNegPlan(AbsNegPlan):
-    kernels: ClassVar = {}
+    """No backend has a kernel for it."""
 
 
 class AbsNegOp(ShippedOp):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from tflite_ext.core.tensor import Array, DType
 Padding: TypeAlias = Literal["SAME"] | tuple[int, int]
 Region: TypeAlias = tuple[slice, slice, slice]
 VALID: Padding = (0, 0)
+AXIS_NAMES = ("depth", "height", "width")
 MAX_ADDED_WINDOWS = 2**20
 AXES_KEPT = 128
 """An axis and its tables are shared, so that a resize redoes only those that change."""
@@ -139,6 +140,21 @@ class Axis:
         return np.asarray(np.minimum(np.maximum(taps, 0), self.filter))
 
 
+def axes_of(
+    sizes: Sequence[int],
+    window: Sequence[int],
+    strides: Sequence[int],
+    padding: Sequence[Padding],
+    dilations: Sequence[int] = (1, 1),
+    **rules: bool,
+) -> tuple[Axis, ...]:
+    """`Axis.of` for each spatial axis of an image or a volume. `rules` are its flags."""
+    return tuple(
+        Axis.of(name, sizes[i], window[i], strides[i], padding[i], dilation=dilations[i], **rules)
+        for i, name in enumerate(AXIS_NAMES[-len(sizes) :])
+    )
+
+
 def taps_of(rows: Axis, columns: Axis) -> Iterator[tuple[tuple[int, int], Region, Region]]:
     """`Axis.taps` in two dimensions, with indices into the NHWC output and then the input."""
     across = list(columns.taps())
@@ -163,7 +179,14 @@ def lowest_of(dtype: DType) -> float:
     return -np.inf if dtype.kind == "f" else int(np.iinfo(dtype).min)
 
 
-def float16_sums(x: Array, axes: Sequence[Axis]) -> Array:
+def window_means(x: Array, axes: Sequence[Axis], *, count_padding: bool, in_float16: bool) -> Array:
+    """Each window's mean, in the type of `x`. `in_float16` keeps the sums that narrow."""
+    sums = _float16_sums(x, axes) if in_float16 else reduce_windows(x, axes, np.add, 0)
+    counts = [axis.padded_count if count_padding else axis.count for axis in axes]
+    return np.asarray(sums / reduce(np.multiply.outer, counts)[..., None].astype(x.dtype))
+
+
+def _float16_sums(x: Array, axes: Sequence[Axis]) -> Array:
     """Each window's sum, cell by cell, since float16 rounds so coarsely that the order shows."""
     sums = np.zeros((len(x), *(axis.output for axis in axes), x.shape[-1]), np.float16)
     x = x.astype(np.float16)

@@ -11,7 +11,7 @@ from tflite_ext.core.contract import Node
 from tflite_ext.ops.activation import REAL_BOUNDS, clamp
 from tflite_ext.ops.base import ShippedOp, require_dtype, require_shape
 from tflite_ext.ops.mediapipe.options import POOL_FIELDS, WindowOptions, struct_help
-from tflite_ext.ops.window import Axis, window_argmax
+from tflite_ext.ops.window import Axis, axes_of, window_argmax
 
 INDEX_OFFSET = np.float32(0.1)  # MediaPipe adds it, so that truncation never falls short
 
@@ -45,9 +45,8 @@ class MaxPoolingWithArgmax2D(ShippedOp):
         options = WindowOptions.parse(node.raw_options, POOL_FIELDS)
         require_dtype(indices, "the indices output", "float32")
         require_shape(x, "input", "N", "H", "W", "C")
-        rows, columns = (
-            Axis.of(name, x.shape[i + 1], options.filter[i], options.strides[i], options.padding)
-            for i, name in enumerate(("height", "width"))
+        rows, columns = axes_of(
+            x.shape[1:3], options.filter, options.strides, [options.padding] * 2
         )
         for output in (values, indices):
             output.resize((x.shape[0], rows.output, columns.output, x.shape[3]))

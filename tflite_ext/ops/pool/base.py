@@ -15,7 +15,7 @@ from tflite_ext.ops.fixed_point import Rescale
 from tflite_ext.ops.pool.options import OPTION_HELP, PoolOptions
 from tflite_ext.ops.pool.plan import KERNEL_TYPES, PoolKind, PoolPlan, WidePoolPlan, per_window
 from tflite_ext.ops.pool.twin import lower_pool
-from tflite_ext.ops.window import float16_sums, reduce_windows
+from tflite_ext.ops.window import reduce_windows, window_means
 
 MIN_OVERLAP = 25
 """A pool of any type is worth taking once each cell lies in this many windows: 5x5 at stride 1."""
@@ -79,11 +79,9 @@ class Pool(ShippedOp):
 
 def float_mean(x: Array, plan: PoolPlan) -> Array:
     """Each window's mean, in the type of `x`."""
-    if plan.float16_sums:
-        sums = float16_sums(x, plan.axes).astype(np.float32)
-    else:
-        sums = reduce_windows(x, plan.axes, np.add, 0)
-    return np.asarray(sums / per_window(plan.divisors).astype(x.dtype))
+    return window_means(
+        x, plan.axes, count_padding=plan.count_padding, in_float16=plan.float16_sums
+    )
 
 
 def weighted_sums(centred: Array, plan: PoolPlan) -> Array:

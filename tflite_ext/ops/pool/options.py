@@ -12,7 +12,7 @@ from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Shape
 from tflite_ext.ops.activation import REAL_BOUNDS
 from tflite_ext.ops.base import choice_option, flag_option, integer_option
-from tflite_ext.ops.window import VALID, Axis, Padding
+from tflite_ext.ops.window import VALID, Axis, Padding, axes_of
 
 OPTION_HELP = {
     "filter": "[height, width], or one integer for both; required unless global",
@@ -29,7 +29,6 @@ OPTION_HELP = {
 }
 TENSORFLOW_SPELLINGS = {"ksize": "filter", "data_format": "layout", "explicit_paddings": "pads"}
 LAYOUTS = {2: ("NHWC", "NCHW"), 3: ("NDHWC", "NCDHW")}
-AXIS_NAMES = ("depth", "height", "width")
 
 
 @dataclass(frozen=True)
@@ -104,18 +103,8 @@ class PoolOptions:
             layout = LAYOUTS[rank][self.channels_first]
             raise OpError(f"input has shape {list(shape)}; it must have rank {rank + 2}, {layout}")
         spatial = shape[2:] if self.channels_first else shape[1:-1]
-        return tuple(
-            Axis.of(
-                name,
-                spatial[i],
-                (self.filter or spatial)[i],
-                self.strides[i],
-                self.padding[i],
-                dilation=self.dilations[i],
-                ceil=self.ceil,
-            )
-            for i, name in enumerate(AXIS_NAMES[-rank:])
-        )
+        window = self.filter or spatial
+        return axes_of(spatial, window, self.strides, self.padding, self.dilations, ceil=self.ceil)
 
     def output_shape(self, shape: Shape, axes: tuple[Axis, ...]) -> Shape:
         spatial = tuple(axis.output for axis in axes)

@@ -15,7 +15,6 @@ from tflite_ext.ops.tensorflow.images.geometry import (
     ONES,
     Layout,
     SchemeOrExplicit,
-    image_axes,
     in_layout,
     nhwc,
     nhwc_shape,
@@ -24,7 +23,7 @@ from tflite_ext.ops.tensorflow.images.geometry import (
     spatial,
 )
 from tflite_ext.ops.tensorflow.types import FLOATS, widened
-from tflite_ext.ops.window import Axis, taps_of
+from tflite_ext.ops.window import Axis, axes_of, taps_of
 
 GPU_HINTS = ("use_cudnn_on_gpu",)
 
@@ -63,12 +62,13 @@ class Convolution:
             groups and not spare and not filter[3] % groups,
             f"{stated}, which does not divide the input's {shape[3]} channels into equal groups",
         )
-        rows, columns = image_axes(
-            shape,
+        rows, columns = axes_of(
+            shape[1:3],
             filter,
             spatial("strides", strides, data_format),
             paddings(padding, explicit_paddings, data_format),
             spatial("dilations", dilations, data_format),
+            allow_empty=True,
         )
         return cls(shape, (shape[0], rows.output, columns.output, filter[3]), rows, columns, groups)
 

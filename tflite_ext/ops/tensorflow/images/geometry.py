@@ -1,4 +1,4 @@
-"""TensorFlow's window attributes, as the axes of `ops.window`."""
+"""TensorFlow's window attributes, in the terms of `ops.window`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import integer_option, require_shape
 from tflite_ext.ops.tensorflow.checks import require
-from tflite_ext.ops.window import VALID, Axis, Padding
+from tflite_ext.ops.window import VALID, Padding
 
 Layout: TypeAlias = Literal["NHWC", "NCHW"]
 Scheme: TypeAlias = Literal["SAME", "VALID"]
@@ -60,31 +60,6 @@ def paddings(
     pairs = dict(zip(layout, zip(pads[::2], pads[1::2], strict=True), strict=True))
     require(pairs["N"] == pairs["C"] == VALID, f"{stated}; batch and channel entries must be 0")
     return pairs["H"], pairs["W"]
-
-
-def image_axes(
-    image: Sequence[int],
-    window: Sequence[int],
-    strides: Sequence[int],
-    padding: Sequence[Padding],
-    dilations: Sequence[int] = (1, 1),
-    *,
-    allow_empty: bool = True,
-) -> tuple[Axis, Axis]:
-    """The rows and columns of the windows over an image of this NHWC shape."""
-    rows, columns = (
-        Axis.of(
-            name,
-            image[i + 1],
-            window[i],
-            strides[i],
-            padding[i],
-            dilation=dilations[i],
-            allow_empty=allow_empty,
-        )
-        for i, name in enumerate(("height", "width"))
-    )
-    return rows, columns
 
 
 def require_gradient_shape(role: str, given: Tensor, forward: Shape, layout: Layout) -> None:

@@ -10,23 +10,17 @@ import numpy as np
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
-from tflite_ext.ops.tensorflow.images.geometry import (
-    Scheme,
-    image_axes,
-    nhwc_shape,
-    paddings,
-    spatial,
-)
+from tflite_ext.ops.tensorflow.images.geometry import Scheme, nhwc_shape, paddings, spatial
 from tflite_ext.ops.tensorflow.types import NUMBERS, REALS
-from tflite_ext.ops.window import Axis, greater_of, taps_of
+from tflite_ext.ops.window import Axis, axes_of, greater_of, taps_of
 
 
 def _axes(
     image: Shape, window: Shape, *, strides: Sequence[int], rates: Sequence[int], padding: Scheme
-) -> tuple[Axis, Axis]:
+) -> tuple[Axis, ...]:
     shape = nhwc_shape(image, "NHWC", "input")
     steps, dilations = spatial("strides", strides), spatial("rates", rates)
-    return image_axes(shape, window, steps, paddings(padding), dilations)
+    return axes_of(shape[1:3], window, steps, paddings(padding), dilations, allow_empty=True)
 
 
 def _patches_shape(images: Tensor, **attributes: Any) -> Shape:

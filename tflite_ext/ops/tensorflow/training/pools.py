@@ -14,7 +14,6 @@ from tflite_ext.ops.tensorflow.images.geometry import (
     Layout,
     Scheme,
     SchemeOrExplicit,
-    image_axes,
     in_layout,
     nhwc,
     nhwc_shape,
@@ -23,23 +22,23 @@ from tflite_ext.ops.tensorflow.images.geometry import (
     spatial,
 )
 from tflite_ext.ops.tensorflow.types import FLOATS, REALS, Int32, widened
-from tflite_ext.ops.window import Axis, taps_of, window_argmax
+from tflite_ext.ops.window import Axis, axes_of, taps_of, window_argmax
 
 
 def _axes(
     input: Sequence[int],
+    *,
     ksize: Sequence[int],
     strides: Sequence[int],
     padding: SchemeOrExplicit,
-    data_format: Layout,
     explicit_paddings: Sequence[int] = (),
-) -> tuple[Axis, Axis]:
-    return image_axes(
-        nhwc_shape(input, data_format, "the pool's input"),
+    data_format: Layout = "NHWC",
+) -> tuple[Axis, ...]:
+    return axes_of(
+        nhwc_shape(input, data_format, "the pool's input")[1:3],
         spatial("ksize", ksize, data_format),
         spatial("strides", strides, data_format),
         paddings(padding, explicit_paddings, data_format),
-        allow_empty=False,
     )
 
 
@@ -58,20 +57,10 @@ def _max_shape(orig_input: Tensor, orig_output: Tensor, grad: Tensor, **attribut
     return _checked(orig_input.shape, {"orig_output": orig_output, "grad": grad}, **attributes)
 
 
-@tf_op("MaxPoolGrad", REALS, _max_shape)
-def max_pool_grad(
-    orig_input: Array,
-    orig_output: Array,
-    grad: Array,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: SchemeOrExplicit,
-    explicit_paddings: Sequence[int] = (),
-    data_format: Layout = "NHWC",
-) -> Array:
+@tf_op("MaxPoolGrad", REALS, _max_shape, attributes=_axes)
+def max_pool_grad(orig_input: Array, orig_output: Array, grad: Array, **attributes: Any) -> Array:
     """Each window's gradient, added to the place of its first maximum."""
-    axes = _axes(orig_input.shape, ksize, strides, padding, data_format, explicit_paddings)
+    axes, data_format = _axes(orig_input.shape, **attributes), attributes["data_format"]
     x = nhwc(orig_input, data_format)
     _, row, column = window_argmax(x, *axes)
     batch, channel = np.arange(len(x)).reshape(-1, 1, 1, 1), np.arange(x.shape[3])
@@ -98,7 +87,9 @@ def avg_pool_grad(
 ) -> Array:
     """Each window's gradient, shared evenly among its real cells."""
     shape = orig_input_shape.tolist()
-    rows, columns = _axes(shape, ksize, strides, padding, data_format)
+    rows, columns = _axes(
+        shape, ksize=ksize, strides=strides, padding=padding, data_format=data_format
+    )
     dy = widened(nhwc(grad, data_format))
     shares = dy / np.outer(rows.count, columns.count)[..., None].astype(dy.dtype)
     gradient = np.zeros(nhwc_shape(shape, data_format, "orig_input_shape"), dy.dtype)
