@@ -27,6 +27,11 @@ def like_first(*inputs: Tensor) -> Shape:
     return inputs[0].shape
 
 
+def scalar_shape(*inputs: Tensor) -> Shape:
+    """The shape rule of an op whose output is one number, list or handle."""
+    return ()
+
+
 def from_result(*inputs: Tensor) -> Shape:
     """The shape rule of an op that must run to learn its shapes.
 
@@ -51,7 +56,6 @@ class TensorFlowOp(ShippedOp):
         signature.check_types(node.inputs, node.outputs, self.types)
         _refuse_quantised(node)
         self._attributes = signature.read_attributes(node.options, self.ignored_attributes)
-        self._has_lists = any(slot.is_list for slot in signature.inputs)
 
     def reshape(self, node: Node) -> None:
         signature, rule, known = self.signature, type(self).shape_rule, self._attributes
@@ -78,11 +82,8 @@ class TensorFlowOp(ShippedOp):
                 is_sized = True
             except KnownOnlyInEval:
                 pass
-        arrays: Sequence[Any] = [x.data for x in node.inputs]
         with np.errstate(all="ignore"):
-            results = self._compute(
-                *(self.signature.grouped(arrays) if self._has_lists else arrays)
-            )
+            results = self._compute(*self.signature.grouped([x.data for x in node.inputs]))
             for y, result in zip(node.outputs, self._each(results), strict=True):
                 if not is_sized:
                     y.resize(np.shape(result))
@@ -97,9 +98,7 @@ class TensorFlowOp(ShippedOp):
 
     def _each(self, answer: Any) -> Any:
         """A function's or a rule's answer, with one entry for each output."""
-        if self.signature.returns_one:
-            return (answer,)
-        return answer
+        return (answer,) if self.signature.returns_one else answer
 
 
 def tf_op(

@@ -48,6 +48,10 @@ def axis_of(axis: int, rank: int, role: str = "axis") -> int:
     return axis % rank
 
 
+def channel_axis(x: Tensor | Array, data_format: str) -> int:
+    return 1 if data_format.startswith("NC") else x.ndim - 1
+
+
 def reduced_axes(indices: Array, rank: int) -> tuple[int, ...]:
     """The axes that a reduction names, counted from the front."""
     axes = [axis_of(axis, rank, "a reduction index") for axis in indices.ravel().tolist()]
@@ -60,12 +64,22 @@ def reduced_shape(x: Tensor | Array, axes: Sequence[int], keep_dims: bool) -> Sh
     return tuple(1 if i in axes else size for i, size in sizes if keep_dims or i not in axes)
 
 
+def reduction_shape(input: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
+    """The shape rule of every reduction."""
+    return reduced_shape(input, reduced_axes(reduction_indices.data, input.ndim), keep_dims)
+
+
 def broadcast_shape(*shapes: Sequence[int]) -> Shape:
     try:
         return np.broadcast_shapes(*map(tuple, shapes))
     except ValueError:
         listed = " and ".join(str(list(shape)) for shape in shapes)
         raise OpError(f"shapes {listed} do not broadcast") from None
+
+
+def broadcast_together(*inputs: Tensor) -> Shape:
+    """The shape rule of an op that broadcasts all its inputs."""
+    return broadcast_shape(*(x.shape for x in inputs))
 
 
 def require_indices(indices: Array, limit: int | Sequence[int], role: str = "indices") -> None:

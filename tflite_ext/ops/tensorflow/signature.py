@@ -44,6 +44,7 @@ class Signature:
         further = inspect.signature(reader, eval_str=True).parameters.values() if reader else ()
         keywords = {p.name: p for p in (*parameters, *further) if p.kind is p.KEYWORD_ONLY}
         self.inputs = [Slot.of(p.name, p.annotation) for p in parameters if p.name not in keywords]
+        self._has_lists = any(slot.is_list for slot in self.inputs)
         self.supplied = [name for name in keywords if name in SUPPLIED]
         self.attributes = {name: p for name, p in keywords.items() if name not in SUPPLIED}
         returned = signature.return_annotation
@@ -73,7 +74,7 @@ class Signature:
 
     def grouped(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """The inputs as the function takes them, with a list input's members in one list."""
-        return _grouped(self.inputs, inputs, "input")
+        return _grouped(self.inputs, inputs, "input") if self._has_lists else inputs
 
     def read_attributes(self, options: Options, ignored: Collection[str]) -> dict[str, Any]:
         """Every attribute's checked value. One that the function does not know is refused."""
@@ -144,5 +145,5 @@ def _kind(annotation: Any) -> str:
 
 
 def _help(parameter: Parameter) -> str:
-    default = "required" if parameter.default is parameter.empty else None
-    return f"{_kind(parameter.annotation)} ({default or f'default {parameter.default!r}'})"
+    kind, default = _kind(parameter.annotation), parameter.default
+    return f"{kind} (required)" if default is parameter.empty else f"{kind} (default {default!r})"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
@@ -43,3 +43,8 @@ def widened(x: Array) -> Array:
 def zero_of(dtype: DType) -> Array:
     """What fills the places that an op leaves empty. For text that is the empty string."""
     return np.array(b"" if dtype.hasobject else 0, dtype)
+
+
+def limits_of(dtype: DType) -> Any:
+    """The lowest finite value as `min`, and the highest as `max`."""
+    return np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)

@@ -9,11 +9,11 @@ import numpy as np
 
 from tflite_ext.core.tensor import Array, DType
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
-from tflite_ext.ops.tensorflow.checks import broadcast_shape
+from tflite_ext.ops.tensorflow.checks import broadcast_together
 from tflite_ext.ops.tensorflow.types import COMPLEX, Complex, Float
 
 
-@tf_op("Complex", ("float32", "float64"), lambda a, b: broadcast_shape(a.shape, b.shape))
+@tf_op("Complex", ("float32", "float64"), broadcast_together)
 def complex_(real: Array, imag: Array, *, result_type: DType) -> Complex:
     """Complex numbers from their two parts."""
     # Multiplying by 1j would make NaN of an infinite part.

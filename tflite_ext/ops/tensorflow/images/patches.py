@@ -11,7 +11,7 @@ from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.images.geometry import Scheme, nhwc_shape, paddings, spatial
-from tflite_ext.ops.tensorflow.types import NUMBERS, REALS
+from tflite_ext.ops.tensorflow.types import NUMBERS, REALS, limits_of
 from tflite_ext.ops.window import Axis, axes_of, greater_of, taps_of
 
 
@@ -51,9 +51,8 @@ def _dilation_shape(input: Tensor, filter: Tensor, **attributes: Any) -> Shape:
 def dilation_2d(input: Array, filter: Array, **attributes: Any) -> Array:
     """Grey-scale dilation: the largest sum of a window's cell and the filter's."""
     rows, columns = _axes(input.shape, filter.shape, **attributes)
-    lowest = np.finfo(input.dtype).min if input.dtype.kind == "f" else np.iinfo(input.dtype).min
     shape = (input.shape[0], rows.output, columns.output, input.shape[3])
-    best = np.full(shape, lowest, input.dtype)
+    best = np.full(shape, limits_of(input.dtype).min, input.dtype)
     for tap, windows, cells in taps_of(rows, columns) if best.size else ():
         best[windows] = greater_of(best[windows], input[cells] + filter[tap])
     return best

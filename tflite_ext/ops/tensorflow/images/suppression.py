@@ -7,15 +7,12 @@ from itertools import islice
 
 import numpy as np
 
+from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, scalar
 from tflite_ext.ops.tensorflow.types import Int32
-
-
-def _kept(classes: int, per_class: int, total: int, pad_per_class: bool) -> int:
-    return min(total, classes * per_class) if pad_per_class else total
 
 
 def _shapes(
@@ -38,7 +35,7 @@ def _shapes(
     total = scalar(max_total_size, "max_total_size")
     require(per_class > 0, f"max_output_size_per_class is {per_class}; it must be at least 1")
     require(total > 0, f"max_total_size is {total}; it must be at least 1")
-    kept = _kept(classes, per_class, total, pad_per_class)
+    kept = min(total, classes * per_class) if pad_per_class else total
     return (batches, kept, 4), (batches, kept), (batches, kept), (batches,)
 
 
@@ -53,12 +50,12 @@ def combined_non_max_suppression(
     *,
     pad_per_class: bool = False,
     clip_boxes: bool = True,
+    node: Node,
 ) -> tuple[Array, Array, Array, Int32]:
     """The best boxes of all classes, with their scores, classes and number. The rest is zero."""
     require(0 <= iou_threshold <= 1, f"iou_threshold is {iou_threshold}; it must be from 0 to 1")
-    batches, _, classes = scores.shape
+    batches, kept, _ = node.outputs[0].shape
     per_class = max_output_size_per_class.item()
-    kept = _kept(classes, per_class, max_total_size.item(), pad_per_class)
     best_boxes = np.zeros((batches, kept, 4), np.float32)
     best_scores, best_classes = np.zeros((2, batches, kept), np.float32)
     counts = np.zeros(batches, np.int32)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array
-from tflite_ext.ops.tensorflow.base import tf_op
+from tflite_ext.ops.tensorflow.base import scalar_shape, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.lists.operands import (
     ListIn,
     ListOut,
     list_in,
     number_in,
-    one_list,
     require_fit,
     rows_of,
     shape_in,
@@ -20,7 +19,7 @@ from tflite_ext.ops.tensorflow.lists.tensor_list import ListKind, TensorList
 from tflite_ext.ops.tensorflow.types import EVERYTHING, Index, Int32
 
 
-@tf_op("TensorListPushBack", EVERYTHING, one_list)
+@tf_op("TensorListPushBack", EVERYTHING, scalar_shape)
 def push_back(input_handle: ListIn, tensor: Array, *, node: Node) -> ListOut:
     """A list with one more item at its end."""
     items = list_in(input_handle, node.inputs[1])
@@ -30,19 +29,19 @@ def push_back(input_handle: ListIn, tensor: Array, *, node: Node) -> ListOut:
     return items.with_items({items.length: tensor.copy()})
 
 
-@tf_op("TensorListResize", EVERYTHING, one_list)
+@tf_op("TensorListResize", EVERYTHING, scalar_shape)
 def resize(input_handle: ListIn, size: Int32) -> ListOut:
     """A list cut short, or made longer with items that are not set."""
     return list_in(input_handle).with_length(number_in(size, "size", least=0))
 
 
-@tf_op("TensorListScatterIntoExistingList", EVERYTHING, one_list)
+@tf_op("TensorListScatterIntoExistingList", EVERYTHING, scalar_shape)
 def scatter_into(input_handle: ListIn, tensor: Array, indices: Int32, *, node: Node) -> ListOut:
     """A list with the items at `indices` replaced by the slices of a tensor. It grows to fit."""
     return _scattered(list_in(input_handle, node.inputs[1]), tensor, indices)
 
 
-@tf_op("TensorListScatterV2", EVERYTHING, one_list, ignore=("shape_type",))
+@tf_op("TensorListScatterV2", EVERYTHING, scalar_shape, ignore=("shape_type",))
 def scatter_v2(
     tensor: Array, indices: Int32, element_shape: Index, num_elements: Int32, *, node: Node
 ) -> ListOut:
@@ -54,7 +53,7 @@ def scatter_v2(
     return items
 
 
-@tf_op("TensorListScatter", EVERYTHING, one_list, ignore=("shape_type",))
+@tf_op("TensorListScatter", EVERYTHING, scalar_shape, ignore=("shape_type",))
 def scatter(tensor: Array, indices: Int32, element_shape: Index, *, node: Node) -> ListOut:
     """A list with the slices of a tensor at `indices`."""
     kind = ListKind(node.inputs[0].type_name, shape_in(element_shape))

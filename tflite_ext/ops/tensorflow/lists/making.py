@@ -6,14 +6,13 @@ import numpy as np
 
 from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array
-from tflite_ext.ops.tensorflow.base import from_result, tf_op
+from tflite_ext.ops.tensorflow.base import from_result, scalar_shape, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.lists.operands import (
     ListIn,
     ListOut,
     list_in,
     number_in,
-    one_list,
     require_fit,
     rows_of,
     shape_in,
@@ -36,21 +35,21 @@ def _type_name(element_dtype: int) -> str:
     return ITEM_TYPES[element_dtype]
 
 
-@tf_op("EmptyTensorList", EVERYTHING, one_list, ignore=("shape_type",))
+@tf_op("EmptyTensorList", EVERYTHING, scalar_shape, ignore=("shape_type",))
 def empty(element_shape: Index, max_num_elements: Int32, *, element_dtype: int) -> ListOut:
     """A list with no items."""
     most = number_in(max_num_elements, "max_num_elements")
     return TensorList(ListKind(_type_name(element_dtype), shape_in(element_shape), most))
 
 
-@tf_op("TensorListReserve", EVERYTHING, one_list, ignore=("shape_type",))
+@tf_op("TensorListReserve", EVERYTHING, scalar_shape, ignore=("shape_type",))
 def reserve(element_shape: Index, num_elements: Int32, *, element_dtype: int) -> ListOut:
     """A list of items that are not set yet, which read as zeros."""
     kind = ListKind(_type_name(element_dtype), shape_in(element_shape))
     return TensorList(kind, number_in(num_elements, "num_elements", least=0))
 
 
-@tf_op("TensorListFromTensor", EVERYTHING, one_list, ignore=("shape_type",))
+@tf_op("TensorListFromTensor", EVERYTHING, scalar_shape, ignore=("shape_type",))
 def from_tensor(tensor: Array, element_shape: Index, *, node: Node) -> ListOut:
     """The slices of a tensor along its first axis, as a list."""
     kind, rows = ListKind(node.inputs[0].type_name, shape_in(element_shape)), rows_of(tensor)
@@ -58,7 +57,7 @@ def from_tensor(tensor: Array, element_shape: Index, *, node: Node) -> ListOut:
     return TensorList.of(kind, rows)
 
 
-@tf_op("TensorListSplit", EVERYTHING, one_list, ignore=("shape_type",))
+@tf_op("TensorListSplit", EVERYTHING, scalar_shape, ignore=("shape_type",))
 def split(tensor: Array, element_shape: Index, lengths: Int64, *, node: Node) -> ListOut:
     """A tensor cut along its first axis into a list of pieces."""
     kind = ListKind(node.inputs[0].type_name, shape_in(element_shape))
@@ -73,7 +72,7 @@ def split(tensor: Array, element_shape: Index, lengths: Int64, *, node: Node) ->
     return TensorList.of(kind, np.split(tensor.copy(), np.cumsum(lengths))[:-1])
 
 
-@tf_op("TensorListLength", EVERYTHING, one_list)
+@tf_op("TensorListLength", EVERYTHING, scalar_shape)
 def length(input_handle: ListIn) -> Int32:
     """The number of items in a list."""
     return np.array(list_in(input_handle).length)

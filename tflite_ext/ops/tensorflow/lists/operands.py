@@ -22,11 +22,6 @@ ListIn: TypeAlias = Annotated[Array, ("variant",)]
 ListOut: TypeAlias = Annotated[TensorList, ("variant",)]
 
 
-def one_list(*inputs: Tensor) -> Shape:
-    """The shape rule of an op whose output is a list, or any other scalar."""
-    return ()
-
-
 def list_in(handle: Array, items: Tensor | None = None) -> TensorList:
     """The list that an input carries. Its items must have the type of the tensor `items`."""
     found: object = handle[()]

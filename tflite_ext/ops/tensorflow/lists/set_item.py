@@ -12,13 +12,12 @@ from tflite_ext.core.contract import Node
 from tflite_ext.core.limits import MAX_DIMENSION
 from tflite_ext.core.tensor import Array
 from tflite_ext.core.version_log import MAX_VERSIONS, VersionLog
-from tflite_ext.ops.tensorflow.base import tf_op
+from tflite_ext.ops.tensorflow.base import scalar_shape, tf_op
 from tflite_ext.ops.tensorflow.lists.operands import (
     ListIn,
     ListOut,
     list_in,
     number_in,
-    one_list,
     require_fit,
     rows_of,
 )
@@ -106,7 +105,7 @@ def _set_item(
     return items.with_items({position: item.copy()})
 
 
-class TensorListSetItem(tf_op("TensorListSetItem", EVERYTHING, one_list)(_set_item)):  # type: ignore[misc]
+class TensorListSetItem(tf_op("TensorListSetItem", EVERYTHING, scalar_shape)(_set_item)):  # type: ignore[misc]
     """A list with one item replaced."""
 
     def reshape(self, node: Node) -> Journal | None:

@@ -10,7 +10,7 @@ import numpy as np
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
-from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, require_rank
+from tflite_ext.ops.tensorflow.checks import broadcast_together, channel_axis, require, require_rank
 from tflite_ext.ops.tensorflow.types import (
     FLOATS,
     INEXACT,
@@ -24,10 +24,6 @@ from tflite_ext.ops.tensorflow.types import (
 )
 
 Binary: TypeAlias = Callable[[Array, Array], Any]
-
-
-def broadcast_together(*inputs: Tensor) -> Shape:
-    return broadcast_shape(*(x.shape for x in inputs))
 
 
 def binary_op(
@@ -179,7 +175,7 @@ def clip_by_value(t: Array, clip_value_min: Array, clip_value_max: Array) -> Arr
 
 def _bias_shape(value: Tensor, bias: Tensor, *, data_format: str) -> Shape:
     require_rank(value, "value", 2)
-    channels = value.shape[1 if data_format == "NCHW" else -1]
+    channels = value.shape[channel_axis(value, data_format)]
     require(bias.shape == (channels,), f"bias has shape {list(bias.shape)}, not [{channels}]")
     return value.shape
 

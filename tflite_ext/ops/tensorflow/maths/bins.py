@@ -11,7 +11,7 @@ from tflite_ext.core.tensor import Array, DType, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_indices, require_rank, scalar
 from tflite_ext.ops.tensorflow.text.ragged import require_splits
-from tflite_ext.ops.tensorflow.types import NUMBERS, REALS, Index, Int32, Int64
+from tflite_ext.ops.tensorflow.types import NUMBERS, REALS, Index, Int32, Int64, limits_of
 
 
 def _bincount_shape(arr: Tensor, size: Tensor, weights: Tensor) -> Shape:
@@ -89,17 +89,13 @@ def segment_op(
     return tf_op(name, types, _segments_shape, summary=summary)(fold)
 
 
-def _limits(dtype: DType) -> Any:
-    return np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-
-
 segment_sum = segment_op("UnsortedSegmentSum", np.add, lambda _: 0, NUMBERS, "sum")
 segment_prod = segment_op("UnsortedSegmentProd", np.multiply, lambda _: 1, NUMBERS, "product")
 segment_max = segment_op(
-    "UnsortedSegmentMax", np.maximum, lambda dtype: _limits(dtype).min, REALS, "largest value"
+    "UnsortedSegmentMax", np.maximum, lambda dtype: limits_of(dtype).min, REALS, "largest value"
 )
 segment_min = segment_op(
-    "UnsortedSegmentMin", np.minimum, lambda dtype: _limits(dtype).max, REALS, "smallest value"
+    "UnsortedSegmentMin", np.minimum, lambda dtype: limits_of(dtype).max, REALS, "smallest value"
 )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
+from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array, DType, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require
@@ -41,7 +42,7 @@ def _bitcast_shape(input: Tensor, *, result_type: DType) -> Shape:
 
 
 @tf_op("Bitcast", NUMBERS, _bitcast_shape, ignore=["type"])
-def bitcast(input: Array, *, result_type: DType) -> Annotated[Array, NUMBERS]:
+def bitcast(input: Array, *, node: Node) -> Annotated[Array, NUMBERS]:
     """The same bytes, read as the output's type."""
-    shape = _bitcast_shape(Tensor(input.shape, input.dtype), result_type=result_type)
-    return input.ravel().view(result_type).reshape(shape)
+    (y,) = node.outputs
+    return input.ravel().view(y.dtype).reshape(y.shape)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType, Shape, Tensor
-from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
+from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import broadcast_shape, require, require_rank
 from tflite_ext.ops.tensorflow.types import INEXACT, NUMBERS, NUMERIC, REALS, Index, widened
 
@@ -41,16 +41,13 @@ def mat_mul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool 
     return np.asarray(widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b))
 
 
-def batch_product_op(name: str) -> type[TensorFlowOp]:
-    def multiply(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
-        """The products of two batches of matrices."""
-        return np.asarray(_adjoint(widened(x), adj_x) @ _adjoint(widened(y), adj_y))
-
-    return tf_op(name, NUMBERS, _product_shape, ignore=FOR_GRADIENTS)(multiply)
+def _products(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
+    """The products of two batches of matrices."""
+    return np.asarray(_adjoint(widened(x), adj_x) @ _adjoint(widened(y), adj_y))
 
 
-batch_mat_mul = batch_product_op("BatchMatMul")
-batch_mat_mul_v2 = batch_product_op("BatchMatMulV2")
+batch_mat_mul = tf_op("BatchMatMul", NUMBERS, _product_shape, ignore=FOR_GRADIENTS)(_products)
+batch_mat_mul_v2 = tf_op("BatchMatMulV2", NUMBERS, _product_shape, ignore=FOR_GRADIENTS)(_products)
 
 
 @tf_op("BatchMatMulV3", NUMBERS, _product_shape, ignore=FOR_GRADIENTS)
@@ -63,8 +60,8 @@ def batch_mat_mul_v3(
     result_type: DType,
 ) -> Array:
     """The products of two batches of matrices, computed in the output's type."""
-    x, y = (widened(each.astype(result_type, copy=False)) for each in (x, y))
-    return np.asarray(_adjoint(x, adj_x) @ _adjoint(y, adj_y))
+    x, y = (each.astype(result_type, copy=False) for each in (x, y))
+    return _products(x, y, adj_x=adj_x, adj_y=adj_y)
 
 
 def _square_shape(input: Tensor) -> Shape:

@@ -9,21 +9,17 @@ from typing import Annotated, Any
 import numpy as np
 
 from tflite_ext.core.tensor import Array, Shape, Tensor
-from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
+from tflite_ext.ops.tensorflow.base import TensorFlowOp, scalar_shape, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     axis_of,
     reduced_axes,
-    reduced_shape,
+    reduction_shape,
     require,
     require_rank,
     scalar,
 )
 from tflite_ext.ops.tensorflow.types import FLOATS, NUMBERS, REALS, Index, Integer, widened
 from tflite_ext.ops.window import lowest_of
-
-
-def _reduction_shape(input: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
-    return reduced_shape(input, reduced_axes(reduction_indices.data, input.ndim), keep_dims)
 
 
 def reduction_op(
@@ -34,7 +30,7 @@ def reduction_op(
         result = np.asarray(function(widened(input), axes)).astype(input.dtype, copy=False)
         return np.expand_dims(result, axes) if keep_dims else result
 
-    return tf_op(name, types, _reduction_shape, summary=summary)(reduce)
+    return tf_op(name, types, reduction_shape, summary=summary)(reduce)
 
 
 def _largest(x: Array, axes: tuple[int, ...]) -> Any:
@@ -137,7 +133,7 @@ def log_softmax(logits: Array) -> Array:
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
 
-@tf_op("L2Loss", FLOATS, lambda t: ())
+@tf_op("L2Loss", FLOATS, scalar_shape)
 def l2_loss(t: Array) -> Array:
     """Half the sum of squares."""
     return np.asarray(np.square(widened(t)).sum() / 2)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from tflite_ext.core.tensor import Array, DType, Shape, Tensor
-from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
+from tflite_ext.ops.tensorflow.base import TensorFlowOp, scalar_shape, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, scalar, vector
 from tflite_ext.ops.tensorflow.random import distributions
 from tflite_ext.ops.tensorflow.random.distributions import bits, normal, truncated_normal, uniform
@@ -165,7 +165,7 @@ def get_key_counter_alg(seed: Array) -> tuple[Uint64, Uint64, Int32]:
     return (*_key_and_counter(seed), np.array(PHILOX))
 
 
-@tf_op("StatelessRandomGetAlg", ["int32"], lambda: ())
+@tf_op("StatelessRandomGetAlg", ["int32"], scalar_shape)
 def get_alg() -> Array:
     """The number of Philox, the generator that the stateless ops use."""
     return np.array(PHILOX)

@@ -10,7 +10,7 @@ import numpy as np
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import printable
 from tflite_ext.core.tensor import Array, Shape, Tensor
-from tflite_ext.ops.tensorflow.base import TensorFlowOp, tf_op
+from tflite_ext.ops.tensorflow.base import TensorFlowOp, scalar_shape, tf_op
 from tflite_ext.ops.tensorflow.checks import require
 from tflite_ext.ops.tensorflow.types import EVERYTHING, FLOATS, Anything, Index, Int32
 
@@ -74,13 +74,13 @@ def shape_n(input: list[Array]) -> list[Index]:
     return [np.array(x.shape, np.int64) for x in input]
 
 
-@tf_op("Size", EVERYTHING, lambda input: ())
+@tf_op("Size", EVERYTHING, scalar_shape)
 def size_(input: Array) -> Index:
     """How many values the input has."""
     return np.array(input.size)
 
 
-@tf_op("Rank", EVERYTHING, lambda input: ())
+@tf_op("Rank", EVERYTHING, scalar_shape)
 def rank(input: Array) -> Int32:
     """How many axes the input has."""
     return np.array(input.ndim)

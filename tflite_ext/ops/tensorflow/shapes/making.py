@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Annotated
-
 import numpy as np
 
 from tflite_ext.core.contract import Node
@@ -17,15 +15,7 @@ from tflite_ext.ops.tensorflow.checks import (
     scalar,
     vector,
 )
-from tflite_ext.ops.tensorflow.types import (
-    FLOATS,
-    INDICES,
-    INTEGERS,
-    NUMERIC,
-    VALUES,
-    Index,
-    Int32,
-)
+from tflite_ext.ops.tensorflow.types import FLOATS, INDICES, NUMERIC, VALUES, Index, Int32, Integer
 
 
 def _require_scalars(**tensors: Tensor) -> None:
@@ -82,12 +72,7 @@ def _one_hot_shape(
 
 @tf_op("OneHot", VALUES, _one_hot_shape)
 def one_hot(
-    indices: Annotated[Array, INTEGERS],
-    depth: Int32,
-    on_value: Array,
-    off_value: Array,
-    *,
-    axis: int = -1,
+    indices: Integer, depth: Int32, on_value: Array, off_value: Array, *, axis: int = -1
 ) -> Array:
     """A new axis of `depth`, with `on_value` at each index and `off_value` elsewhere."""
     is_on = indices[..., None] == np.arange(depth.item(), dtype=np.int32)

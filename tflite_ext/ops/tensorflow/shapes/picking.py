@@ -12,7 +12,7 @@ from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     axis_of,
-    broadcast_shape,
+    broadcast_together,
     require,
     require_indices,
     require_rank,
@@ -95,7 +95,7 @@ def select(condition: Bool, t: Array, e: Array) -> Array:
     return np.where(condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim)), t, e)
 
 
-@tf_op("SelectV2", VALUES, lambda *inputs: broadcast_shape(*(x.shape for x in inputs)))
+@tf_op("SelectV2", VALUES, broadcast_together)
 def select_v2(condition: Bool, t: Array, e: Array) -> Array:
     """t where the condition holds, and e elsewhere, all three broadcast."""
     return np.where(condition, t, e)

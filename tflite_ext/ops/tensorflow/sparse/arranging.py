@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tflite_ext.core.tensor import Array, Shape, Tensor
+from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     axis_of,
@@ -118,11 +118,7 @@ def sparse_concat(
     return joined[order], np.concatenate(values)[order], shape
 
 
-def _dense_shape(indices: Tensor, output_shape: Tensor, values: Tensor, default: Tensor) -> Shape:
-    return tuple(vector(output_shape, "output_shape"))
-
-
-@tf_op("SparseToDense", VALUES, _dense_shape)
+@tf_op("SparseToDense", VALUES, lambda indices, shape, *_: vector(shape, "output_shape"))
 def sparse_to_dense(
     sparse_indices: Index,
     output_shape: Index,

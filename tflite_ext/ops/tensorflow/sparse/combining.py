@@ -16,17 +16,9 @@ from tflite_ext.ops.tensorflow.base import TensorFlowOp, from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_indices, require_rank, require_room
 from tflite_ext.ops.tensorflow.sparse.arranging import require_sparse
 from tflite_ext.ops.tensorflow.text.farmhash import MASK, fingerprint
-from tflite_ext.ops.tensorflow.text.ragged import places_in_rows
+from tflite_ext.ops.tensorflow.text.ragged import sparse_rows
 from tflite_ext.ops.tensorflow.text.support import require_room_for_text, total_length
-from tflite_ext.ops.tensorflow.types import (
-    FLOATS,
-    INEXACT,
-    REALS,
-    Anything,
-    Index,
-    Int64,
-    widened,
-)
+from tflite_ext.ops.tensorflow.types import FLOATS, INEXACT, REALS, Anything, Index, Int64, widened
 
 Divisor = Callable[[Array], Array] | None
 MIXING_FACTOR = 0xC6A4A7935BD1E995
@@ -133,8 +125,7 @@ def sparse_cross(
         )
         require_room_for_text(sum(lengths))
     crosses = [join(each) for row in rows for each in itertools.product(*row)]
-    indices = np.stack(places_in_rows(np.array(counts, np.int64)), axis=1)
-    shape = np.array([len(counts), max(counts, default=0)])
+    indices, shape = sparse_rows(np.array(counts, np.int64))
     return indices, np.array(crosses, np.int64 if hashed_output else object), shape
 
 

@@ -14,7 +14,7 @@ from tflite_ext.core.errors import OpError, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, require_room
-from tflite_ext.ops.tensorflow.text.ragged import places_in_rows
+from tflite_ext.ops.tensorflow.text.ragged import sparse_rows
 from tflite_ext.ops.tensorflow.types import Anything
 
 KINDS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
@@ -57,10 +57,8 @@ def parse_example(
     sparse_parts, ragged_parts = [], []
     for key, y in zip(sparse, node.outputs[len(sparse) :], strict=False):
         values, lengths = _flat(_rows(examples, key, y), y)
-        is_single = not serialized.ndim
-        indices = np.stack(places_in_rows(lengths)[is_single:], axis=1)
-        shape = np.array([len(lengths), lengths.max(initial=0)][is_single:])
-        sparse_parts.append((indices, values, shape))
+        (indices, shape), is_single = sparse_rows(lengths), not serialized.ndim
+        sparse_parts.append((indices[:, is_single:], values, shape[is_single:]))
     tensors = [part[n] for n in range(3) for part in sparse_parts]
     for key, y, default, item in zip(dense, dense_outputs, defaults, shapes, strict=True):
         batch = _dense(_rows(examples, key, y), key, y, default, item)

@@ -9,7 +9,7 @@ import numpy as np
 from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import ShippedOp, checked_inputs, require_dtype
-from tflite_ext.ops.tensorflow.base import from_result, tf_op
+from tflite_ext.ops.tensorflow.base import from_result, scalar_shape, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_room
 from tflite_ext.ops.tensorflow.resources import HANDLE_TYPES, Handle, handle_of, resource_of, shared
 from tflite_ext.ops.tensorflow.types import VALUES, Anything, Int64
@@ -149,7 +149,7 @@ def find(table_handle: Handle, keys: Anything, default_value: Array, *, node: No
     return np.array(found, default_value.dtype).reshape(keys.shape + item)
 
 
-@tf_op("LookupTableSizeV2", ("int64",), lambda table_handle: ())
+@tf_op("LookupTableSizeV2", ("int64",), scalar_shape)
 def size(table_handle: Handle, *, node: Node) -> Int64:
     """The number of entries."""
     return np.array(len(table_of(node, table_handle).entries))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -33,6 +33,16 @@ def places_in_rows(lengths: Array) -> tuple[Array, Array]:
     """For each value of rows of these lengths, its row and its place in that row."""
     rows = np.repeat(np.arange(len(lengths)), lengths.astype(np.intp))
     return rows, _places(rows)
+
+
+def sparse_rows(lengths: Array) -> tuple[Array, Array]:
+    """The indices and the dense shape of the sparse matrix that has rows of these lengths."""
+    indices = np.stack(places_in_rows(lengths), axis=1)
+    return indices, np.array([len(lengths), lengths.max(initial=0)])
+
+
+def splits_of(rows: Iterable[Sized]) -> Array:
+    return np.cumsum([0, *map(len, rows)])
 
 
 def _places(rows: Array) -> Array:

@@ -12,18 +12,14 @@ from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import (
     reduced_axes,
     reduced_shape,
+    reduction_shape,
     require,
     require_rank,
     require_room,
 )
 from tflite_ext.ops.tensorflow.text.farmhash import fingerprint
-from tflite_ext.ops.tensorflow.text.ragged import places_in_rows
-from tflite_ext.ops.tensorflow.text.support import (
-    TEXT,
-    mapped,
-    require_room_for_text,
-    total_length,
-)
+from tflite_ext.ops.tensorflow.text.ragged import sparse_rows
+from tflite_ext.ops.tensorflow.text.support import TEXT, mapped, require_room_for_text, total_length
 from tflite_ext.ops.tensorflow.types import Int32, Int64
 
 CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # in UTF-8, all but the first of a character
@@ -76,11 +72,7 @@ def string_join(inputs: list[Array], *, separator: bytes = b"") -> Array:
     return np.array(joined, object).reshape(spread[0].shape)
 
 
-def _reduce_join_shape(inputs: Tensor, reduction_indices: Tensor, *, keep_dims: bool) -> Shape:
-    return reduced_shape(inputs, reduced_axes(reduction_indices.data, inputs.ndim), keep_dims)
-
-
-@tf_op("ReduceJoin", TEXT, _reduce_join_shape)
+@tf_op("ReduceJoin", TEXT, reduction_shape)
 def reduce_join(
     inputs: Array, reduction_indices: Int32, *, keep_dims: bool = False, separator: bytes = b""
 ) -> Array:
@@ -102,8 +94,8 @@ def string_split_v2(input: Array, sep: Array, *, maxsplit: int = -1) -> tuple[In
     lengths = np.array([len(row) for row in rows], np.intp)
     require_room((int(lengths.sum()), 2), 8, "its indices")
     words = np.array([word for row in rows for word in row], object)
-    indices = np.stack(places_in_rows(lengths), axis=1)
-    return indices, words, np.array([len(rows), lengths.max(initial=0)])
+    indices, shape = sparse_rows(lengths)
+    return indices, words, shape
 
 
 def _split(text: bytes, separator: bytes, maxsplit: int) -> list[bytes]:

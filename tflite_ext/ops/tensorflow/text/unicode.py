@@ -11,7 +11,7 @@ import numpy as np
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, require_room
-from tflite_ext.ops.tensorflow.text.ragged import require_splits
+from tflite_ext.ops.tensorflow.text.ragged import require_splits, splits_of
 from tflite_ext.ops.tensorflow.text.support import TEXT, total_length
 from tflite_ext.ops.tensorflow.types import Index, Int32
 
@@ -68,7 +68,7 @@ def unicode_decode(
     points = np.concatenate([np.empty(0, np.int32), *rows])
     require(errors != "strict" or MALFORMED not in points, "input is not valid UTF-8")
     is_bad = points <= (LAST_CONTROL_CHARACTER if replace_control_characters else MALFORMED)
-    return _mended(np.cumsum([0, *map(len, rows)]), points, is_bad, errors, replacement_char)
+    return _mended(splits_of(rows), points, is_bad, errors, replacement_char)
 
 
 def _encoded_shape(input_values: Tensor, input_splits: Tensor) -> Shape:

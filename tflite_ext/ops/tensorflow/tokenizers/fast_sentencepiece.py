@@ -13,6 +13,7 @@ from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require
+from tflite_ext.ops.tensorflow.text.ragged import splits_of
 from tflite_ext.ops.tensorflow.text.support import TEXT, require_room_for_text
 from tflite_ext.ops.tensorflow.tokenizers.vocabulary import (
     Bytes,
@@ -21,7 +22,6 @@ from tflite_ext.ops.tensorflow.tokenizers.vocabulary import (
     longest_prefix,
     prefixes,
     rows_of,
-    splits_of,
 )
 from tflite_ext.ops.tensorflow.types import Bool, Float32, Index, Int32
 
@@ -74,10 +74,8 @@ def _tokenize(
     node: Node,
 ) -> tuple[Int32, Index]:
     """The ids of each string's likeliest pieces, and the rows' splits."""
-    model, (starts, ends, is_reversed) = (
-        config_of(node, 0, Encoder),
-        flags(add_bos, add_eos, reverse),
-    )
+    model = config_of(node, 0, Encoder)
+    starts, ends, is_reversed = flags(add_bos, add_eos, reverse)
     require(model.version == 0, f"its model has the unknown version {model.version}")
     first, last = [model.start_id] * starts, [model.end_id] * ends
     rows = [[*first, *_likeliest(_normalized(text, model), model), *last] for text in input.flat]

@@ -9,11 +9,12 @@ import numpy as np
 from tflite_ext.core.contract import Node
 from tflite_ext.core.errors import OpError
 from tflite_ext.core.tensor import Array, DType
-from tflite_ext.ops.tensorflow.base import from_result, tf_op
+from tflite_ext.ops.tensorflow.base import from_result, scalar_shape, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_indices
 from tflite_ext.ops.tensorflow.resources import HANDLE_TYPES, Handle, handle_of, resource_of, shared
+from tflite_ext.ops.tensorflow.text.ragged import splits_of
 from tflite_ext.ops.tensorflow.text.support import TEXT, library, mapped
-from tflite_ext.ops.tensorflow.tokenizers.vocabulary import flags, rows_of, splits_of
+from tflite_ext.ops.tensorflow.tokenizers.vocabulary import flags, rows_of
 from tflite_ext.ops.tensorflow.types import Bool, Float32, Index, Int32
 
 Tokens: TypeAlias = Annotated[Array, ("int32", "string")]
@@ -37,7 +38,7 @@ def _processor(node: Node, handle: Array) -> Any:
 @tf_op(
     "SentencepieceOp",
     HANDLE_TYPES,
-    lambda: (),
+    scalar_shape,
     ignore=("container", "shared_name", "use_node_name_sharing"),
 )
 def sentencepiece_model(*, model: bytes, node: Node) -> Array:
@@ -60,10 +61,8 @@ def sentencepiece_tokenize(
     result_type: DType,
 ) -> tuple[Tokens, Index]:
     """Each string's ids or pieces, and the rows' splits. An `nbest_size` above 1 samples."""
-    processor, (starts, ends, is_reversed) = (
-        _processor(node, sp_handle),
-        flags(add_bos, add_eos, reverse),
-    )
+    processor = _processor(node, sp_handle)
+    starts, ends, is_reversed = flags(add_bos, add_eos, reverse)
     require({nbest_size.size, alpha.size} <= {1, input.size}, "nbest_size or alpha does not fit")
     require(
         not return_nbest or (nbest_size > 0).all(),
@@ -79,15 +78,11 @@ def sentencepiece_tokenize(
         try:
             if return_nbest:
                 rows += processor.NBestEncode(text, out_type=kind, nbest_size=int(size))
+            elif size in (0, 1):
+                rows.append(processor.Encode(text, out_type=kind))
             else:
-                sampling = {
-                    "enable_sampling": True,
-                    "nbest_size": int(size),
-                    "alpha": float(smoothing),
-                }
-                rows.append(
-                    processor.Encode(text, out_type=kind, **({} if size in (0, 1) else sampling))
-                )
+                sampling = {"nbest_size": int(size), "alpha": float(smoothing)}
+                rows.append(processor.Encode(text, out_type=kind, enable_sampling=True, **sampling))
         except RuntimeError as error:
             raise OpError(f"SentencePiece cannot encode: {error}") from None
     rows = [[*first, *row, *last][:: -1 if is_reversed else 1] for row in rows]
@@ -112,7 +107,7 @@ def sentencepiece_detokenize(
     return np.array([processor.Decode(row) if row else b"" for row in rows], object)
 
 
-@tf_op("SentencepieceVocabSizeOp", ("int32",), lambda sp_handle: ())
+@tf_op("SentencepieceVocabSizeOp", ("int32",), scalar_shape)
 def sentencepiece_vocab_size(sp_handle: Handle, *, node: Node) -> Array:
     """The number of pieces."""
     return np.array(_processor(node, sp_handle).GetPieceSize())

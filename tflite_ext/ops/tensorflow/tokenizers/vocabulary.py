@@ -78,10 +78,6 @@ def is_space(character: str) -> bool:
     return character.isspace() and character not in "\x1c\x1d\x1e\x1f"
 
 
-def splits_of(rows: Iterable[Sequence[Any]]) -> Array:
-    return np.cumsum([0, *map(len, rows)])
-
-
 def fields_of(rows: Iterable[Iterable[Sequence[Any]]], *dtypes: type) -> list[Array]:
     """For tokens that are tuples, an array of each of their fields."""
     tokens = [*itertools.chain.from_iterable(rows)]

@@ -12,13 +12,9 @@ from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank, require_room
+from tflite_ext.ops.tensorflow.text.ragged import splits_of
 from tflite_ext.ops.tensorflow.text.support import TEXT
-from tflite_ext.ops.tensorflow.tokenizers.vocabulary import (
-    characters,
-    fields_of,
-    is_space,
-    splits_of,
-)
+from tflite_ext.ops.tensorflow.tokenizers.vocabulary import characters, fields_of, is_space
 from tflite_ext.ops.tensorflow.types import Anything, Int32, Int64
 
 

@@ -17,6 +17,7 @@ from tflite_ext.ops.tensorflow.base import from_result, tf_op
 from tflite_ext.ops.tensorflow.checks import require, require_rank
 from tflite_ext.ops.tensorflow.resources import Handle
 from tflite_ext.ops.tensorflow.tables.lookup import table_of
+from tflite_ext.ops.tensorflow.text.ragged import splits_of
 from tflite_ext.ops.tensorflow.text.support import TEXT
 from tflite_ext.ops.tensorflow.tokenizers.vocabulary import (
     Bytes,
@@ -26,7 +27,6 @@ from tflite_ext.ops.tensorflow.tokenizers.vocabulary import (
     is_space,
     longest_prefix,
     rows_of,
-    splits_of,
 )
 from tflite_ext.ops.tensorflow.types import Int32, Int64
 

@@ -10,7 +10,7 @@ import numpy as np
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.base import require_shape
 from tflite_ext.ops.tensorflow.base import tf_op
-from tflite_ext.ops.tensorflow.checks import require_rank
+from tflite_ext.ops.tensorflow.checks import channel_axis, require_rank
 from tflite_ext.ops.tensorflow.types import Float32, widened
 
 Layout: TypeAlias = Literal["NHWC", "NCHW", "NDHWC", "NCDHW"]
@@ -18,12 +18,8 @@ TYPES = ("float16", "float32")
 NOTHING = np.zeros(0, np.float32)
 
 
-def _channel_axis(data_format: Layout) -> int:
-    return 1 if data_format[1] == "C" else -1
-
-
 def _channels_last(x: Array, data_format: Layout) -> Array:
-    return widened(np.moveaxis(x, _channel_axis(data_format), -1))
+    return widened(np.moveaxis(x, channel_axis(x, data_format), -1))
 
 
 def _sums(x: Array) -> Array:
@@ -38,7 +34,7 @@ def _count(x: Array) -> float:
 def _per_channel(x: Tensor, data_format: Layout, **vectors: Tensor) -> Shape:
     """The shape of one value for each channel, which these vectors must have."""
     require_rank(x, "x", 4, 5)
-    channels = x.shape[_channel_axis(data_format)]
+    channels = x.shape[channel_axis(x, data_format)]
     for role, tensor in vectors.items():
         require_shape(tensor, role, channels)
     return (channels,)
@@ -87,7 +83,7 @@ def fused_batch_norm_v3(
             for old, new in ((mean, used_mean), (variance, unbiased))
         )
     y = (x - used_mean) * (scale / np.sqrt(used_variance + np.float32(epsilon))) + offset
-    y = np.moveaxis(y, -1, _channel_axis(data_format))
+    y = np.moveaxis(y, -1, channel_axis(x, data_format))
     return y, mean, variance, used_mean, used_variance, np.zeros((), np.float32)
 
 
@@ -128,5 +124,5 @@ def fused_batch_norm_grad_v3(
     d_offset, correlation = _sums(dy), _sums(dy * centred)
     if is_training:  # the mean and the variance then depend on x too
         dy = dy - (d_offset + centred * (precision * correlation)) / _count(dy)
-    dx = np.moveaxis(dy * (scale * np.sqrt(precision)), -1, _channel_axis(data_format))
+    dx = np.moveaxis(dy * (scale * np.sqrt(precision)), -1, channel_axis(x, data_format))
     return dx, correlation * np.sqrt(precision), d_offset, NOTHING, NOTHING

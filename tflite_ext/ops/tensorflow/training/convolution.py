@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import tf_op
 from tflite_ext.ops.tensorflow.checks import require_rank, vector
 from tflite_ext.ops.tensorflow.images.convolution import GPU_HINTS, Convolution
 from tflite_ext.ops.tensorflow.images.geometry import (
-    Layout,
     in_layout,
     nhwc,
     require_gradient_shape,
@@ -49,19 +49,15 @@ def conv_2d_backprop_filter(
     return gradient
 
 
-def _stated_input(sizes: list[int], filter: Shape, batches: int, layout: Layout) -> Shape:
-    """`input_sizes` may hold just the height and the width."""
-    is_short = len(sizes) == 2
-    return shape_in_layout((batches, *sizes, filter[2]), layout) if is_short else tuple(sizes)
-
-
 def _input_shape(
     input_sizes: Tensor, filter: Tensor, out_backprop: Tensor, **attributes: Any
 ) -> Shape:
     require_rank(filter, "filter", 4, 4)
     require_rank(out_backprop, "out_backprop", 4, 4)
-    sizes = vector(input_sizes, "input_sizes")
-    shape = _stated_input(sizes, filter.shape, out_backprop.shape[0], attributes["data_format"])
+    shape = tuple(vector(input_sizes, "input_sizes"))
+    if len(shape) == 2:  # just the height and the width
+        image = (out_backprop.shape[0], *shape, filter.shape[2])
+        shape = shape_in_layout(image, attributes["data_format"])
     _check(shape, filter.shape, out_backprop, **attributes)
     return shape
 
@@ -74,12 +70,11 @@ def _input_shape(
     ignore=GPU_HINTS,
 )
 def conv_2d_backprop_input(
-    input_sizes: Int32, filter: Array, out_backprop: Array, **attributes: Any
+    input_sizes: Int32, filter: Array, out_backprop: Array, *, node: Node, **attributes: Any
 ) -> Array:
     """The gradient of Conv2D with respect to its input, which is a transposed convolution."""
     data_format = attributes["data_format"]
-    shape = _stated_input(input_sizes.tolist(), filter.shape, len(out_backprop), data_format)
-    forward = Convolution.of(shape, filter.shape, **attributes)
+    forward = Convolution.of(node.outputs[0].shape, filter.shape, **attributes)
     filter, dy = widened(filter), widened(nhwc(out_backprop, data_format))
     gradient = np.zeros(forward.input_shape, dy.dtype)
     for tap, windows, cells in taps_of(forward.rows, forward.columns):

@@ -6,7 +6,7 @@ import numpy as np
 
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.ops.tensorflow.base import from_result, tf_op
-from tflite_ext.ops.tensorflow.checks import require, require_rank
+from tflite_ext.ops.tensorflow.checks import channel_axis, require, require_rank
 from tflite_ext.ops.tensorflow.images.geometry import Layout
 from tflite_ext.ops.tensorflow.types import FLOATS, INDICES, INEXACT, NUMBERS, REALS, widened
 
@@ -73,19 +73,15 @@ def rsqrt_grad(y: Array, dy: Array) -> Array:
     return np.asarray(widened(dy) * y * y * y / -2)
 
 
-def _channel_axis(x: Tensor | Array, data_format: Layout) -> int:
-    return 1 if data_format == "NCHW" else x.ndim - 1
-
-
 def _bias_shape(out_backprop: Tensor, *, data_format: Layout) -> Shape:
     require_rank(out_backprop, "out_backprop", 2)
-    return (out_backprop.shape[_channel_axis(out_backprop, data_format)],)
+    return (out_backprop.shape[channel_axis(out_backprop, data_format)],)
 
 
 @tf_op("BiasAddGrad", NUMBERS, _bias_shape)
 def bias_add_grad(out_backprop: Array, *, data_format: Layout = "NHWC") -> Array:
     """Each channel's sum."""
-    others = set(range(out_backprop.ndim)) - {_channel_axis(out_backprop, data_format)}
+    others = set(range(out_backprop.ndim)) - {channel_axis(out_backprop, data_format)}
     return np.asarray(widened(out_backprop).sum(tuple(others)))
 
 
