@@ -46,7 +46,6 @@ class Axis:
         filter: int,
         stride: int,
         padding: Padding,
-        *,
         dilation: int = 1,
         ceil: bool = False,
         allow_empty: bool = False,
@@ -146,11 +145,13 @@ def axes_of(
     strides: Sequence[int],
     padding: Sequence[Padding],
     dilations: Sequence[int] = (1, 1),
-    **rules: bool,
+    *,
+    ceil: bool = False,
+    allow_empty: bool = False,
 ) -> tuple[Axis, ...]:
-    """`Axis.of` for each spatial axis of an image or a volume. `rules` are its flags."""
+    """`Axis.of` for each spatial axis of an image or a volume."""
     return tuple(
-        Axis.of(name, sizes[i], window[i], strides[i], padding[i], dilation=dilations[i], **rules)
+        Axis.of(name, sizes[i], window[i], strides[i], padding[i], dilations[i], ceil, allow_empty)
         for i, name in enumerate(AXIS_NAMES[-len(sizes) :])
     )
 

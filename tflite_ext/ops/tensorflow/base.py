@@ -56,6 +56,7 @@ class TensorFlowOp(ShippedOp):
         signature.check_types(node.inputs, node.outputs, self.types)
         _refuse_quantised(node)
         self._attributes = signature.read_attributes(node.options, self.ignored_attributes)
+        self._has_lists = any(slot.is_list for slot in signature.inputs)
 
     def reshape(self, node: Node) -> None:
         signature, rule, known = self.signature, type(self).shape_rule, self._attributes
@@ -82,8 +83,11 @@ class TensorFlowOp(ShippedOp):
                 is_sized = True
             except KnownOnlyInEval:
                 pass
+        arrays: Sequence[Any] = [x.data for x in node.inputs]
         with np.errstate(all="ignore"):
-            results = self._compute(*self.signature.grouped([x.data for x in node.inputs]))
+            results = self._compute(
+                *(self.signature.grouped(arrays) if self._has_lists else arrays)
+            )
             for y, result in zip(node.outputs, self._each(results), strict=True):
                 if not is_sized:
                     y.resize(np.shape(result))

@@ -44,7 +44,6 @@ class Signature:
         further = inspect.signature(reader, eval_str=True).parameters.values() if reader else ()
         keywords = {p.name: p for p in (*parameters, *further) if p.kind is p.KEYWORD_ONLY}
         self.inputs = [Slot.of(p.name, p.annotation) for p in parameters if p.name not in keywords]
-        self._has_lists = any(slot.is_list for slot in self.inputs)
         self.supplied = [name for name in keywords if name in SUPPLIED]
         self.attributes = {name: p for name, p in keywords.items() if name not in SUPPLIED}
         returned = signature.return_annotation
@@ -74,7 +73,7 @@ class Signature:
 
     def grouped(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """The inputs as the function takes them, with a list input's members in one list."""
-        return _grouped(self.inputs, inputs, "input") if self._has_lists else inputs
+        return _grouped(self.inputs, inputs, "input")
 
     def read_attributes(self, options: Options, ignored: Collection[str]) -> dict[str, Any]:
         """Every attribute's checked value. One that the function does not know is refused."""
