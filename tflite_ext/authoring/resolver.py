@@ -74,7 +74,7 @@ def resolver_over(base: OpResolver | None, ops: Iterable[OpSource]) -> OpResolve
 
 def is_added(resolver: OpResolver, name: str) -> bool:
     """Whether an op of this name was added to the resolver. This imports no shipped op."""
-    return any(source.name == name for source in resolver._ops)
+    return name in [source.name for source in resolver._ops]
 
 
 def is_op(value: object) -> bool:

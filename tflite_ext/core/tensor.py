@@ -6,8 +6,8 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -18,7 +18,6 @@ from tflite_ext.core.limits import shape_problem
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
-Number = TypeVar("Number", int, float)
 
 HANDLE_TYPES = ("resource", "variant")
 """The tensor types whose items are any Python objects."""
@@ -47,6 +46,7 @@ class Quantization:
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     axis: int
+    is_per_axis: bool = field(init=False, repr=False, compare=False)
 
     def __init__(self, scale: npt.ArrayLike, zero_point: npt.ArrayLike = 0, axis: int = 0) -> None:
         scales = np.asarray(scale, np.float32).ravel().tolist()
@@ -57,9 +57,12 @@ class Quantization:
             zero_points *= len(scales)
         elif len(zero_points) != len(scales):
             raise ValueError(f"there are {len(scales)} scales but {len(zero_points)} zero points")
-        vars(self).update(
-            scales=scales, zero_points=zero_points, axis=axis if len(scales) > 1 else 0
-        )
+        fields = vars(self)
+        fields["scales"], fields["zero_points"] = scales, zero_points
+        fields["is_per_axis"] = is_per_axis = len(scales) > 1
+        fields["axis"] = axis if is_per_axis else 0
+        if len(scales) == 1:  # loading asks for these so often that they are kept
+            fields["scale"], fields["zero_point"] = scales[0], zero_points[0]
 
     @classmethod
     def stored(
@@ -72,17 +75,13 @@ class Quantization:
         self._set(tuple(scales), tuple(zero_points), axis)
         return self
 
-    @property
-    def is_per_axis(self) -> bool:
-        return len(self.scales) > 1
-
-    @property
+    @functools.cached_property
     def scale(self) -> float:
-        return self._only(self.scales)
+        raise self._has_many()
 
-    @property
+    @functools.cached_property
     def zero_point(self) -> int:
-        return self._only(self.zero_points)
+        raise self._has_many()
 
     def broadcastable(self, rank: int) -> tuple[Array, Array]:
         """Scales and zero points, shaped to broadcast against a tensor of this rank."""
@@ -108,11 +107,8 @@ class Quantization:
         """The nearest stored values that the type can hold."""
         return saturate(self.steps(real), np.dtype(dtype))
 
-    @staticmethod
-    def _only(values: tuple[Number, ...]) -> Number:
-        if len(values) > 1:
-            raise OpError(f"the tensor has {len(values)} scales, where one is needed")
-        return values[0]
+    def _has_many(self) -> OpError:
+        return OpError(f"the tensor has {len(self.scales)} scales, where one is needed")
 
     def __str__(self) -> str:
         if self.is_per_axis:

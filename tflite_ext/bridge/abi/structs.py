@@ -26,7 +26,8 @@ DTYPES: dict[int, DType] = {
 
 Callback = CFUNCTYPE(c_int, c_void_p)  # TFLite passes more arguments, which are not needed
 GetExecutionPlan = CFUNCTYPE(c_int, c_void_p, c_void_p)
-GetNodeAndRegistration = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_void_p)
+GetNodeAndRegistration = ctypes.PYFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_void_p)
+"""It is too short to be worth letting go of the GIL for."""
 GetExternalContext = CFUNCTYPE(c_void_p, c_void_p, c_int)
 ResizeTensor = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
 AddTensors = CFUNCTYPE(c_int, c_void_p, c_int, ctypes.POINTER(c_int))

@@ -72,7 +72,7 @@ class Placer:
             for live in self._live.nodes[graph.number]:
                 if live.index not in theirs and (live.is_custom or not custom_only):
                     placement = self._first_answer(live, sites[graph.number](live.index))
-                    if self._may_displace(live, placement):
+                    if live.key not in self.placements or self._may_displace(live, placement):
                         answers.append((live, placement))
         self.apply(answers, xnnpack_is_next=not custom_only)
 
@@ -211,8 +211,8 @@ class Placer:
 
     def _may_displace(self, live: LiveNode, new: Placement) -> bool:
         """When an interpreter is extended again, only a user's op displaces an earlier one."""
-        old = self.placements.get(live.key)
-        if old is None or old.how not in ("replace", "fused"):
+        old = self.placements[live.key]
+        if old.how not in ("replace", "fused"):
             return True
         is_new = bool(new.source and new.source is not old.source and new.source.overrides_stock)
         if is_new and old.fusion:

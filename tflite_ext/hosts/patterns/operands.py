@@ -27,9 +27,9 @@ def is_per_axis(tensor: Operand) -> bool:
 
 def scale(tensor: Operand) -> float:
     stored = tensor.quantization if tensor.type_name in VALUE_RANGES else None
-    if not stored or len(stored.scales) != 1 or not 0 < stored.scales[0] < math.inf:
+    if not stored or stored.is_per_axis or not 0 < stored.scale < math.inf:
         raise Unreadable
-    return float(stored.scales[0])
+    return float(stored.scale)
 
 
 def largest_value(tensor: Operand) -> float:

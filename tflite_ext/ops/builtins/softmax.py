@@ -110,7 +110,7 @@ class Softmax(BuiltinOp):
 @functools.lru_cache(KEPT)
 def _exponentials(step: float) -> Array:
     """From the C library, as stock's are; NumPy's last bit can differ."""
-    expf = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(("expf", host_os.libc))
+    expf = ctypes.PYFUNCTYPE(ctypes.c_float, ctypes.c_float)(("expf", host_os.libc))
     return np.fromiter(map(expf, (-step * np.arange(255, -1, -1)).tolist()), np.float32, 256)
 
 
