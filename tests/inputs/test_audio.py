@@ -112,6 +112,43 @@ def test_what_is_no_audio_is_refused(tmp_path):
             heard(wav(tmp_path, SAMPLES), shape)
 
 
+@pytest.mark.parametrize(
+    ("model", "sign"),
+    [
+        ("tflm_micro_speech", "from 0 to 25.9"),
+        ("mlperf_ad_int8", "from -84.9 to 14.9"),
+        ("arm_ds_cnn_s_int16", "from -247 to 247"),
+    ],
+)
+def test_a_model_that_takes_flat_features_is_given_no_samples(corpus, model, sign):
+    runner = Runner(corpus / f"deployed/{model}.tflite")
+    for run in (runner.run, runner.stream):
+        with pytest.raises(InputError, match=f"is audio, but.*{sign}.*features"):
+            run(corpus / "deployed/yes_1000ms.wav")
+
+
+def test_only_a_window_that_slides_both_ways_shows_float_features(tmp_path):
+    strides = {"stride_h": 1, "stride_w": 1}
+
+    def folded(height, width):
+        builder = ModelBuilder()
+        x, shape = builder.input("x", [1, 800]), [1, 20, 40, 1]
+        plane = builder.builtin(
+            "RESHAPE", [x, builder.constant(np.int32(shape))], builder.tensor(shape)
+        )
+        window = np.ones((1, height, width, 1), np.float32)
+        operands = [plane, *map(builder.constant, (window, np.float32([0])))]
+        builder.output(builder.builtin("CONV_2D", operands, options=strides), "y")
+        return builder.build()
+
+    path = wav(tmp_path, SAMPLES)
+    with pytest.raises(InputError, match="picture of 20 by 40"):
+        Runner(folded(3, 3)).run(path)
+    with_a_rate = with_metadata(folded(3, 3), serialized([stated(rate=16000)]))
+    for model in (folded(3, 40), folded(3, 1), folded(1, 3), with_a_rate):
+        assert Runner(model).run(path)["y"].any()
+
+
 @pytest.mark.parametrize(("riff", "data"), [(0, 0), (36, 0), (2**32 - 1, 0), (2**32 - 1,) * 2])
 def test_a_wav_file_whose_sizes_were_never_filled_in_is_read_whole(tmp_path, riff, data):
     content = bytearray((path := wav(tmp_path, SAMPLES)).read_bytes())

@@ -14,7 +14,8 @@ from tflite_ext.core.errors import InputError, UsageError, note, printable
 from tflite_ext.core.limits import shape_problem
 from tflite_ext.core.tensor import Array, Tensor, integer_range, saturate
 from tflite_ext.io.wav_sizes import AudioBytes
-from tflite_ext.model.metadata import SAMPLE_RATES, PortMetadata
+from tflite_ext.model.entry import Entry
+from tflite_ext.model.metadata import SAMPLE_RATES, read_metadata
 
 if TYPE_CHECKING:
     from soundfile import SoundFile
@@ -45,8 +46,9 @@ class Waveform(NamedTuple):
 class Recording:
     """An audio file, to be read for one input."""
 
-    def __init__(self, path: Path, port: Tensor, stated: PortMetadata) -> None:
+    def __init__(self, path: Path, entry: Entry, port: Tensor) -> None:
         self._path, self._label = path, printable(path.name)
+        stated = read_metadata(entry.model).of(entry, port)
         with self._opened() as (file, problem):
             self._rate, channels, frames = file.samplerate, file.channels, file.frames
             kind = f"{file.subtype} {file.format}"
@@ -59,11 +61,10 @@ class Recording:
         if problem:
             note(f"{self._label} {problem}")
         self.waveform = _waveform(port, stated.channels, channels, self._label)
-        if self.waveform.length in SPECTRUM_SIZES and not stated.sample_rate:
+        if not stated.sample_rate and (sign := _sign_of_features(entry, self.waveform)):
             raise InputError(
-                f"{self._label} is audio, but '{printable(port.name)}' takes "
-                f"{self.waveform.length:,} values, as many as a spectrum has. Give that spectrum, "
-                "or else the samples, as a .npy file"
+                f"{self._label} is audio, but '{printable(port.name)}' {sign}. "
+                "Give the model's features, or else the samples, as a .npy file"
             )
         self.rate = stated.sample_rate or self._rate
         self._frames, self.length = frames, round(frames * self.rate / self._rate)
@@ -170,6 +171,31 @@ def _waveform(port: Tensor, stated_channels: int | None, recorded: int, label: s
         interleaved = 1
     length = shape[axis] // interleaved if long else None
     return Waveform(port, axis, length, channels * interleaved, bool(short and short[0] < axis))
+
+
+def _sign_of_features(entry: Entry, waveform: Waveform) -> str | None:
+    """What shows that an input in the shape of a waveform takes something else."""
+    port = waveform.port
+    if waveform.length in SPECTRUM_SIZES:
+        return f"takes {waveform.length:,} values, as many as a spectrum has"
+    if port.dtype.kind in "iu" and port.quantization and not _is_pcm(port):
+        ends = np.array(integer_range(port.dtype)) - port.quantization.zero_points[0]
+        low, high = ends * port.quantization.scales[0]
+        if not -LOUDEST <= low < 0 < high <= LOUDEST:
+            return f"is quantised for values from {low:.3g} to {high:.3g}, and not from -1 to 1"
+    # A waveform may be folded into frames too, but then no window slides both along and across.
+    unchanged = {port.index}
+    for node in entry.model.nodes(entry.subgraph):
+        inputs = node.operator.inputs
+        if unchanged.isdisjoint(inputs[:1]):
+            continue
+        if node.name in ("RESHAPE", "EXPAND_DIMS", "QUANTIZE", "DEQUANTIZE"):
+            unchanged.update(node.operator.outputs)
+        elif node.name in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+            plane, window = (node.graph.tensors[index].shape[1:3] for index in inputs[:2])
+            if len(plane) == len(window) == 2 and all(1 < window[n] < plane[n] for n in (0, 1)):
+                return f"is convolved as a picture of {plane[0]} by {plane[1]}, like a spectrogram"
+    return None
 
 
 def _is_pcm(port: Tensor) -> bool:

@@ -169,10 +169,11 @@ def read_for(entry: Entry, port: Tensor, value: Any, images: ImageOptions, *, re
     from tflite_ext.io.audio import Recording
     from tflite_ext.model.metadata import read_metadata
 
-    stated = read_metadata(entry.model).of(entry, port)
     if value.suffix.lower() in AUDIO:
-        return Recording(value, port, stated).whole(resize=resize)
-    return read_image(value, port, images, stated, resize=resize)
+        return Recording(value, entry, port).whole(resize=resize)
+    return read_image(
+        value, port, images, read_metadata(entry.model).of(entry, port), resize=resize
+    )
 
 
 def _read_raw(path: Path, port: Tensor, resize: bool) -> Array:

@@ -137,7 +137,7 @@ def _source(
             endless.shape, endless.shape_signature = (0,), (-1,)
         whole = read_for(entry, endless, value, images, resize=False)
         return _of_array(label, port, lambda: whole, hop)
-    recording = Recording(value, port, read_metadata(entry.model).of(entry, port))
+    recording = Recording(value, entry, port)
     if not (length := recording.waveform.length or hop):
         raise InputError(f"the model takes frames of any length; choose one for {label} with `hop`")
     arranged = recording.waveform.arranged
