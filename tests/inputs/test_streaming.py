@@ -1,5 +1,6 @@
 """Streaming: a long input is cut into frames, and the model's state carries over."""
 
+import math
 import wave
 
 import numpy as np
@@ -17,6 +18,7 @@ from tflite_ext import (
     UsageError,
     compare,
 )
+from tflite_ext.io.stacks import Stack, VaryingFrames
 
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_ext.Notice")
 
@@ -157,6 +159,56 @@ def test_a_comparison_names_the_first_frame_that_differs():
     report = compare(builder.build(), x, ops=[TiringAbs], stream=True)
     assert (report.status, report.frame, report.outputs["y"].shape) == ("mismatch", 3, (6, 2))
     assert "frame 3" in report.reason
+
+
+def places_of_positive_values():
+    builder = ModelBuilder()
+    operands = [builder.input("x", [1, 3]), builder.constant(np.float32(0))]
+    is_positive = builder.builtin("GREATER", operands, builder.tensor([1, 3], bool))
+    builder.output(builder.builtin("WHERE", [is_positive], builder.tensor([-1, 2], np.int64)), "y")
+    builder.output(is_positive, "is_positive")
+    return builder.build()
+
+
+def test_frames_whose_shapes_vary_are_saved_and_checked(tmp_path):
+    (model := tmp_path / "m.tflite").write_bytes(places_of_positive_values())
+    np.save(tmp_path / "x.npy", np.float32([0, 0, 0, 1, 0, 1, 0, 1, 1, 0, 1, 0]))
+    np.save(tmp_path / "other.npy", np.float32([0, 0, 0, 1, 0, 1, 0, 1, 0, 0, 1, 1]))
+    run, saved = (model, "--stream", "-i"), tmp_path / "y.npz"
+    result = nnrun_json(*run, tmp_path / "x.npy", "-o", saved)
+    assert [y["shape"] for y in result["outputs"]] == [[5, 2], [4, 2], [4, 1, 3]]
+    with np.load(saved) as arrays:
+        assert arrays["y"][:, 1].tolist() == [0, 2, 1, 2, 1]
+        assert arrays["y/frame_shapes"].tolist() == [[0, 2], [2, 2], [2, 2], [1, 2]]
+        damaged = {**arrays, "y": arrays["y"][1:]}
+    again = nnrun_json(*run, tmp_path / "x.npy", "--expect", saved)
+    assert result["comparison"]["status"] == again["comparison"]["status"] == "match"
+    report = compare(model, tmp_path / "other.npy", stream=True, expect=saved)
+    assert (report.status, report.frame) == ("mismatch", 2)
+    assert report.to_html()
+    with pytest.raises(InputError, match="'y/frame_shapes' does not fit"):
+        compare(model, tmp_path / "x.npy", stream=True, expect=damaged)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, "S2"])
+@pytest.mark.parametrize(
+    ("shapes", "joined"),
+    [
+        ([(1, 2, 4), (1, 3, 4)], (5, 4)),
+        ([(2, 3), (3, 2)], (12,)),
+        ([(), (2,), (0, 2), (1, 2)], (5,)),
+        ([(0, 1), (0, 2)], (0,)),
+    ],
+)
+def test_frames_of_any_shapes_come_back(shapes, joined, dtype):
+    given = [np.arange(math.prod(shape)).astype(dtype).reshape(shape) for shape in shapes]
+    stack = Stack("y")
+    for frame in given:
+        stack.append(frame)
+    values, table = stack.arrays().values()
+    assert values.shape == joined
+    for ours, frame in zip(VaryingFrames("y", values, table), given, strict=True):
+        assert (ours.shape, ours.tolist()) == (frame.shape, frame.tolist())
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from tflite_ext.io.activations import Modules
 from tflite_ext.io.array_files import NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
 from tflite_ext.io.input_files import SUFFIXES, sample_files
 from tflite_ext.io.numbered import in_entry_order, note_if_names_mislead
+from tflite_ext.io.stacks import FRAME_SHAPES, VaryingFrames
 from tflite_ext.io.text_files import read_expected_text
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.extract import inner_tensors
@@ -70,7 +71,11 @@ class Expectations:
                 f"{_label(source)} must hold {wanted}, {listing(self.ports)}, "
                 f"but holds {printable(', '.join(arrays)) or 'nothing'}"
             )
-        return [np.asarray(x) for x in (*outputs.values(), *inner.values())]
+        found: list[Any] = [np.asarray(x) for x in (*outputs.values(), *inner.values())]
+        for key in (key for key in arrays if stacked and key + FRAME_SHAPES in arrays):
+            if (n := self._entry.find(key, self.ports)) is not None:
+                found[n] = VaryingFrames(key, found[n], np.asarray(arrays[key + FRAME_SHAPES]))
+        return found
 
     def require_all_used(self) -> None:
         if self._files and self._unused:
@@ -103,12 +108,13 @@ class Expectations:
         Any other array is refused, since it would look as if it had been checked.
         """
         entry, outputs, rest = self._entry, dict[int, Array](), {}
+        shapes = {key + FRAME_SHAPES for key in arrays}
         for key, array in arrays.items():
             if (position := entry.find(key, entry.outputs)) in outputs:
                 raise InputError(f"{_label(source)} has two arrays for the output {_some([key])}")
             if position is not None:
                 outputs[position] = array
-            elif entry.find(key, entry.inputs) is None:
+            elif entry.find(key, entry.inputs) is None and key not in shapes:
                 rest[key] = array
         inner = {n: rest.pop(n) for n in self._inner_tensors if n in rest} if rest else {}
         rest = {key: array for key, array in rest.items() if not re.fullmatch(r"input_\d+", key)}

@@ -10,7 +10,7 @@ import numpy as np
 
 from tflite_ext.core.errors import note, printable
 from tflite_ext.core.tensor import Array, Tensor
-from tflite_ext.io.stacks import in_blocks
+from tflite_ext.io.stacks import FRAME_SHAPES, in_blocks
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.metadata import read_labels, read_metadata
 
@@ -57,8 +57,9 @@ def answers(
             continue
         if not (labels := read_labels(entry.model, file)):
             continue
-        if own.axis_labels and values.shape[is_stream:][-1:] == (len(labels),):
-            found[port.name] = _classified(port, values, labels, is_stream, frame_seconds)
+        is_stacked = is_stream and port.name + FRAME_SHAPES not in outputs
+        if own.axis_labels and values.shape[is_stacked:][-1:] == (len(labels),):
+            found[port.name] = _classified(port, values, labels, is_stacked, frame_seconds)
         elif own.axis_labels:
             note(printable(f"the {len(labels):,} labels of {file} do not fit '{port.name}'"))
         else:
@@ -76,25 +77,31 @@ def _real(port: Tensor, values: Array) -> Array:
 
 
 def _classified(
-    port: Tensor, values: Array, labels: Sequence[str], is_stream: bool, seconds: float | None
+    port: Tensor, values: Array, labels: Sequence[str], is_stacked: bool, seconds: float | None
 ) -> Answer:
-    total, count, spans = np.zeros(len(labels)), 0, list[Span]()
+    total, spans = np.zeros(len(labels)), list[Span]()
     for block in in_blocks(values):
-        scores = _real(port, block).reshape(len(block) if is_stream else 1, -1, len(labels))
-        scores = scores.mean(axis=1, dtype=np.float64)
-        total += scores.sum(axis=0)
-        for best, score in zip(scores.argmax(axis=1), scores.max(axis=1).tolist(), strict=True):
-            if spans and (last := spans[-1]).label == labels[best]:
-                spans[-1] = replace(last, score=max(score, last.score), frames=last.frames + 1)
-            else:
-                spans.append(Span(labels[best], score, count, 1))
-            count += 1
-    order = np.argsort(-total, kind="stable")[:SHOWN].tolist()
-    top = [Label(labels[index], float(total[index] / count), index) for index in order]
+        scores = _real(port, block).reshape(len(block) if is_stacked else 1, -1, len(labels))
+        sums = scores.sum(axis=1, dtype=np.float64)
+        total += sums.sum(axis=0)
+        if is_stacked:
+            _extend(spans, sums / scores.shape[1], labels)
+    means = total / (values.size // len(labels))
+    order = np.argsort(-means, kind="stable")[:SHOWN].tolist()
     if seconds:
         times = ((s, s.first_frame * seconds, (s.first_frame + s.frames) * seconds) for s in spans)
         spans = [replace(span, start_seconds=a, end_seconds=b) for span, a, b in times]
-    return Answer(top, spans if is_stream else [])
+    return Answer([Label(labels[index], float(means[index]), index) for index in order], spans)
+
+
+def _extend(spans: list[Span], scores: Array, labels: Sequence[str]) -> None:
+    """Add the next frames, which have a row of scores each."""
+    for best, score in zip(scores.argmax(axis=1), scores.max(axis=1).tolist(), strict=True):
+        if spans and (last := spans[-1]).label == labels[best]:
+            spans[-1] = replace(last, score=max(score, last.score), frames=last.frames + 1)
+        else:
+            first = spans[-1].first_frame + spans[-1].frames if spans else 0
+            spans.append(Span(labels[best], score, first, 1))
 
 
 def _detected(classes: Array, scores: Array, labels: Sequence[str]) -> Answer:

@@ -47,4 +47,4 @@ class StreamedSample:
             self._stacks[name].append(values)
 
     def outputs(self) -> dict[str, Array]:
-        return {name: stack.array() for name, stack in self._stacks.items()}
+        return {k: array for stack in self._stacks.values() for k, array in stack.arrays().items()}
