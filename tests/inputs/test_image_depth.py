@@ -64,6 +64,17 @@ def test_every_orientation(tmp_path, orientation):
     with Image.open(tmp_path / "x.png") as file:
         expected = np.asarray(ImageOps.exif_transpose(file))
     np.testing.assert_array_equal(read(tmp_path / "x.png", [-1, -1, 4], np.uint8), expected)
+    deep = read(png(tmp_path, DEEP, exif=exif.tobytes()[6:]), [-1, -1, 4], np.uint16)
+    np.testing.assert_array_equal(deep.astype(np.uint8), expected)
+
+
+def test_a_lack_of_memory_is_named(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr("PIL.Image.open", fail)
+    with pytest.raises(InputError, match="too large to read: no memory"):
+        read(png(tmp_path, DEEP), [2, 5, 4])
 
 
 def test_a_picture_that_is_too_large(tmp_path, monkeypatch):

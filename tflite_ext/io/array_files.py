@@ -18,16 +18,12 @@ from numpy.lib.npyio import NpzFile
 from tflite_ext.core.errors import Error, InputError, UsageError, printable
 from tflite_ext.core.tensor import Array
 from tflite_ext.core.text import as_text, fixed_width
+from tflite_ext.io.files import RAW, TEXT, reading
 from tflite_ext.io.stacks import in_blocks
 from tflite_ext.io.text_files import as_lines
 from tflite_ext.system.files import StrPath, require_readable_size, write_atomically
 
-NUMPY, RAW, IMAGES = (".npy", ".npz"), (".bin", ".raw"), (".png", ".jpg", ".jpeg", ".bmp")
-AUDIO, TABLES, TEXT = (".wav", ".flac"), (".csv", ".tsv"), ".txt"
 ONE_ARRAY = (".npy", TEXT, *RAW)
-OTHER_FORMATS = (b"\x93NUMPY", b"\x89PNG\r\n", b"PK\x03\x04\x14\x00", b"PK\x03\x04-\x00")
-"""How the files start that are sometimes misnamed as raw ones."""
-
 UNWRITTEN_SUFFIXES = re.compile(
     r"\.(bmp|csv|flac|gif|gz|h5|hdf5|html?|jpe?g|jsonl?|mat|onnx|parquet|pb|pickle|pkl|png|pth?"
     r"|safetensors|tar|tflite|tiff?|tsv|wav|webp|xlsx?|xml|ya?ml)"
@@ -134,11 +130,10 @@ def mapped_array(path: Path) -> Array:
 @contextlib.contextmanager
 def _reading(label: str) -> Iterator[None]:
     try:
-        yield
+        with reading(label):
+            yield
     except Error:
         raise
-    except OSError as error:
-        raise InputError(f"cannot read {label}: {error.strerror or error}") from None
     except _signs_of_damage() as error:
         if "pickle" in str(error):
             raise InputError(
@@ -154,18 +149,6 @@ def _signs_of_damage() -> tuple[type[Exception], ...]:
         *(ValueError, EOFError, MemoryError, OverflowError, RuntimeError, SyntaxError, TypeError),
         *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
     )
-
-
-def by_position(arrays: dict[str, Array], role: str) -> list[Array]:
-    """The arrays called arr_0, arr_1, ... by np.savez, or input_0, input_1, ..., in order."""
-    matches = (re.fullmatch(rf"(?:arr|{role})_(\d+)", key) for key in arrays)
-    numbered = sorted((int(match[1]), match[0]) for match in matches if match)
-    first = numbered[0][0] if numbered else 0
-    if first > 1 or [number - first for number, _ in numbered] != list(range(len(numbered))):
-        raise InputError(
-            f"the arrays {', '.join(key for _, key in numbered)} are not numbered in a row"
-        )
-    return [arrays[key] for _, key in numbered]
 
 
 def _key(name: str) -> str:

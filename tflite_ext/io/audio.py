@@ -13,6 +13,8 @@ import numpy as np
 from tflite_ext.core.errors import InputError, UsageError, note, printable
 from tflite_ext.core.limits import shape_problem
 from tflite_ext.core.tensor import Array, Tensor, integer_range, saturate
+from tflite_ext.io.files import reading
+from tflite_ext.io.inputs import declared
 from tflite_ext.io.wav_sizes import AudioBytes
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.metadata import SAMPLE_RATES, read_metadata
@@ -130,12 +132,14 @@ class Recording:
         except ImportError:
             raise UsageError("reading audio needs: pip install soundfile soxr") from None
         try:
-            with AudioBytes(self._path) as raw, soundfile.SoundFile(raw) as file:
+            with (
+                reading(self._path),
+                AudioBytes(self._path) as raw,
+                soundfile.SoundFile(raw) as file,
+            ):
                 # It would seek after each read, which fails at the end of an unknown length.
                 file.seekable = lambda: False
                 yield file, raw.problem
-        except OSError as error:
-            raise InputError(printable(f"cannot read {self._path}: {error.strerror}")) from None
         except soundfile.LibsndfileError as error:
             cause = f"not a whole WAV or FLAC file ({error.error_string.strip(' .')})"
             raise InputError(printable(f"cannot read {self._path}: {cause}")) from None
@@ -161,8 +165,8 @@ def _waveform(port: Tensor, stated_channels: int | None, recorded: int, label: s
     is_waveform = len(time_axes) == 1 and len(short) < 2 and port.dtype.kind in "iuf"
     if not is_waveform or channels not in (1, 2, recorded, stated_channels):
         raise InputError(
-            f"{label} is audio, but '{printable(port.name)}' is {port.type_name}{list(shape)}, "
-            "which is no waveform. The model may take features, such as a spectrogram"
+            f"{label} is audio, but {declared(port)}, which is no waveform. "
+            "The model may take features, such as a spectrogram"
         )
     (axis,) = time_axes
     interleaved = 1 if short else stated_channels or 1

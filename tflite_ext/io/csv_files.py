@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import csv
 import itertools
 import json
@@ -18,6 +19,8 @@ from tflite_ext.core.limits import shape_problem
 from tflite_ext.core.tensor import Array, DType, Tensor, integer_range
 from tflite_ext.core.text import as_text
 from tflite_ext.io.csv_numbers import decimal_mark, is_number, plain
+from tflite_ext.io.files import reading
+from tflite_ext.io.inputs import declared
 from tflite_ext.model.entry import Entry
 
 DELIMITERS = "\t;,| "  # in this order, since the later ones also occur inside numbers
@@ -33,54 +36,14 @@ class Row(NamedTuple):
     follows_gap: bool
 
 
-class CsvColumns(NamedTuple):
-    """The part of a table that is for one input."""
-
-    file: CsvFile
-    columns: Sequence[int]
-
-    def blocks(self, port: Tensor) -> Iterator[Array]:
-        return self.file.blocks(port, self.columns)
-
-    def whole(self, port: Tensor, *, resize: bool) -> Array:
-        """The table as one input: a row for each item of a batch, or for each step of one item."""
-        blocks, count, width = [], 0, len(self.columns)
-        for block in self.blocks(port):
-            blocks.append(block)
-            count += len(block)
-            if problem := shape_problem((count, width), block.itemsize):
-                raise InputError(f"{self.file.label} is too long: its beginning {problem}")
-        table, signature = np.concatenate(blocks), port.shape_signature
-        items = signature[1:]
-        if signature and min(items, default=1) > 0 and math.prod(items) == width:
-            if resize or signature[0] in (-1, count):
-                return table.reshape(count, *items)
-        elif signature.count(-1) > 1:
-            signature = (1, *items)
-        wanted = [size for size in signature if size != 1]
-        is_line = 1 in table.shape and wanted == [-1]
-        if is_line or wanted in ([count, width], [-1, width], [count, -1], [table.size]):
-            return table.reshape(signature)
-        if table.size == 1 and not wanted:
-            return table.reshape(signature)
-        raise InputError(
-            f"{self.file.label} has {count:,} row(s) of {width:,} value(s), but "
-            f"'{printable(port.name)}' is {port.type_name}{list(port.shape_signature)}"
-            + ". With `stream=True` its rows are fed in turn"
-            * (port.size % width == 0 < table.size - port.size)
-        )
-
-
-def csv_columns(path: Path, entry: Entry, name: str | None) -> list[tuple[str | None, CsvColumns]]:
+def csv_inputs(path: Path, entry: Entry, name: str | None) -> list[tuple[str | None, CsvFile]]:
     """All of a table for one input, unless its header has a column for each of several."""
     is_single = len(entry.inputs) == 1 and entry.inputs[0].type_name != "string"
     ports = () if name is not None or is_single else entry.inputs
-    file = CsvFile(
-        path, [{port.name, entry.signature_name(port, "inputs") or port.name} for port in ports]
-    )
-    if not file.is_by_name:
-        return [(name, CsvColumns(file, file.columns))]
-    return [(port.name, CsvColumns(file, [n])) for port, n in zip(ports, file.columns, strict=True)]
+    names = [{port.name, entry.signature_name(port, "inputs") or port.name} for port in ports]
+    if not (file := CsvFile(path, names)).is_by_name:
+        return [(name, file)]
+    return [(port.name, file.only(n)) for port, n in zip(ports, file.columns, strict=True)]
 
 
 class CsvFile:
@@ -91,6 +54,10 @@ class CsvFile:
 
     def __init__(self, path: Path, names: Sequence[Collection[str]] = ()) -> None:
         self._path, self.label = path, printable(path.name)
+        with reading(path), path.open("rb") as raw:
+            encoding = json.detect_encoding(raw.read(4))  # UTF-8, 16 or 32, with a BOM or not
+        # A header in an older encoding does no harm to the numbers.
+        self._open = lambda: path.open(encoding=encoding, errors="replace", newline="")
         self._delimiter = next(filter(self._splits_most_rows, DELIMITERS), ",")
         if not (head := self._head(self._delimiter)):
             raise InputError(f"{self.label} is empty")
@@ -113,21 +80,51 @@ class CsvFile:
         if above and not named:
             note(f"{self.label}: the data starts on line {self._start}, below a header")
 
-    def blocks(self, port: Tensor, columns: Sequence[int]) -> Iterator[Array]:
-        """The values of these columns for one input, some thousands at a time."""
+    def only(self, column: int) -> CsvFile:
+        other = copy.copy(self)
+        other.columns = [column]
+        return other
+
+    def whole(self, port: Tensor, *, resize: bool) -> Array:
+        """The table as one input: a row for each item of a batch, or for each step of one item."""
+        blocks, count, width = [], 0, len(self.columns)
+        for block in self.blocks(port):
+            blocks.append(block)
+            count += len(block)
+            if problem := shape_problem((count, width), block.itemsize):
+                raise InputError(f"{self.label} is too long: its beginning {problem}")
+        table, signature = np.concatenate(blocks), port.shape_signature
+        items = signature[1:]
+        if signature and min(items, default=1) > 0 and math.prod(items) == width:
+            if resize or signature[0] in (-1, count):
+                return table.reshape(count, *items)
+        elif signature.count(-1) > 1:
+            signature = (1, *items)
+        wanted = [size for size in signature if size != 1]
+        is_line = (1 in table.shape and wanted == [-1]) or (table.size == 1 and not wanted)
+        if is_line or wanted in ([count, width], [-1, width], [count, -1], [table.size]):
+            return table.reshape(signature)
+        raise InputError(
+            f"{self.label} has {count:,} row(s) of {width:,} value(s), but {declared(port)}"
+            + ". With `stream=True` its rows are fed in turn"
+            * (port.size % width == 0 < table.size - port.size)
+        )
+
+    def blocks(self, port: Tensor) -> Iterator[Array]:
+        """The values for one input, some thousands at a time."""
         if port.type_name == "string" and not self.is_by_name:
             raise InputError(
                 f"{self.label} has no column called '{printable(port.name)}', which is text"
             )
         rows = (row for row in self._rows(self._delimiter) if row.line >= self._start)
         gap = None
-        while block := list(itertools.islice(rows, BLOCK_CELLS // len(columns) + 1)):
+        while block := list(itertools.islice(rows, BLOCK_CELLS // len(self.columns) + 1)):
             gaps = (row.line for row in block if row.follows_gap and row.line > self._start)
             if not gap and (gap := next(gaps, None)):
                 note(f"{self.label}: empty rows are left out, the first above line {gap}")
-            yield np.array([self._values(row, columns, port) for row in block], _read_as(port))
+            yield np.array([self._values(row, port) for row in block], _read_as(port))
 
-    def _values(self, row: Row, columns: Sequence[int], port: Tensor) -> Sequence[object]:
+    def _values(self, row: Row, port: Tensor) -> Sequence[object]:
         if len(row.cells) > self._width or (len(row.cells) < self._width and not self.is_by_name):
             raise InputError(
                 f"line {row.line} of {self.label} has {len(row.cells)} value(s), "
@@ -135,14 +132,14 @@ class CsvFile:
             )
         cells = row.cells + [""] * (self._width - len(row.cells))
         if port.type_name == "string":
-            if any("\N{REPLACEMENT CHARACTER}" in cells[column] for column in columns):
+            if any("\N{REPLACEMENT CHARACTER}" in cells[column] for column in self.columns):
                 raise InputError(f"line {row.line} of {self.label} is not UTF-8; save it as that")
-            return list(as_text([cells[column] for column in columns]))
+            return list(as_text([cells[column] for column in self.columns]))
         if not self.is_by_name and not self._is_index(0):
-            for column in set(range(self._width)).difference(columns):
+            for column in set(range(self._width)).difference(self.columns):
                 if cells[column] and not TIME.fullmatch(cells[column]):
                     raise self._refusal(row.line, column, cells[column], "is no date or time")
-        return [self._number(row.line, column, cells[column], port) for column in columns]
+        return [self._number(row.line, column, cells[column], port) for column in self.columns]
 
     def _number(self, line: int, column: int, cell: str, port: Tensor) -> float:
         number = plain(cell, self._mark or ".")
@@ -222,10 +219,7 @@ class CsvFile:
     def _rows(self, delimiter: str) -> Iterator[Row]:
         """The rows that hold anything, less the empty cells at their ends."""
         try:
-            with self._path.open("rb") as raw:
-                encoding = json.detect_encoding(raw.read(4))  # UTF-8, 16 or 32, with a BOM or not
-            # A header in an older encoding does no harm to the numbers.
-            with self._path.open(encoding=encoding, errors="replace", newline="") as file:
+            with reading(self._path), self._open() as file:
                 reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
                 follows_gap = False
                 for cells in reader:
@@ -235,8 +229,6 @@ class CsvFile:
                     if cells:
                         yield Row(reader.line_num, cells, follows_gap)
                     follows_gap = not cells
-        except OSError as error:
-            raise InputError(printable(f"cannot read {self._path}: {error.strerror}")) from None
         except csv.Error as error:
             raise InputError(f"{self.label} is no CSV file: {error}") from None
 

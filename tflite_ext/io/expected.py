@@ -15,8 +15,8 @@ from numpy.lib.npyio import NpzFile
 from tflite_ext.core.errors import InputError, UsageError, printable
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.io.activations import Modules
-from tflite_ext.io.array_files import NUMPY, OTHER_FORMATS, RAW, TEXT, load_arrays
-from tflite_ext.io.input_files import SUFFIXES, sample_files
+from tflite_ext.io.array_files import load_arrays
+from tflite_ext.io.files import NUMPY, OTHER_FORMATS, RAW, SUFFIXES, TEXT, sample_files, suffix_of
 from tflite_ext.io.numbered import in_entry_order, note_if_names_mislead
 from tflite_ext.io.stacks import FRAME_SHAPES, VaryingFrames
 from tflite_ext.io.text_files import read_expected_text
@@ -49,7 +49,7 @@ class Expectations:
             self._unused, first = set(self._files), next(iter(self._files.values()))
         self._outputs: Sequence[int] = range(len(entry.outputs))
         self.inner: list[Tensor] = []
-        if not _is_bare(first):
+        if suffix_of(first) not in (*RAW, TEXT):  # those have no room for names
             outputs, inner = self._sorted(_arrays(entry, first, ()), first)
             if inner:
                 self.inner, self._outputs = [self._inner_tensors[n] for n in inner], list(outputs)
@@ -93,7 +93,7 @@ class Expectations:
                 )
             self._is_used = True
             return self._source
-        if sample is None or Path(sample).suffix.lower() not in SUFFIXES:
+        if sample is None or suffix_of(sample) not in SUFFIXES:
             raise UsageError("`expect` is a folder, so `inputs` must be one too")
         if (stem := Path(sample).stem) not in self._files:
             raise InputError(f"{_label(self._source)} has no file for {printable(sample)}")
@@ -119,7 +119,7 @@ class Expectations:
         inner = {n: rest.pop(n) for n in self._inner_tensors if n in rest} if rest else {}
         rest = {key: array for key, array in rest.items() if not re.fullmatch(r"input_\d+", key)}
         if outputs:
-            note_if_names_mislead(entry, arrays, "output")
+            note_if_names_mislead(entry, arrays)
         else:
             numbered = {k: rest.pop(k) for k in list(rest) if re.fullmatch(r"(arr|output)_\d+", k)}
             outputs = dict(enumerate(in_entry_order(entry, numbered, "output")))
@@ -207,31 +207,21 @@ def _some(names: Iterable[str]) -> str:
 
 
 def _label(source: Expected) -> str:
-    is_path = isinstance(source, str | os.PathLike)
-    return printable(str(source)) if is_path else "the expected outputs"
-
-
-def _is_bare(source: Expected) -> bool:
-    """Whether it is a file of one output's values, which has no room for names."""
-    is_path = isinstance(source, str | os.PathLike)
-    return is_path and Path(str(source)).suffix.lower() in (*RAW, TEXT)
+    return "the expected outputs" if suffix_of(source) is None else printable(str(source))
 
 
 def _arrays(
-    entry: Entry, source: Expected, ours: Sequence[Array], *, stacked: bool = False
+    entry: Entry, source: Any, ours: Sequence[Array], *, stacked: bool = False
 ) -> dict[str, Array]:
-    loaded: Any = source
-    if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        is_raw = path.suffix.lower() in RAW and entry.outputs
-        is_text = path.suffix.lower() == TEXT and entry.outputs
-        if is_text and not read_input_file(path).startswith(OTHER_FORMATS):
-            loaded = read_expected_text(path, ours[0])
-        elif is_raw:
-            loaded = _read_raw(path, entry.outputs[0], ours[0], stacked=stacked)
+    loaded, suffix = source, suffix_of(source)
+    is_bare = suffix in (*RAW, TEXT) and entry.outputs
+    # Release 0.1.0 saved an archive under any suffix.
+    if is_bare and not (data := read_input_file(Path(source))).startswith(OTHER_FORMATS):
+        if suffix == TEXT:
+            loaded = read_expected_text(Path(source), ours[0])
         else:
-            loaded = load_arrays(path)
-    elif isinstance(source, NpzFile):
+            loaded = _raw_values(data, _label(source), entry.outputs[0], ours[0], stacked=stacked)
+    elif suffix is not None or isinstance(source, NpzFile):
         loaded = load_arrays(source)
     if isinstance(loaded, Mapping):
         return {str(key): array for key, array in loaded.items()}
@@ -239,13 +229,10 @@ def _arrays(
     return {f"arr_{position}": array for position, array in enumerate(listed)}
 
 
-def _read_raw(path: Path, port: Tensor, ours: Array, *, stacked: bool) -> Array | dict[str, Array]:
+def _raw_values(data: bytes, label: str, port: Tensor, ours: Array, *, stacked: bool) -> Array:
     """Values of the output's own type, or float32 for one that was saved dequantised."""
-    data = read_input_file(path)
-    if data.startswith(OTHER_FORMATS):  # release 0.1.0 saved an archive under any suffix
-        return load_arrays(path)
     if ours.dtype.kind in "OSU":
-        raise InputError(printable(f"{path} is a raw file, which cannot hold text"))
+        raise InputError(f"{label} is a raw file, which cannot hold text")
     if stacked and ours.size and len(data) % ours.nbytes == 0:
         return np.frombuffer(data, ours.dtype.newbyteorder("<")).reshape(-1, *ours.shape)
     for dtype in (ours.dtype, np.dtype(np.float32)) if port.quantization else (ours.dtype,):
@@ -254,8 +241,6 @@ def _read_raw(path: Path, port: Tensor, ours: Array, *, stacked: bool) -> Array 
     if -1 in port.shape_signature and len(data) % ours.itemsize == 0:
         return np.frombuffer(data, ours.dtype)  # another size is another answer, and a mismatch
     raise InputError(
-        printable(
-            f"{path} has {len(data):,} bytes, but {port.name!r} is "
-            f"{ours.dtype}{list(ours.shape)}, which takes {ours.nbytes:,}"
-        )
+        f"{label} has {len(data):,} bytes, but {port.name!r} is "
+        f"{ours.dtype}{list(ours.shape)}, which takes {ours.nbytes:,}"
     )

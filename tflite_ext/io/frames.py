@@ -19,13 +19,17 @@ class Framing(NamedTuple):
     length: int
     shape: Shape
 
+    def arranged(self, steps: Array) -> Array:
+        return (np.moveaxis(steps, 0, self.axis) if self.axis else steps).reshape(self.shape)
+
 
 def framing(port: Tensor, given: Shape, hop: int | None) -> Framing:
     """How an array of the `given` shape divides into frames. Axes of size 1 do not count.
 
     A first size of -1 stands for a number of rows that is not known yet.
     """
-    shape = frame_shape(port, hop)
+    label = f"input '{printable(port.name)}'"
+    shape = _frame_shape(port, hop, label)
     axes = [axis for axis, size in enumerate(given) if size != 1]
     have, want = [given[axis] for axis in axes], [size for size in shape if size != 1]
     if have == want:
@@ -38,26 +42,23 @@ def framing(port: Tensor, given: Shape, hop: int | None) -> Framing:
     row = math.prod(have[1:])
     if have and len(want) == 1 and row and want[0] % row == 0:  # rows that lie end to end
         if row > 1:
-            layout = f"{want[0] // row:,} rows of {row:,} values"
-            note(f"input '{printable(port.name)}': a frame is {layout}, laid end to end")
+            note(f"{label}: a frame is {want[0] // row:,} rows of {row:,} values, laid end to end")
         return Framing(axes[0], want[0] // row, shape)
     shown = ", ".join("rows" if size < 0 else str(size) for size in given)
     raise InputError(
-        f"input '{printable(port.name)}' takes frames of {list(port.shape_signature)}, which "
+        f"{label} takes frames of {list(port.shape_signature)}, which "
         f"[{shown}] does not divide into; all axes but one must agree"
     )
 
 
-def frame_shape(port: Tensor, hop: int | None) -> Shape:
+def _frame_shape(port: Tensor, hop: int | None, label: str) -> Shape:
     """A dynamic batch is 1, and a frame of dynamic length is as long as the hop."""
     shape = [*port.shape_signature]
     if len(shape) > 1 and shape[0] == -1 and (max(shape) != 1 or hop is None):
         shape[0] = 1
     if -1 in shape:
         if hop is None:
-            raise InputError(
-                f"input '{printable(port.name)}' takes frames of any length; choose one with `hop`"
-            )
+            raise InputError(f"{label} takes frames of any length; choose one with `hop`")
         shape[len(shape) - 1 - shape[::-1].index(-1)] = hop
     return tuple(1 if size == -1 else size for size in shape)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,15 +23,6 @@ CHANNEL_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 FORMATS = ("PNG", "JPEG", "BMP")
 LUMA = (0.299, 0.587, 0.114)
 ORIENTATION_TAG = 0x0112
-TURNS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
 # Pillow keeps only the high byte of 16-bit colour. Told that the bytes are in the other order, it
 # gives the low one, and told that grey with alpha is RGBA, all four.
 DEEP_LAYOUTS: dict[object, tuple[str, ...]] = {
@@ -49,12 +41,7 @@ class ImageOptions(NamedTuple):
 
 
 def read_image(
-    path: Path,
-    port: Tensor,
-    options: ImageOptions,
-    stated: PortMetadata,
-    *,
-    resize: bool = False,
+    path: Path, port: Tensor, options: ImageOptions, stated: PortMetadata, *, resize: bool = False
 ) -> Array:
     """The picture in the input's layout, size and range, with a note that says what was done."""
     label = printable(path.name)
@@ -131,7 +118,7 @@ def _layout(port: Tensor, label: str) -> str:
 def _decoded(path: Path, mode: str) -> list[Image]:
     """The upright picture: one 8-bit image, or for a 16-bit file a float image a channel."""
     try:
-        from PIL import Image
+        from PIL import Image, ImageOps
     except ImportError:
         raise UsageError("reading images needs Pillow; run: pip install pillow") from None
     try:
@@ -142,22 +129,18 @@ def _decoded(path: Path, mode: str) -> list[Image]:
                 planes = _deep_planes(path, DEEP_LAYOUTS[stored_as], mode)
             else:
                 planes = [file.convert("RGBA").convert(mode)]
-            turn = _turn(file)
+            for plane in planes:
+                # Pillow fails in many ways on bad EXIF, and the pixels do not need it.
+                with contextlib.suppress(Exception):
+                    plane.getexif()[ORIENTATION_TAG] = file.getexif().get(ORIENTATION_TAG, 1)
+                    ImageOps.exif_transpose(plane, in_place=True)
     except (Image.DecompressionBombError, MemoryError) as error:
-        raise InputError(
-            printable(f"{path} is too large to read: {error or 'no memory'}")
-        ) from None
+        cause = str(error) or "no memory"
+        raise InputError(printable(f"{path} is too large to read: {cause}")) from None
     except (OSError, ValueError, SyntaxError) as error:
         cause = getattr(error, "strerror", None) or f"not a whole PNG or JPEG image ({error})"
         raise InputError(printable(f"cannot read {path}: {cause}")) from None
-    return [plane.transpose(Image.Transpose[turn]) if turn else plane for plane in planes]
-
-
-def _turn(file: Image) -> str | None:
-    try:
-        return TURNS.get(file.getexif().get(ORIENTATION_TAG, 1))
-    except Exception:  # Pillow fails in many ways on bad EXIF, and the pixels do not need it
-        return None
+    return planes
 
 
 def _deep_planes(path: Path, layouts: tuple[str, ...], mode: str) -> list[Image]:
@@ -184,14 +167,8 @@ def _deep_planes(path: Path, layouts: tuple[str, ...], mode: str) -> list[Image]
 def _resized(image: Image, size: tuple[int, int], how: str) -> Image:
     from PIL import Image, ImageOps
 
-    bilinear = Image.Resampling.BILINEAR
-    if how == "stretch":
-        return image.resize(size, bilinear)
-    return (
-        ImageOps.fit(image, size, bilinear)
-        if how == "crop"
-        else ImageOps.pad(image, size, bilinear)
-    )
+    methods = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}
+    return methods[how](image, size, Image.Resampling.BILINEAR)
 
 
 def _values(

@@ -14,25 +14,25 @@ from numpy.lib.npyio import NpzFile
 
 from tflite_ext.core.errors import InputError, note, printable
 from tflite_ext.core.tensor import Array, Tensor
-from tflite_ext.io.array_files import (
+from tflite_ext.io.array_files import load_arrays
+from tflite_ext.io.csv_files import CsvFile, csv_inputs
+from tflite_ext.io.files import (
     AUDIO,
     IMAGES,
-    NUMPY,
     OTHER_FORMATS,
     RAW,
+    SUFFIXES,
     TABLES,
     TEXT,
-    load_arrays,
+    reading,
+    sample_files,
 )
-from tflite_ext.io.csv_files import CsvColumns, csv_columns
 from tflite_ext.io.images import ImageOptions, read_image
-from tflite_ext.io.inputs import FittedInputs, array_type, assigned
+from tflite_ext.io.inputs import FittedInputs, array_type, assigned, declared
 from tflite_ext.io.numbered import in_entry_order
 from tflite_ext.io.text_files import read_text
 from tflite_ext.model.entry import Entry
 from tflite_ext.system.files import StrPath, read_input_file
-
-SUFFIXES = (*NUMPY, *RAW, *IMAGES, *AUDIO, *TABLES, TEXT)
 
 Value: TypeAlias = npt.ArrayLike | StrPath | Iterator[Array]
 Inputs: TypeAlias = Value | Mapping[str, Value] | Sequence[Value | Mapping[str, Value]]
@@ -75,21 +75,6 @@ def folder_samples(entry: Entry, inputs: Inputs) -> dict[str, Inputs]:
     return {}
 
 
-def sample_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
-    """The samples in a folder, in order. Hidden files, which other tools leave, do not count."""
-    try:
-        files = [f for f in folder.iterdir() if f.suffix.lower() in suffixes and f.name[0] != "."]
-    except OSError as error:
-        raise InputError(printable(f"cannot read {folder}: {error.strerror}")) from None
-    if not files:
-        raise InputError(printable(f"{folder} holds none of: {', '.join(suffixes)}"))
-    # Beside other samples, a table or a text file is a list of labels or a note.
-    kinds = (
-        [f for f in files if f.suffix.lower() not in aside] for aside in ((*TABLES, TEXT), (TEXT,))
-    )
-    return sorted(next(filter(None, kinds), files))
-
-
 def _listed(entry: Entry, inputs: Any, name: str | None = None) -> Iterator[Given]:
     """Each value with its name, and each path as a Path."""
     if isinstance(inputs, np.ndarray | NpzFile | Iterator):
@@ -127,15 +112,13 @@ def _unpacked(entry: Entry, name: str | None, value: Any, is_stream: bool) -> Se
     label = str(value) if isinstance(value, Path) else "the archive"
     suffix = value.suffix.lower() if isinstance(value, Path) else None
     if suffix in TABLES:
-        return csv_columns(value, entry, name)
+        return csv_inputs(value, entry, name)
     if isinstance(value, NpzFile) or suffix == ".npz" or (suffix == ".npy" and not is_stream):
         loaded = load_arrays(value)
         return _chosen(entry, name, loaded, label) if isinstance(loaded, dict) else [(name, loaded)]
     if suffix is not None and suffix not in SUFFIXES:
-        try:
+        with reading(value):
             value.stat()
-        except OSError as error:
-            raise InputError(printable(f"cannot read {value}: {error.strerror}")) from None
         kind = "is a folder" if value.is_dir() else "is in a format that is not read"
         raise InputError(printable(f"{value} {kind}; inputs are {', '.join(SUFFIXES)} files"))
     return [(name, value)]
@@ -143,11 +126,9 @@ def _unpacked(entry: Entry, name: str | None, value: Any, is_stream: bool) -> Se
 
 def _chosen(entry: Entry, name: str | None, arrays: dict[str, Array], label: str) -> list[Given]:
     if name is not None:
-        if name not in arrays and len(arrays) != 1:
-            raise InputError(
-                printable(f"{label} has no array {name!r}; it has {', '.join(arrays)}")
-            )
-        return [(name, arrays[name] if name in arrays else next(iter(arrays.values())))]
+        if name in arrays or len(arrays) == 1:
+            return [(name, arrays.get(name, next(iter(arrays.values()))))]
+        raise InputError(printable(f"{label} has no array {name!r}; it has {', '.join(arrays)}"))
     known = [key for key in arrays if entry.find(key, entry.inputs) is not None]
     if len(known) == len(entry.inputs):  # a file may hold outputs or labels beside the inputs
         return [(key, arrays[key]) for key in known]
@@ -158,18 +139,18 @@ def _chosen(entry: Entry, name: str | None, arrays: dict[str, Array], label: str
 
 def read_for(entry: Entry, port: Tensor, value: Any, images: ImageOptions, *, resize: bool) -> Any:
     """The array in a file, as this input takes it. Any other value is given back."""
-    if isinstance(value, CsvColumns):
+    if isinstance(value, CsvFile):
         return value.whole(port, resize=resize)
     if not isinstance(value, Path):
         return value
-    if value.suffix.lower() == TEXT:
+    if (suffix := value.suffix.lower()) == TEXT:
         return read_text(value, port)
-    if value.suffix.lower() in RAW:
+    if suffix in RAW:
         return _read_raw(value, port, resize)
     from tflite_ext.io.audio import Recording
     from tflite_ext.model.metadata import read_metadata
 
-    if value.suffix.lower() in AUDIO:
+    if suffix in AUDIO:
         return Recording(value, entry, port).whole(resize=resize)
     return read_image(
         value, port, images, read_metadata(entry.model).of(entry, port), resize=resize
@@ -179,12 +160,11 @@ def read_for(entry: Entry, port: Tensor, value: Any, images: ImageOptions, *, re
 def _read_raw(path: Path, port: Tensor, resize: bool) -> Array:
     """Little-endian values of the input's own type. One dynamic dimension is fitted to the file."""
     data = read_input_file(path)
+    label = printable(str(path))
     if data.startswith(OTHER_FORMATS):
-        raise InputError(printable(f"{path} is no raw file, but NumPy's or an image; rename it"))
+        raise InputError(f"{label} is no raw file, but NumPy's or an image; rename it")
     if (dtype := array_type(port)) is None or dtype.hasobject:
-        raise InputError(
-            printable(f"{path} is raw, which {port.type_name} {port.name!r} cannot be")
-        )
+        raise InputError(f"{label} is raw, which {port.type_name} {port.name!r} cannot be")
     signature, item_size = port.shape_signature, dtype.itemsize
     batched = (-1, *signature[1:]) if signature and -1 not in signature else signature
     step = math.prod(size for size in batched if size != -1) * item_size
@@ -194,13 +174,10 @@ def _read_raw(path: Path, port: Tensor, resize: bool) -> Array:
         return values.reshape(port.shape)
     if is_batch and (resize or batched == signature):
         values = values.reshape(batched)
-        note(printable(f"{path}: read as {port.type_name}{list(values.shape)}"))
+        note(f"{label}: read as {port.type_name}{list(values.shape)}")
         return values
     hint = f". With `resize=True` it is a batch of {len(data) // step}" if is_batch else ""
     needs = f"a multiple of {step:,}" if signature.count(-1) == 1 else f"{port.size * item_size:,}"
     raise InputError(
-        printable(
-            f"{path} has {len(data):,} bytes, but {port.name!r} is "
-            f"{port.type_name}{list(signature)}, which takes {needs}{hint}"
-        )
+        f"{label} has {len(data):,} bytes, but {declared(port)}, which takes {needs}{hint}"
     )

@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from tflite_ext.core.errors import InputError, note, printable
 from tflite_ext.core.limits import shape_problem
-from tflite_ext.core.tensor import Array, DType, Shape, Tensor
+from tflite_ext.core.tensor import Array, DType, Shape, Tensor, integer_range
 from tflite_ext.core.text import as_text, fixed_width
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.ops.base import is_quantized
@@ -72,10 +72,7 @@ def assigned(
 def fitted(value: npt.ArrayLike, port: Tensor, *, resize: bool = False, note: Note = note) -> Array:
     """The value as this input takes it. With `resize`, a fixed dimension may have any size."""
     label = f"input '{printable(port.name)}'"
-    try:
-        array = np.asarray(value, object if port.type_name == "string" else None)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{label} is not an array: {error}") from None
+    array = as_array(value, label, object if port.type_name == "string" else None)
     array = _with_shape(array, port, label, resize, note)
     if (dtype := array_type(port)) is None:
         raise InputError(f"{label} is of type {port.type_name}, which no array can be given for")
@@ -84,6 +81,18 @@ def fitted(value: npt.ArrayLike, port: Tensor, *, resize: bool = False, note: No
     if port.type_name == "string":
         return _text(array, label)
     return np.asarray(_with_type(array, port, dtype, label, note), order="C")
+
+
+def as_array(value: npt.ArrayLike, label: str, dtype: type | None = None) -> Array:
+    try:
+        return np.asarray(value, dtype)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{label} is not an array: {error}") from None
+
+
+def declared(port: Tensor) -> str:
+    """For a message about what does not fit it."""
+    return f"'{printable(port.name)}' is {port.type_name}{list(port.shape_signature)}"
 
 
 def array_type(port: Tensor) -> DType | None:
@@ -180,7 +189,7 @@ def _quantized(real: Array, port: Tensor, dtype: DType, label: str, note: Note) 
         raise InputError(f"{label} is quantised {name}, which cannot hold NaN")
     if not all(0 < scale < np.inf for scale in quantization.scales):
         raise InputError(f"{label} has {quantization}, so floats cannot be quantised for it")
-    bounds = NARROW_INTEGERS.get(name) or (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    bounds = NARROW_INTEGERS.get(name) or integer_range(dtype)
     steps = quantization.steps(real)
     stored = np.asarray(np.clip(steps, *bounds)).astype(dtype)
     note(f"{label}: quantised {real.dtype.name} to {name} with {quantization}")

@@ -10,16 +10,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tflite_ext.bridge.interpreters.session import Session, Setup
-from tflite_ext.core.errors import (
-    Error,
-    InputError,
-    MissingOpsError,
-    RunError,
-    UsageError,
-    note,
-    printable,
-)
-from tflite_ext.core.tensor import Array, Shape, Tensor
+from tflite_ext.core.errors import Error, InputError, MissingOpsError, RunError, UsageError, note
+from tflite_ext.core.tensor import Array, Shape, Tensor, integer_range
 from tflite_ext.core.text import fixed_width
 from tflite_ext.io.inputs import NARROW_INTEGERS, array_type
 from tflite_ext.model.domains import Domain, input_domains
@@ -42,19 +34,14 @@ def random_inputs(entry: Entry, seed: int, setup: Setup | None = None) -> list[A
 
 
 @contextlib.contextmanager
-def suspecting_random_data() -> Iterator[None]:
+def suspecting_random_data(is_random: bool = True) -> Iterator[None]:
     """Put this around runs on random data, so that a failure says what else to try."""
     try:
         yield
     except RunError as error:
-        if SUSPICION not in str(error) and not isinstance(error.__cause__, OSError):
+        if is_random and SUSPICION not in str(error) and not isinstance(error.__cause__, OSError):
             error.args = (f"{error} ({SUSPICION})",)
         raise
-
-
-def random_like(tensor: Tensor, generator: np.random.Generator) -> Array:
-    """Values for a tensor, of both signs, since Abs and PRelu do nothing to positive ones."""
-    return _any_values(tensor, tensor.shape, generator)
 
 
 def _drawn(entry: Entry, shapes: Sequence[Shape], seed: int) -> list[Array]:
@@ -65,19 +52,22 @@ def _drawn(entry: Entry, shapes: Sequence[Shape], seed: int) -> list[Array]:
         if port.index in domains and port.dtype.kind in "iuf":
             arrays.append(_values_in(domains[port.index], port, shape, generator))
         else:
-            arrays.append(_any_values(port, shape, generator))
+            arrays.append(random_like(port, generator, shape))
     return arrays
 
 
-def _any_values(tensor: Tensor, shape: Shape, generator: np.random.Generator) -> Array:
+def random_like(tensor: Tensor, generator: np.random.Generator, shape: Shape = ()) -> Array:
+    """Values for a tensor, of both signs, since Abs and PRelu do nothing to positive ones."""
+    shape = shape or tensor.shape
     if tensor.type_name == "string":
         lengths = generator.integers(1, 7, math.prod(shape))
         lines = [" ".join(generator.choice(WORDS, length)).encode() for length in lengths]
         return fixed_width(np.array(lines, object).reshape(shape))
     dtype = array_type(tensor)
     if dtype is None:
-        name = printable(tensor.name)
-        raise InputError(f"no random data can be made for '{name}', of type {tensor.type_name}")
+        raise InputError(
+            f"no random data can be made for {tensor.name!r}, of type {tensor.type_name}"
+        )
     if dtype.kind not in "biu":
         values = 2 * generator.random(shape, np.float32) - 1
         imaginary = 1j * (2 * generator.random(shape, np.float32) - 1) if dtype.kind == "c" else 0
@@ -87,7 +77,7 @@ def _any_values(tensor: Tensor, shape: Shape, generator: np.random.Generator) ->
     elif dtype.kind == "b":
         low, high = 0, 1
     elif dtype.itemsize <= 2:
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        low, high = integer_range(dtype)
     else:
         low, high = (-16 if dtype.kind == "i" else 0), 16
     return np.asarray(generator.integers(low, high, shape, dtype, endpoint=True))
@@ -112,8 +102,10 @@ def _chosen_shapes(entry: Entry, seed: int, setup: Setup | None) -> list[Shape]:
             shapes = _shapes_that_run(entry, seed, setup)
     for port, shape in zip(entry.inputs, shapes, strict=True):
         if -1 in port.shape_signature:
-            name, signature = printable(port.name), list(port.shape_signature)
-            note(f"input '{name}' is dynamic, {signature}, so its random data is {list(shape)}")
+            signature = list(port.shape_signature)
+            note(
+                f"input {port.name!r} is dynamic, {signature}, so its random data is {list(shape)}"
+            )
     return shapes
 
 

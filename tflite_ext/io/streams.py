@@ -13,13 +13,14 @@ import numpy as np
 
 from tflite_ext.core.errors import InputError, UsageError, note, printable
 from tflite_ext.core.tensor import Array, Tensor
-from tflite_ext.io.array_files import AUDIO, RAW, mapped_array
+from tflite_ext.io.array_files import mapped_array
 from tflite_ext.io.audio import Recording
-from tflite_ext.io.csv_files import CsvColumns
+from tflite_ext.io.csv_files import CsvFile
+from tflite_ext.io.files import AUDIO, RAW
 from tflite_ext.io.frames import Cutter, framing
 from tflite_ext.io.images import ImageOptions
 from tflite_ext.io.input_files import Inputs, given_values, read_for
-from tflite_ext.io.inputs import MISSING, FittedInputs, array_type
+from tflite_ext.io.inputs import MISSING, FittedInputs, array_type, as_array
 from tflite_ext.model.entry import Entry, listing
 from tflite_ext.model.metadata import read_metadata
 
@@ -113,20 +114,20 @@ def _source(
     entry: Entry, port: Tensor, value: Any, hop: int | None, images: ImageOptions
 ) -> Source:
     label = f"input '{printable(port.name)}'"
-    if isinstance(value, CsvColumns):
-        source = _of_rows(label, port, lambda: value.blocks(port), (len(value.columns),), hop)
+    if isinstance(value, CsvFile):
+        cut = framing(port, (-1, len(value.columns)), hop)
+        source = Source(label, lambda: value.blocks(port), cut.length, cut.arranged)
         counts = itertools.accumulate(map(len, source.blocks()))
         is_long = any(count > source.length for count in counts)
         return source if is_long else source._replace(steps=sum(map(len, source.blocks())))
     if isinstance(value, Iterator):
-        first = _as_array(next(value, ()), label)
-        blocks = itertools.chain([first], (_as_array(each, label) for each in value))
+        first = as_array(next(value, ()), label)
         row = first.shape[1:]
-        return _of_rows(
-            label, port, lambda: (_as_rows(each, row, label) for each in blocks), row, hop
-        )
+        blocks = (_as_rows(each, row, label) for each in itertools.chain([first], value))
+        cut = framing(port, (-1, *row), hop)
+        return Source(label, lambda: blocks, cut.length, cut.arranged)
     if not isinstance(value, Path):
-        array = _as_array(value, label)
+        array = as_array(value, label)
         return _of_array(label, port, lambda: array, hop)
     label, suffix = printable(value.name), value.suffix.lower()
     if suffix == ".npy":
@@ -155,26 +156,8 @@ def _check_channels(entry: Entry, port: Tensor, source: Source) -> None:
         )
 
 
-def _as_array(value: Any, label: str) -> Array:
-    try:
-        return np.asarray(value)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{label} is not an array: {error}") from None
-
-
-def _of_rows(
-    label: str,
-    port: Tensor,
-    blocks: Callable[[], Iterable[Array]],
-    row: tuple[int, ...],
-    hop: int | None,
-) -> Source:
-    _, length, shape = framing(port, (-1, *row), hop)
-    return Source(label, blocks, length, lambda frame: frame.reshape(shape))
-
-
-def _as_rows(block: Array, row: tuple[int, ...], label: str) -> Array:
-    block = np.atleast_1d(block)
+def _as_rows(block: Any, row: tuple[int, ...], label: str) -> Array:
+    block = np.atleast_1d(as_array(block, label))
     if block.shape[1:] != row:
         raise InputError(f"{label} got a block of {list(block.shape)}, after rows of {list(row)}")
     return block
@@ -183,18 +166,15 @@ def _as_rows(block: Array, row: tuple[int, ...], label: str) -> Array:
 def _of_array(label: str, port: Tensor, opened: Callable[[], Array], hop: int | None) -> Source:
     """A file is mapped anew for each block, so that the pages which were read are let go."""
     whole = np.atleast_1d(opened())
-    axis, length, shape = framing(port, whole.shape, hop)
-    steps = whole.shape[axis]
+    cut = framing(port, whole.shape, hop)
+    steps = whole.shape[cut.axis]
     size = BLOCK_BYTES * steps // max(whole.nbytes, 1) + 1
 
     def blocks() -> Iterator[Array]:
         for start in range(0, steps, size):
-            yield np.moveaxis(np.atleast_1d(opened()), axis, 0)[start : start + size]
+            yield np.moveaxis(np.atleast_1d(opened()), cut.axis, 0)[start : start + size]
 
-    def arranged(frame: Array) -> Array:
-        return (np.moveaxis(frame, 0, axis) if axis else frame).reshape(shape)
-
-    return Source(label, blocks, length, arranged, steps)
+    return Source(label, blocks, cut.length, cut.arranged, steps)
 
 
 def _feedback(entry: Entry, missing: Sequence[int]) -> dict[int, int]:
