@@ -11,7 +11,7 @@ import click
 import tflite_ext
 from nnrun.flags import READ, WRITTEN, ExecutionFlags, argument, count, flag
 from nnrun.job import Result, command
-from nnrun.text import Document, counted, field, node_place, table
+from nnrun.text import Document, counted, field, figure, node_place, table
 from nnrun.verdict import note_missing_kernels, show_runtime
 
 FIGURES = {
@@ -86,7 +86,7 @@ def _show_variants(models: list[Document]) -> None:
 
     def agreement(output: Document) -> list[str]:
         forms = {"cosine": ".5f", "sqnr_db": ".1f", "max_error": ".3g"}
-        cells = ["-" if output[key] is None else format(output[key], f) for key, f in forms.items()]
+        cells = [figure(output[key], form) for key, form in forms.items()]
         return [*cells, output["problem"] or "identical" * output["identical"]]
 
     paths = [Path(model["model"]) for model in models]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from pathlib import Path
 
 import tflite_ext
 from nnrun.flags import FOLDER, RunFlags, flag, shared
 from nnrun.job import Result, command
 from nnrun.status import Status
-from nnrun.text import Document, field, node_label, with_flags
+from nnrun.text import Document, field, node_label, tally, with_flags
 
 
 class ExportFlags(RunFlags):
@@ -23,8 +22,7 @@ class ExportFlags(RunFlags):
 
 
 def _show(document: Document, _: ExportFlags) -> None:
-    counts = Counter(node["op"] for node in document["nodes"])
-    field("in C", ", ".join(f"{count} {op}" for op, count in counts.items()) or "no node")
+    field("in C", tally(document["nodes"]) or "no node")
     for node in document["rewritten"]:
         field("as twin", f"{node_label(node)} has no C kernel: {node['reason']}")
     field(document["comparison"]["status"], document["comparison"]["reason"])

@@ -22,7 +22,7 @@ import click
 
 import tflite_ext
 from nnrun.destinations import check_destinations
-from nnrun.flags import CommonFlags, ModelFlags, RunFlags
+from nnrun.flags import CommonFlags, RunFlags
 from nnrun.interrupts import answering_interrupts
 from nnrun.status import Status
 from nnrun.streams import divert_log, filtered_log
@@ -61,11 +61,9 @@ def note(message: str) -> None:
 
 
 def _supervised(work: Callable[[F], Result], flags: F) -> Result:
-    limits: dict[str, Any] = {}
-    if isinstance(flags, ModelFlags):
-        limits["max_tensor_bytes"] = flags.max_tensor_bytes
+    limits = flags.keywords(tflite_ext.supervise)
     if isinstance(flags, RunFlags):
-        limits |= {"timeout": flags.timeout, "explain": functools.partial(_crashing_node, flags)}
+        limits["explain"] = functools.partial(_crashing_node, flags)
     try:
         with filtered_log() as log, answering_interrupts():
             return tflite_ext.supervise(functools.partial(_attempt, work, flags, log), **limits)
@@ -99,8 +97,7 @@ def _attempt(work: Callable[[F], Result], flags: F, log: io.FileIO) -> Result:
         return _failure(RunError("out of memory"))
     except BaseException as error:
         kind = "unexpected" if isinstance(error, Exception) else "the job was ended by"
-        failure = _failure(RunError(f"{kind} {error!r}"))
-        return Result(failure.document, failure.status, _origin(error, ours=True))
+        return _failure(RunError(f"{kind} {error!r}"))._replace(origin=_origin(error, ours=True))
     return Result(result.document | {"notes": notes}, result.status)
 
 

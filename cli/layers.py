@@ -7,7 +7,7 @@ import shutil
 from collections import defaultdict
 
 from nnrun.flags import VerdictFlags
-from nnrun.text import Document, counted, field, node_label, table
+from nnrun.text import Document, counted, field, figure, node_label, table
 
 IDENTICAL_DB = 300
 FIGURES_WIDTH, SHORTEST_NAME = 40, 24
@@ -85,12 +85,12 @@ def _cut(names: list[str], taken: int) -> list[str]:
 def _module_row(layers: list[Document], name: str) -> list[str]:
     """The accumulated error is that of its last layer, and its own that of its worst."""
     last, worst = layers[-1], min(layers, key=_rank)
-    figures = decibels(last["sqnr_db"]), _cosine(last), decibels(worst["own_sqnr_db"])
-    return [name, str(len(layers)), *figures, f"{worst['index']} {worst['op']}"]
+    return [name, str(len(layers)), *_figures(last, worst), f"{worst['index']} {worst['op']}"]
 
 
-def _cosine(layer: Document) -> str:
-    return "-" if layer["cosine"] is None else f"{layer['cosine']:.4f}"
+def _figures(accumulated: Document, own: Document) -> list[str]:
+    cosine = figure(accumulated["cosine"], ".4f")
+    return [decibels(accumulated["sqnr_db"]), cosine, decibels(own["own_sqnr_db"])]
 
 
 def _row(layer: Document, name: str, *, is_worst: bool) -> list[str]:
@@ -99,9 +99,7 @@ def _row(layer: Document, name: str, *, is_worst: bool) -> list[str]:
         "*" * is_worst + str(layer["index"]),
         layer["op"],
         f"{name} {shape}",
-        decibels(layer["sqnr_db"]),
-        _cosine(layer),
-        decibels(layer["own_sqnr_db"]),
+        *_figures(layer, layer),
         f"{layer['clipped']:.1%}" if layer["clipped"] else "",
     ]
 

@@ -9,7 +9,7 @@ from nnrun.flags import WRITTEN, WRITTEN_MODEL, ExecutionFlags, MinimumFlags, fl
 from nnrun.job import Result, command
 from nnrun.progress import progress_bar
 from nnrun.status import Status
-from nnrun.text import Document, counted, field, table, with_flags
+from nnrun.text import Document, counted, field, figure, table, with_flags
 from tflite_ext import UsageError
 
 
@@ -39,22 +39,19 @@ def _show(document: Document, _: QuantizeFlags) -> None:
 
 
 def _row(candidate: Document, document: Document) -> list[str]:
-    def shown(value: float | None, form: str, unit: float = 1) -> str:
-        return "-" if value is None else format(value / unit, form)
-
     def lowest(key: str) -> float | None:
         figures = (each[key] for each in candidate["agreements"])
         return min((float(each) for each in figures if each is not None), default=None)
 
-    layers = candidate["integer_layers"]
+    layers, size = candidate["integer_layers"], candidate["size_bytes"]
     return [
         candidate["name"],
-        shown(lowest("cosine"), ".5f"),
-        shown(lowest("sqnr_db"), ".1f"),
-        shown(lowest("top1"), ".0%"),
+        figure(lowest("cosine"), ".5f"),
+        figure(lowest("sqnr_db"), ".1f"),
+        figure(lowest("top1"), ".0%"),
         "-" if layers is None else f"{layers} of {document['layers']}",
-        shown(candidate["size_bytes"], ".3g", 1e6),
-        shown(candidate["median_ms"], ".3g"),
+        figure(size and size / 1e6),
+        figure(candidate["median_ms"]),
         "chosen" * (candidate["name"] == document["chosen"]),
     ]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from pathlib import Path
 
 import click
@@ -11,7 +10,7 @@ import tflite_ext
 from nnrun.flags import WRITTEN_MODEL, RunFlags, ToleranceFlags, flag
 from nnrun.job import Result, command
 from nnrun.status import Status
-from nnrun.text import Document, field, node_label, with_flags
+from nnrun.text import Document, field, node_label, tally, with_flags
 
 
 class RewriteFlags(ToleranceFlags, RunFlags):
@@ -25,8 +24,7 @@ class RewriteFlags(ToleranceFlags, RunFlags):
 
 
 def _show(document: Document, _: RewriteFlags) -> None:
-    counts = Counter(node["op"] for node in document["rewritten"])
-    field("rewritten", ", ".join(f"{count} {op}" for op, count in counts.items()) or "nothing")
+    field("rewritten", tally(document["rewritten"]) or "nothing")
     for node in document["remaining"]:
         field("remains", f"{node_label(node)}: {node['reason']}")
     comparison = document["comparison"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -87,6 +88,19 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with console.capture() as capture:
         console.print(grid)
     click.echo("\n".join(["", *(line.rstrip() for line in capture.get().splitlines()), ""]))
+
+
+def figure(value: float | str | None, form: str = ".3g") -> str:
+    """In JSON, NaN, infinity and complex numbers are text already."""
+    if value is None:
+        return "-"
+    return value if isinstance(value, str) else format(value, form)
+
+
+def tally(nodes: Iterable[Document]) -> str:
+    """How many there are of each op."""
+    counts = Counter(node["op"] for node in nodes)
+    return ", ".join(f"{count} {op}" for op, count in counts.items())
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 
 from nnrun.flags import ExecutionFlags, VerdictFlags
 from nnrun.job import Result, note
 from nnrun.layers import decibels
 from nnrun.status import Status
-from nnrun.text import Document, counted, field, node_label, with_flags
+from nnrun.text import Document, counted, field, figure, node_label, tally, with_flags
 
 SHOWN_SPANS = 20
 
@@ -64,18 +63,15 @@ def show_run(document: Document, flags: VerdictFlags) -> None:
 
 def _counted_nodes(document: Document, nodes: list[Document]) -> list[str]:
     names = {"cpu": f"cpu ({isa})"} if (isa := document["instruction_set"]) else {}
-    by_backend: dict[str, Counter[str]] = {}
-    for node in nodes:
-        by_backend.setdefault(node["backend"], Counter())[node["op"]] += 1
     return [
-        f"on {names.get(backend, backend)}: " + ", ".join(f"{n} {op}" for op, n in ops.items())
-        for backend, ops in by_backend.items()
+        f"on {names.get(backend, backend)}: {tally(n for n in nodes if n['backend'] == backend)}"
+        for backend in dict.fromkeys(node["backend"] for node in nodes)
     ]
 
 
 def _show_labels(output: Document) -> None:
     if output["top"]:
-        field("top", *(f"{_figure(each['score'])}  {each['label']}" for each in output["top"]))
+        field("top", *(f"{figure(each['score'])}  {each['label']}" for each in output["top"]))
     if spans := output["timeline"]:
         more = f"and {len(spans) - SHOWN_SPANS:,} more, in --json" if spans[SHOWN_SPANS:] else None
         field("over time", *map(_span, spans[:SHOWN_SPANS]), more)
@@ -86,7 +82,7 @@ def _span(span: Document) -> str:
     when = f"frames {first} to {first + span['frames'] - 1}"
     if span["start_seconds"] is not None:
         when = f"{span['start_seconds']:.2f} to {span['end_seconds']:.2f} s"
-    return f"{when}: {span['label']} ({_figure(span['score'])})"
+    return f"{when}: {span['label']} ({figure(span['score'])})"
 
 
 def _agreement(output: Document) -> str | None:
@@ -160,20 +156,15 @@ def _described(found: Document) -> list[str | None]:
             f"{wrong} values differ" if wrong else "max error 0: identical",
             special_values(found),
         ]
-    errors = f"max error {_figure(found['max_error'])}"
+    errors = f"max error {figure(found['max_error'])}"
     errors += "" if found["max_steps"] is None else f" ({counted(found['max_steps'], 'step')})"
-    errors += f", mean {_figure(found['mean_error'])}"
-    errors += "" if found["cosine"] is None else f", cosine {_figure(found['cosine'], '.6f')}"
+    errors += f", mean {figure(found['mean_error'])}"
+    errors += "" if found["cosine"] is None else f", cosine {figure(found['cosine'], '.6f')}"
     if found["atol"] or found["rtol"]:
-        bound = f"atol {_figure(found['atol'])}, rtol {_figure(found['rtol'])}"
+        bound = f"atol {figure(found['atol'])}, rtol {figure(found['rtol'])}"
         counts = f"{wrong:,} of {count:,} beyond {bound}"
     else:
         counts = f"{found['unequal']:,} of {count:,} {'differ' if wrong else 'moved'}"
-    values = f"ours {_figure(worst['ours'], '.7g')}, theirs {_figure(worst['reference'], '.7g')}"
+    values = f"ours {figure(worst['ours'], '.7g')}, theirs {figure(worst['reference'], '.7g')}"
     place = f"worst at {worst['index']}: {values}" if wrong else None
     return [errors, counts, place, special_values(found)]
-
-
-def _figure(value: float | str, form: str = ".3g") -> str:
-    """In JSON, NaN, infinity and complex numbers are text already."""
-    return value if isinstance(value, str) else format(value, form)

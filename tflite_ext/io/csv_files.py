@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import csv
+import functools
 import itertools
 import json
 import math
@@ -57,7 +58,7 @@ class CsvFile:
         with reading(path), path.open("rb") as raw:
             encoding = json.detect_encoding(raw.read(4))  # UTF-8, 16 or 32, with a BOM or not
         # A header in an older encoding does no harm to the numbers.
-        self._open = lambda: path.open(encoding=encoding, errors="replace", newline="")
+        self._open = functools.partial(path.open, encoding=encoding, errors="replace", newline="")
         self._delimiter = next(filter(self._splits_most_rows, DELIMITERS), ",")
         if not (head := self._head(self._delimiter)):
             raise InputError(f"{self.label} is empty")

@@ -167,8 +167,9 @@ def _deep_planes(path: Path, layouts: tuple[str, ...], mode: str) -> list[Image]
 def _resized(image: Image, size: tuple[int, int], how: str) -> Image:
     from PIL import Image, ImageOps
 
-    methods = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}
-    return methods[how](image, size, Image.Resampling.BILINEAR)
+    if how == "stretch":
+        return image.resize(size, Image.Resampling.BILINEAR)
+    return (ImageOps.fit if how == "crop" else ImageOps.pad)(image, size, Image.Resampling.BILINEAR)
 
 
 def _values(

@@ -156,8 +156,8 @@ def _check_channels(entry: Entry, port: Tensor, source: Source) -> None:
         )
 
 
-def _as_rows(block: Any, row: tuple[int, ...], label: str) -> Array:
-    block = np.atleast_1d(as_array(block, label))
+def _as_rows(value: Any, row: tuple[int, ...], label: str) -> Array:
+    block = np.atleast_1d(as_array(value, label))
     if block.shape[1:] != row:
         raise InputError(f"{label} got a block of {list(block.shape)}, after rows of {list(row)}")
     return block

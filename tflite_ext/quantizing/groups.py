@@ -39,10 +39,9 @@ def groups_of(entry: Entry) -> list[Group]:
     for role, nodes in roles.items():
         parts = _parted(nodes, MAX_GROUPS // len(roles))
         for part in parts:
-            start = f"from {node_place(part[0].index, part[0].subgraph)}" * (
-                len(parts) > 1 or not role
-            )
-            groups.append(Group(f"{role} {start}".strip(), part))
+            start = f"from {node_place(part[0].index, part[0].subgraph)}"
+            is_whole = role and len(parts) == 1
+            groups.append(Group(role if is_whole else f"{role} {start}".strip(), part))
     return groups
 
 

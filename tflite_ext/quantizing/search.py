@@ -19,14 +19,10 @@ PROBING_SAMPLES, SEARCHING_SAMPLES = 4, 32
 class Search:
     """Each group takes the first precision of a ladder whose noise is below one limit for all."""
 
-    def __init__(
-        self, trials: Trials, cases: Sequence[Case], minimums: Mapping[str, Bound]
-    ) -> None:
-        self._trials, self._minimums = trials, minimums
-        self._probes, self._cases = (
-            _spread(cases, PROBING_SAMPLES),
-            _spread(cases, SEARCHING_SAMPLES),
-        )
+    def __init__(self, trials: Trials, minimums: Mapping[str, Bound]) -> None:
+        self._trials, self._minimums = trials, _with_margin(minimums)
+        self._probes = _spread(trials.seen, PROBING_SAMPLES)
+        self._cases = _spread(trials.seen, SEARCHING_SAMPLES)
         self.noises: dict[tuple[int, Precision], float] = {}
 
     def best(self, ladder: Sequence[Precision]) -> Mix:
@@ -60,16 +56,13 @@ class Search:
     def _noise(self, group: int, precision: Precision) -> float:
         """What the bounded outputs lose when this group alone is quantised."""
         if (group, precision) not in self.noises:
-            recipe = recipe_for(
-                self._trials.groups[group : group + 1], [precision], integers_only=False
-            )
-            self.noises[group, precision] = self._trials.score(
-                recipe, self._probes, self._minimums
-            ).noise
+            recipe = recipe_for([self._trials.groups[group]], [precision], integers_only=False)
+            score = self._trials.score(recipe, self._probes, self._minimums)
+            self.noises[group, precision] = score.noise
         return self.noises[group, precision]
 
 
-def with_margin(minimums: Mapping[str, Bound]) -> dict[str, Bound]:
+def _with_margin(minimums: Mapping[str, Bound]) -> dict[str, Bound]:
     """Bounds that allow half the error, since a search ends at the edge of its own samples."""
 
     def tightened(keyword: str, bound: float) -> float:

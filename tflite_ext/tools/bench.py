@@ -21,13 +21,14 @@ from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
 from tflite_ext.model.schema import TYPE_NAMES
 from tflite_ext.system.files import StrPath, write_atomically
-from tflite_ext.system.timing import Ratio, speedup
+from tflite_ext.system.timing import speedup
 from tflite_ext.system.worker import call_in_worker
 from tflite_ext.tools.benching.measuring import (
     fed,
     first_run,
     ratio_figures,
     run_figures,
+    time_cases,
     time_runs,
 )
 from tflite_ext.tools.benching.parts import seconds_alone
@@ -72,7 +73,7 @@ def bench(
         "runs": runs,
     }
     arrays = job.one_sample(inputs, seed)
-    with suspecting_random_data() if inputs is None else contextlib.nullcontext():
+    with suspecting_random_data(inputs is None):
         if sources is model:
             from tflite_ext.tools.benching.variants import variant_rows
 
@@ -132,9 +133,8 @@ def _beside_stock(
 def _break_even(ours: dict[str, Any], stock: dict[str, Any]) -> int | None:
     """After how many runs our start-up has paid for itself. None if our runs are no faster."""
     gain: float = stock["median_ms"] - ours["median_ms"]
-    return (
-        max(0, math.ceil((ours["startup_ms"] - stock["startup_ms"]) / gain)) if gain > 0 else None
-    )
+    cost: float = ours["startup_ms"] - stock["startup_ms"]
+    return max(0, math.ceil(cost / gain)) if gain > 0 else None
 
 
 def _note_if_fast_pays(session: Session, inputs: Sequence[Array]) -> None:
@@ -144,16 +144,11 @@ def _note_if_fast_pays(session: Session, inputs: Sequence[Array]) -> None:
     is_default = setup.kernels == "default" and session.runtime.profile.default_omits_8_bit_xnnpack
     if not is_default or types.isdisjoint(("int8", "uint8")):
         return
+    cases = [(entry, each, inputs) for each in (replace(setup, kernels="fast"), setup, setup)]
     with contextlib.suppress(Error):
-        gain = call_in_worker(_gain_of_fast, entry, setup, inputs)
+        gain = speedup(*call_in_worker(time_cases, cases, 1, 5))
         if gain.low >= WORTHWHILE_GAIN:
             note(
                 f'with `kernels="fast"` this model runs {gain.value:.1f} times as fast, '
                 "but each layer's results can move by a step"
             )
-
-
-def _gain_of_fast(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> Ratio:
-    setups = replace(setup, kernels="fast"), setup, setup
-    sessions = dict(enumerate(fed(entry, each, inputs) for each in setups))
-    return speedup(*time_runs(sessions, warmup=1, runs=5).values())

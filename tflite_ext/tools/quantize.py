@@ -21,16 +21,15 @@ from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import ModelSource
 from tflite_ext.model.model import StoredNode
 from tflite_ext.model.modules import WEIGHTED_OPS
-from tflite_ext.quantizing.recipes import QUANTIZED, Precision, Recipe, recipe_for
-from tflite_ext.quantizing.search import Mix, Search, with_margin
-from tflite_ext.quantizing.trials import Case, Trials, inputs_for, outputs_of
+from tflite_ext.quantizing.recipes import QUANTIZED, Precision, Recipe
+from tflite_ext.quantizing.search import Mix, Search
+from tflite_ext.quantizing.trials import Trials, inputs_for
 from tflite_ext.system.files import StrPath, write_atomically
 from tflite_ext.system.worker import call_in_worker
-from tflite_ext.tools.benching.measuring import fed, time_runs
+from tflite_ext.tools.benching.measuring import time_cases
 from tflite_ext.tools.job import Job
 
 DEFAULT_COSINE = 0.99
-HELD_OUT_EVERY, ENOUGH_HELD_OUT = 4, 8
 TIMED_RUNS, AS_FAST = 15, 1.03
 # 16x8 is slow on some runtimes and int8 is no gain on others, so ladders without them compete.
 LADDERS: tuple[tuple[Precision, ...], ...] = (
@@ -137,9 +136,9 @@ def quantize(
     layers = _layers(job.entry)
     if any(map(_has_integer_weights, layers)):
         raise ModelError(f"{job.entry.model.label} is quantised already; give its float form")
-    if not any(True for _ in job.entry.model.nodes(job.entry.subgraph)):
+    if not job.entry.model.root.subgraphs[job.entry.subgraph].nodes:
         raise ModelError(f"{job.entry.model.label} has no node to quantise")
-    names, samples = _samples(job, inputs)
+    samples = _samples(job, inputs)
     counter = itertools.count(1)
 
     def step() -> None:
@@ -147,31 +146,17 @@ def quantize(
             progress(next(counter), None)
 
     trials = Trials(job.entry, job.setup, step, integers_only=integers_only)
-    cases = [*map(Case, samples, outputs_of(job.entry, job.setup, samples))]
-    is_held = [(len(cases) - 1 - n) % HELD_OUT_EVERY == 0 for n in range(len(cases))]
-    seen, held_out = (
-        [c for c, h in zip(cases, is_held, strict=True) if h == f] for f in (False, True)
-    )
-    if len(held_out) < ENOUGH_HELD_OUT:
-        note(
-            f"only {len(held_out)} of the {len(cases)} samples can be held out, which is too few "
-            f"to judge by; give {HELD_OUT_EVERY * ENOUGH_HELD_OUT} or more"
-        )
-    everything = recipe_for(trials.groups, ["int8"] * len(trials.groups), integers_only=True)
-    trials.quantizer.calibrate(everything, [case.inputs for case in seen])
-    candidates = _candidates(trials, seen, held_out, minimums)
-    original = Candidate(
-        "float", {}, "it is the original", (), len(job.entry.model.file), None, 0, job.entry
-    )
-    _time([original, *candidates], job.setup, seen[0].inputs)
+    trials.calibrate(samples)
+    candidates = _candidates(trials, minimums)
+    size = len(job.entry.model.file)
+    original = Candidate("float", {}, "it is the original", (), size, None, 0, job.entry)
+    _time([original, *candidates], job.setup, trials.seen[0].inputs)
     chosen, reason = _choice(candidates, original)
-    parted = ([n for n, h in zip(names, is_held, strict=True) if h == f] for f in (False, True))
-    return Quantized(chosen, reason, [original, *candidates], len(layers), *parted)
+    seen, held_out = ([case.name for case in cases] for cases in (trials.seen, trials.held_out))
+    return Quantized(chosen, reason, [original, *candidates], len(layers), seen, held_out)
 
 
-def _samples(
-    job: Job, inputs: StrPath | Iterable[Inputs]
-) -> tuple[list[str], list[Sequence[Array]]]:
+def _samples(job: Job, inputs: StrPath | Iterable[Inputs]) -> dict[str, Sequence[Array]]:
     is_iterable = isinstance(inputs, Iterable) and not isinstance(inputs, str | Mapping)
     items: Any = [*inputs] if is_iterable else [inputs]  # type: ignore[misc]
     files = folder_samples(job.entry, items[0]) if len(items) == 1 else {}
@@ -181,29 +166,25 @@ def _samples(
             "judge by. Give a folder with a file for each"
         )
     read, _ = job.samples(items[0]) if files else job.samples(None, items)
-    named = [*read]
-    return [str(name) for name, _ in named], [sample for _, sample in named]
+    return {str(name): sample for name, sample in read}
 
 
-def _candidates(
-    trials: Trials, seen: Sequence[Case], held_out: Sequence[Case], minimums: Mapping[str, Bound]
-) -> list[Candidate]:
+def _candidates(trials: Trials, minimums: Mapping[str, Bound]) -> list[Candidate]:
     """The plain recipes, and the searched mixes if int8 alone will not do."""
     found: dict[Mix, Candidate] = {}
 
     def add(mix: Mix) -> Candidate:
         if mix not in found:
-            name = (
-                mix[0] if len(set(mix)) == 1 else f"mix {1 + sum(len(set(m)) > 1 for m in found)}"
-            )
-            found[mix] = _judged(trials, name, mix, seen, held_out, minimums)
+            number = 1 + sum(len(set(other)) > 1 for other in found)
+            name = mix[0] if len(set(mix)) == 1 else f"mix {number}"
+            found[mix] = _judged(trials, name, mix, minimums)
         return found[mix]
 
     plain = INTEGER_LADDER if trials.integers_only else QUANTIZED
     int8, *others = (add((precision,) * len(trials.groups)) for precision in plain)
     # With integers only, no mix is more precise than the last plain recipe.
     if int8.problem and not (trials.integers_only and others[-1].problem):
-        search = Search(trials, seen, with_margin(minimums))
+        search = Search(trials, minimums)
         for ladder in [INTEGER_LADDER] if trials.integers_only else LADDERS:
             if found[(ladder[0],) * len(trials.groups)].problem:
                 mix = search.best(ladder)
@@ -212,14 +193,7 @@ def _candidates(
     return [*found.values()]
 
 
-def _judged(
-    trials: Trials,
-    name: str,
-    mix: Mix,
-    seen: Sequence[Case],
-    held_out: Sequence[Case],
-    minimums: Mapping[str, Bound],
-) -> Candidate:
+def _judged(trials: Trials, name: str, mix: Mix, minimums: Mapping[str, Bound]) -> Candidate:
     groups = {group.name: precision for group, precision in zip(trials.groups, mix, strict=True)}
     candidate = Candidate(name, groups, _recipe=trials.recipe(mix))
     try:
@@ -227,7 +201,7 @@ def _judged(
     except ModelError as error:
         candidate.problem = str(error)
         return candidate
-    problem, _, agreements = trials.score(entry, held_out, minimums)
+    problem, _, agreements = trials.score(entry, trials.held_out, minimums)
     candidate.agreements, candidate._entry = agreements, entry if agreements else None
     candidate.size_bytes = len(entry.model.file)
     candidate.integer_layers = sum(map(_has_integer_weights, _layers(entry)))
@@ -241,7 +215,7 @@ def _judged(
         problem = problem or "no layer's weights are quantised"
     if not _layers(entry) and not any(map(_has_quantized_output, entry.model.nodes())):
         problem = problem or "nothing in it is quantised"
-    if not problem and (problem := trials.score(entry, seen, minimums).problem):
+    if not problem and (problem := trials.score(entry, trials.seen, minimums).problem):
         problem = f"on the calibration samples, {problem}"
     candidate.problem = problem
     return candidate
@@ -272,16 +246,11 @@ def _float_ops(entry: Entry) -> list[str]:
 
 
 def _time(candidates: Sequence[Candidate], setup: Setup, sample: Sequence[Array]) -> None:
-    entries = {n: each._entry for n, each in enumerate(candidates) if each._entry}
-    for n, seconds in call_in_worker(_seconds, entries, setup, list(sample)).items():
-        candidates[n].median_ms = 1e3 * seconds
-
-
-def _seconds(
-    entries: Mapping[int, Entry], setup: Setup, sample: Sequence[Array]
-) -> dict[int, float]:
-    sessions = {n: fed(entry, setup, inputs_for(entry, sample)) for n, entry in entries.items()}
-    return {n: timing.median for n, timing in time_runs(sessions, 1, TIMED_RUNS).items()}
+    timed = [(each, each._entry) for each in candidates if each._entry]
+    cases = [(entry, setup, inputs_for(entry, sample)) for _, entry in timed]
+    timings = call_in_worker(time_cases, cases, 1, TIMED_RUNS)
+    for (candidate, _), timing in zip(timed, timings, strict=True):
+        candidate.median_ms = 1e3 * timing.median
 
 
 def _choice(candidates: Sequence[Candidate], original: Candidate) -> tuple[Candidate | None, str]:
@@ -290,10 +259,8 @@ def _choice(candidates: Sequence[Candidate], original: Candidate) -> tuple[Candi
     if not times:
         judged = [each for each in candidates if each.agreements]
         best = max(judged, key=_lowest_sqnr, default=candidates[0])
-        return (
-            None,
-            f"no quantised form meets the bounds. The nearest is {best.name}: {best.problem}",
-        )
+        nearest = f"The nearest is {best.name}: {best.problem}"
+        return None, f"no quantised form meets the bounds. {nearest}"
     least = min(time for _, time in times)
     chosen, time = next(pair for pair in times if pair[1] <= AS_FAST * least)
     if original.median_ms and time > AS_FAST * original.median_ms:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Unpack
@@ -77,8 +76,7 @@ def rewrite(
     job = Job(model, "none" if to == "builtin" else "auto", **keywords)
     original, setup, tolerances = job.entry.model, job.setup, Tolerances.of(atol, rtol)
     cases = cases_of(job, inputs, seed)
-    is_random = not all(case.is_given for case in cases)
-    with suspecting_random_data() if is_random else contextlib.nullcontext():
+    with suspecting_random_data(not all(case.is_given for case in cases)):
         if to == "builtin":
             twin = portable_twin(cases, setup)
             custom, result = original, twin.model

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from tflite_ext.system.worker import call_in_worker
 
 ROUNDS = 15
 SAMPLE_SECONDS = 2e-4  # a hundred times as long as reading the clock takes
+Case = tuple[Entry, Setup, Sequence[Array]]
+"""What to run, how, and on which inputs."""
 
 
 class FirstRun(NamedTuple):
@@ -42,8 +44,7 @@ def _first_run(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> FirstRun:
     find_runtime(setup.runtime)  # both sides pay for the import, so neither is charged
     clock = steadiest_clock(is_one_thread=_is_on_one_core(setup))
     memory, start = host_os.peak_memory(), clock()
-    session = Session(entry, setup)
-    session.feed(inputs)
+    session = fed(entry, setup, inputs)
     figures = {"startup_ms": 1e3 * (clock() - start)}
     outputs = session.run(inputs)
     figures["peak_memory_bytes"] = host_os.peak_memory() - memory
@@ -75,6 +76,12 @@ def time_runs(
         clock=steadiest_clock(is_native and all(_is_on_one_core(s.setup) for s in plain)),
         threads=(rest and plain[0].setup.threads) or 1,
     )
+
+
+def time_cases(cases: Iterable[Case], warmup: int, runs: int) -> list[Timing]:
+    """Each gets a session of its own, and they take turns."""
+    sessions = dict(enumerate(fed(*case) for case in cases))
+    return list(time_runs(sessions, warmup, runs).values())
 
 
 def _is_on_one_core(setup: Setup) -> bool:

@@ -14,13 +14,7 @@ from tflite_ext.core.errors import InputError, note
 from tflite_ext.core.tensor import Array
 from tflite_ext.io.input_files import Inputs
 from tflite_ext.system.timing import speedup
-from tflite_ext.tools.benching.measuring import (
-    fed,
-    first_run,
-    ratio_figures,
-    run_figures,
-    time_runs,
-)
+from tflite_ext.tools.benching.measuring import first_run, ratio_figures, run_figures, time_cases
 from tflite_ext.tools.job import Job
 from tflite_ext.tools.runner import named_outputs
 
@@ -39,9 +33,7 @@ def variant_rows(
         samples.append(job.one_sample(None, seed) if arrays is None else arrays)
     cases = [(job.entry, job.setup, arrays) for job, arrays in zip(jobs, samples, strict=True)]
     starts = [first_run(*case) for case in cases]
-    # The first runs twice, which shows the noise.
-    sessions = dict(enumerate(fed(*case) for case in (*cases, cases[0])))
-    *timings, again = time_runs(sessions, warmup, runs).values()
+    *timings, again = time_cases([*cases, cases[0]], warmup, runs)  # a copy shows the noise
     expected = _real(first.entry, starts[0].outputs)
     rows = []
     for job, start, timing, arrays in zip(jobs, starts, timings, [None, *shared], strict=True):
