@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tflite_ext.bridge.fallback.policy import uses_a_path
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.core.errors import Error, InputError, MissingOpsError, RunError, UsageError, note
 from tflite_ext.core.tensor import Array, Shape, Tensor, integer_range
@@ -28,6 +29,11 @@ _SHAPES: weakref.WeakKeyDictionary[Entry, list[Shape]] = weakref.WeakKeyDictiona
 
 def random_inputs(entry: Entry, seed: int, setup: Setup | None = None) -> list[Array]:
     """An array for each input. With a `setup`, a dynamic dimension gets a size that runs."""
+    has_text = any(port.type_name == "string" for port in entry.inputs)
+    has_fallback = setup and setup.settings and setup.settings.fallback
+    if has_text and has_fallback and any(map(uses_a_path, entry.model.op_names)):
+        # Save would write to a file that random text names.
+        raise InputError("the model saves or restores, so give its path with `inputs`")
     if entry not in _SHAPES:
         _SHAPES[entry] = _chosen_shapes(entry, seed, setup)
     return _drawn(entry, _SHAPES[entry], seed)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import numpy as np
 
-from tflite_ext.bridge.fallback.policy import uses_a_path
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.keywords import Keywords, OpKeywords, completed
 from tflite_ext.bridge.missing.unused import note_unused_ops
@@ -105,7 +104,6 @@ class Job:
         """Each sample has its own seed, so that it can be run again alone."""
         import logging
 
-        self._require_no_random_path()
         message = "no `inputs`, so the data is random (`seed=%d`%s)"
         logging.getLogger("tflite_ext").info(message, seed, " and up" * (count > 1))
         for own_seed in range(seed, seed + count):
@@ -121,13 +119,6 @@ class Job:
         except InputError:
             Session(self.entry, self.setup).require_ops()
             raise
-
-    def _require_no_random_path(self) -> None:
-        """Save would write to a file that random text names."""
-        has_text = any(port.type_name == "string" for port in self.entry.inputs)
-        has_fallback = self.setup.settings and self.setup.settings.fallback
-        if has_text and has_fallback and any(map(uses_a_path, self.entry.model.op_names)):
-            raise InputError("the model saves or restores, so give its path with `inputs`")
 
 
 def _in_words(value: object) -> str:
