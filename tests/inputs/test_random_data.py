@@ -1,13 +1,10 @@
 """Random inputs must run, and must give the ops something to do."""
 
-import sys
-
 import numpy as np
 import pytest
 
-import tflite_ext
 from support.models import chain
-from tflite_ext import InputError, ModelBuilder, Notice, OpError, RunError, Runner
+from tflite_ext import ModelBuilder, Notice, OpError, RunError, Runner
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.io.random_data import random_inputs, suspecting_random_data
@@ -100,18 +97,3 @@ def test_a_failure_says_to_give_inputs():
     model = one_node("GATHER", [TABLE, [1]], [1, 3])
     with pytest.raises(RunError, match=r"GATHER.*give `inputs`"), suspecting_random_data():
         Runner(model).run(np.int32([10]))
-
-
-@pytest.mark.parametrize(
-    ("job", "arguments"), [("compare", ()), ("rewrite", ("builtin",)), ("export", ("plugin",))]
-)
-def test_random_text_never_names_a_file_to_save(tmp_path, monkeypatch, job, arguments):
-    loaded = sys.modules.get("tensorflow")
-    (tmp_path / "tensorflow.py").touch()  # it is looked for, and nothing gets so far as to use it
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.chdir(tmp_path)
-    builder = ModelBuilder()
-    builder.output(builder.custom("FlexSave", [builder.input("path", [], "string")]))
-    with pytest.raises(InputError, match="saves or restores"):
-        getattr(tflite_ext, job)(builder.build(), *arguments, fallback="tensorflow")
-    assert sys.modules.get("tensorflow") is loaded

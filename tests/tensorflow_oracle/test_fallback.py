@@ -198,3 +198,14 @@ def test_save_takes_no_path_that_the_model_holds_or_makes(tmp_path):
     with pytest.raises(OpError, match="is a URL"):
         run(one_node("FlexSave", [([], "string"), names, X], []), text(f"file://{tmp_path}/c"))
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("job", "arguments"), [("compare", ()), ("rewrite", ("builtin",)), ("export", ("plugin",))]
+)
+def test_random_text_never_names_a_file_to_save(tmp_path, monkeypatch, job, arguments):
+    monkeypatch.chdir(tmp_path)
+    model = one_node("FlexSave", [([], "string"), np.array([b"w"], object), X], [])
+    with pytest.raises(tflite_ext.InputError, match="saves or restores"):
+        getattr(tflite_ext, job)(model, *arguments, fallback="tensorflow")
+    assert list(tmp_path.iterdir()) == []
