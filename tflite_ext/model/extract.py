@@ -9,9 +9,8 @@ from tflite_ext.core.contract import Node
 from tflite_ext.core.tensor import Array, Shape, Tensor
 from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
-from tflite_ext.model.flow import reached_subgraphs
 from tflite_ext.model.model import Model, StoredNode
-from tflite_ext.model.parts import part_of
+from tflite_ext.model.parts import called_by, part_of
 from tflite_ext.model.schema import DTYPES
 
 
@@ -77,11 +76,10 @@ def one_node_model(
     """One of our nodes as a model, and which of the original's tensors its inputs are.
 
     `node` is the same node, prepared. Each of its inputs is among `constants` or `shapes`.
+    It is built anew, since these are kept for every node, and a `cut_out` costs as much as all the
+    model's buffers in each edit and can bring the whole file into each interpreter.
     """
-    inputs, outputs = node.inputs, node.outputs
-    called = {
-        n for first in stored.called_subgraphs for n in reached_subgraphs(stored.model, first)
-    }
+    inputs, outputs, called = node.inputs, node.outputs, called_by(stored)
     editor = ModelEditor(stored.model if called else None)
     graph = editor.add_graph("main")
     copies: dict[int, Tensor] = {}

@@ -25,6 +25,11 @@ def subgraphs_of(entry: Entry) -> list[int]:
     return [entry.subgraph, *sorted(called)]
 
 
+def called_by(*nodes: StoredNode) -> set[int]:
+    """The subgraphs that these nodes call, and all that those can reach."""
+    return {n for x in nodes for c in x.called_subgraphs for n in reached_subgraphs(x.model, c)}
+
+
 def entry_alone(entry: Entry) -> Entry:
     """The same way into a model that holds nothing else."""
     return replace(entry, model=part_of(entry.model, subgraphs_of(entry)), subgraph=0)
@@ -64,10 +69,8 @@ def cut_out(
     """
     model, graph = nodes[0].model, nodes[0].graph
     nodes = _with_their_weights(nodes, shapes)
-    called = {
-        n for node in nodes for c in node.called_subgraphs for n in reached_subgraphs(model, c)
-    }
-    numbers = {old: new for new, old in enumerate(sorted(called), 1)}
+    called = sorted(called_by(*nodes))
+    numbers = {old: new for new, old in enumerate(called, 1)}
     made = {index for node in nodes for index in node.operator.outputs}
     read = dict.fromkeys(index for node in nodes for index in node.operator.inputs)
     outer = [index for index in read if index in shapes and (apart or index not in made)]
@@ -95,7 +98,7 @@ def cut_out(
     fed = [index for index in outer if index not in constants]
     inputs, results = tuple(feeds[i] for i in fed), tuple(moves[i] for i in outputs)
     main = SubgraphDef(tensors, inputs, results, operators, graph.name)
-    part = _part(model, [main, *_graphs(model, sorted(called), numbers)], (), buffers)
+    part = _part(model, [main, *_graphs(model, called, numbers)], (), buffers)
     return Cut(Entry.of(part), fed, nodes)
 
 

@@ -7,12 +7,10 @@ alone, and so is every node that computes on a builtin kernel in both runs.
 from __future__ import annotations
 
 import contextlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
-
-import numpy as np
 
 from tflite_ext.bridge.interpreters.session import Setup
 from tflite_ext.bridge.placement.record import RanNode
@@ -22,7 +20,6 @@ from tflite_ext.comparing.findings import NodeCheck
 from tflite_ext.comparing.references.base import Reference
 from tflite_ext.comparing.report import Report
 from tflite_ext.comparing.running.sessions import (
-    MissedFrames,
     NoReference,
     Replay,
     Sample,
@@ -30,13 +27,15 @@ from tflite_ext.comparing.running.sessions import (
     make_room,
 )
 from tflite_ext.comparing.running.subject import Run
+from tflite_ext.comparing.second_opinion.non_finite import worst_kind
 from tflite_ext.comparing.tolerance import Bounds, Tolerance
 from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.extract import constant_results
-from tflite_ext.model.flow import EXACT_BUILTINS, is_random, reached_from, reached_subgraphs
+from tflite_ext.model.flow import EXACT_BUILTINS, is_random, reached_from
 from tflite_ext.model.model import Model, NodeKey, StoredNode
+from tflite_ext.model.parts import called_by
 from tflite_ext.model.schema import DTYPES
 from tflite_ext.system.worker import Worker, WorkerDied
 
@@ -104,7 +103,7 @@ class SecondOpinion(Reference):
             if (computes or not is_settled)
             and not (key in run.on_xnnpack and (is_settled or is_excused))
         }
-        has_specials = any(x.dtype.kind in "fc" and not np.isfinite(x).all() for x in run.outputs)
+        has_specials = any(map(worst_kind, run.outputs))
         if not suspects and not has_specials and report.status != "mismatch":
             return self._accept(run, report, set())
         try:
@@ -167,9 +166,9 @@ class SecondOpinion(Reference):
         report.differences = [found.accounted_for() for found in report.differences]
 
     def _examined(self, run: Run, suspects: set[NodeKey], theirs: list[Array] | None) -> Result:
-        job = run.on_xnnpack, (suspects, run.recorded_outputs, theirs, self._is_thorough)
+        question = suspects, run.recorded_outputs, theirs, self._is_thorough
         try:
-            result = self._call(run, _Child.examine, self._isolates, *job)
+            result = self._call(run, _Child.examine, self._isolates, run.on_xnnpack, ask=question)
         except WorkerDied:
             if self._isolates:
                 raise
@@ -178,23 +177,18 @@ class SecondOpinion(Reference):
         assert result
         return result
 
-    def _call(self, run: Run, method: Callable[..., T], *arguments: object) -> T:
-        """The frames that the child has missed go first, with no question."""
+    def _call(
+        self, run: Run, method: Callable[..., T], *arguments: object, ask: Sequence[object] = ()
+    ) -> T:
+        """The frames that the child has missed go first, with nothing to `ask`."""
         make_room()
         subject = run.subject
         self._child = self._child or self._worker.share(_Child(subject.entry, subject.unfused))
-        child, sample = self._child, run.sample
 
-        def call(frame: Sample) -> T:
-            rest = arguments if frame is sample else arguments[:2]
-            return self._worker.call(method, child, frame._replace(stream=None), *rest)
+        def call(frame: Sample, *question: object) -> T:
+            return self._worker.call(method, self._child, frame.sent(), *arguments, *question)
 
-        try:
-            return call(sample)
-        except MissedFrames as first:  # the stream stays here, where its files are open
-            for missed in self._replays[method].since(first.args[0], sample):
-                call(missed)
-            return call(sample)
+        return self._replays[method].run(run.sample, lambda frame: call(frame, *ask), call)
 
 
 class _Child:
@@ -211,11 +205,7 @@ class _Child:
         return sessions.run(self._entry, replace(self._setup, kernels="optimized"), sample)
 
     def examine(
-        self,
-        sample: Sample,
-        isolates: bool,
-        on_xnnpack: frozenset[NodeKey],
-        question: tuple[Any, ...] | None = None,
+        self, sample: Sample, isolates: bool, on_xnnpack: frozenset[NodeKey], *question: Any
     ) -> Result | None:
         """A frame that comes with no `question` is only run."""
         from tflite_ext.comparing.second_opinion.examination import Examination
@@ -238,8 +228,7 @@ def _unconfirmed_cause(run: Run, report: Report, confirmed: set[NodeKey]) -> Sto
     delegated = {number for number, _ in run.on_xnnpack}
     settled = confirmed | {record.key for record in run.nodes}  # an op of ours calls nothing
     for node in model.nodes(entry.subgraph):
-        called = {n for first in node.called_subgraphs for n in reached_subgraphs(model, first)}
-        if node.key not in settled and (node.key in run.on_xnnpack or called & delegated):
+        if node.key not in settled and (node.key in run.on_xnnpack or called_by(node) & delegated):
             results = [(entry.subgraph, i) for i in node.operator.outputs if i not in weights]
             if results and moved & reached_from(model, entry.subgraph, results):
                 return node
@@ -252,15 +241,9 @@ def _candidates(run: Run) -> dict[NodeKey, bool]:
     found = {}
     for number in run.subject.subgraphs:
         weights = constant_results(model, number)
-        writes = Counter(i for node in model.nodes(number) for i in node.operator.outputs)
         for node in model.nodes(number):
-            if any(writes[i] > 1 for i in node.operator.inputs + node.operator.outputs):
-                continue  # a run shows only the last value of a tensor that is written twice
-            if (
-                node.key not in ours
-                and weights.isdisjoint(node.operator.outputs)
-                and _is_plain(node)
-            ):
+            is_stocks = node.key not in ours
+            if is_stocks and weights.isdisjoint(node.operator.outputs) and _is_plain(node):
                 found[node.key] = node.name not in EXACT_BUILTINS
     return found
 
@@ -274,8 +257,7 @@ def _is_plain(node: StoredNode) -> bool:
     tensors = [node.graph.tensors[i] for i in operator.inputs + operator.outputs if i >= 0]
     if any(x.is_variable or not (x.type in DTYPES or model.is_constant(x)) for x in tensors):
         return False
-    called = {n for first in node.called_subgraphs for n in reached_subgraphs(model, first)}
-    inner = (each for number in called for each in model.nodes(number))
+    inner = (each for number in called_by(node) for each in model.nodes(number))
     return not any(is_random(each.name) or each.name == "VAR_HANDLE" for each in inner)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections import defaultdict
@@ -21,6 +22,8 @@ Stream = Iterable[Sequence[Array]]
 """The inputs of each frame, made on demand. Each iteration starts again at the first."""
 Place = tuple[int, int]
 """A stream's serial number, and a frame of it."""
+Key = tuple[Entry, Setup, str]
+"""What a session runs and how, and a purpose that keeps it apart from others like it."""
 ONE_AT_A_TIME = 2**26
 """From this size on, packing a model's weights again is better than holding them twice."""
 _LARGE: weakref.WeakSet[Session] = weakref.WeakSet()
@@ -36,7 +39,7 @@ class StockDied(NoReference):
 
 
 class MissedFrames(Exception):
-    """A session needs the frames from this one on, and its sample came without the stream."""
+    """A frame cannot run yet, since its state comes of the frames from this one on."""
 
 
 class Sample(NamedTuple):
@@ -54,6 +57,10 @@ class Sample(NamedTuple):
         serial = next(_SERIAL_NUMBERS)
         return (cls(inputs, name, stream, frame, serial) for frame, inputs in enumerate(stream))
 
+    def sent(self) -> Sample:
+        """As a child process gets it. The stream stays here, where its files are open."""
+        return self._replace(inputs=list(self.inputs), stream=None)
+
 
 class Replay:
     """Reads a stream on from the last frame that was missed, so that time stays linear."""
@@ -62,30 +69,38 @@ class Replay:
         self._next: Place = 0, 0
         self._rest: Iterator[Sequence[Array]] = iter(())
 
-    def since(self, first: int, sample: Sample) -> Iterator[Sample]:
-        """The frames from the `first` to the one before this sample."""
+    def run(
+        self, sample: Sample, run: Callable[[Sample], T], run_missed: Callable[[Sample], object]
+    ) -> T:
+        """What `run` makes of the sample, after any frames that it says it has missed."""
+        try:
+            return run(sample)
+        except MissedFrames as missed:
+            if sample.stream is None:  # in a child, whose parent has it
+                raise
+            (first,) = missed.args
         for frame in range(first, sample.frame):
-            if sample.stream is None:
-                raise MissedFrames(frame)
             serial, start = self._next
             if serial != sample.serial or start > frame:
                 start, self._rest = 0, iter(sample.stream)
             self._next = sample.serial, frame + 1
             inputs = next(itertools.islice(self._rest, frame - start, None))
-            yield sample._replace(inputs=inputs, frame=frame)
+            run_missed(sample._replace(inputs=inputs, frame=frame))
+        return run(sample)
 
 
 class Sessions:
     """Keeps a session for each entry, setup and purpose, in the state that a sample must find."""
 
     def __init__(self) -> None:
-        self._open: dict[tuple[Entry, Setup, str], tuple[Session, Place | None]] = {}
-        self._replays: dict[object, Replay] = defaultdict(Replay)
+        self._open: dict[Key, Session] = {}
+        self._last: dict[Key, Place] = {}
+        self._replays: dict[Key, Replay] = defaultdict(Replay)
 
     def session(self, entry: Entry, setup: Setup, purpose: str = "") -> Session:
         if (key := (entry, setup, purpose)) not in self._open:
-            self._open[key] = Session(entry, setup), None
-        return self._open[key][0]
+            self._open[key] = Session(entry, setup)
+        return self._open[key]
 
     def run(
         self,
@@ -97,42 +112,26 @@ class Sessions:
         earlier: Around | None = None,
     ) -> list[Array]:
         """The outputs. A session that missed frames of a stream first runs those, in `earlier`."""
-        key, place = (entry, setup, purpose), (sample.serial, sample.frame)
-        first = self._call(Sessions._next_frame, *key, place) if sample.frame else 0
-        for missed in self._replays[key].since(first, sample):
-            step = (missed.serial, missed.frame), list(missed.inputs), earlier
-            self._call(Sessions._step, *key, *step)
-        return self._call(Sessions._step, *key, place, list(sample.inputs), around)
+        step = functools.partial(self._step, key := (entry, setup, purpose))
+        return self._replays[key].run(sample, lambda x: step(x, around), lambda x: step(x, earlier))
 
     def run_once(self, entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array]:
         """For a model that will not be seen again, and so is not kept."""
         return _run_once(entry, setup, inputs)
 
-    def _call(self, method: Callable[..., T], entry: Entry, setup: Setup, *rest: Any) -> T:
-        return method(self, entry, setup, *rest)
-
-    def _next_frame(self, entry: Entry, setup: Setup, purpose: str, wanted: Place) -> int:
-        _, last = self._open.get((entry, setup, purpose), (None, None))
-        return last[1] + 1 if last and last[0] == wanted[0] and last < wanted else 0
-
-    def _step(
-        self,
-        entry: Entry,
-        setup: Setup,
-        purpose: str,
-        place: Place,
-        inputs: Sequence[Array],
-        around: Around | None,
-    ) -> list[Array]:
-        key = entry, setup, purpose
-        make_room(self._open[key][0] if key in self._open else None)
+    def _step(self, key: Key, sample: Sample, around: Around | None) -> list[Array]:
+        serial, frame = self._last.get(key, (0, 0))
+        first = frame + 1 if serial == sample.serial and frame < sample.frame else 0
+        if first < sample.frame:
+            raise MissedFrames(first)
+        make_room(self._open.get(key))
         session = self.session(*key)
-        if not place[0] and len(entry.model.file) >= ONE_AT_A_TIME:
+        if not sample.serial and len(session.entry.model.file) >= ONE_AT_A_TIME:
             _LARGE.add(session)
-        if self._open[key][1] and not place[1]:
+        if key in self._last and not sample.frame:
             session.reset()
-        self._open[key] = session, place
-        return session.run(inputs, around=around)
+        self._last[key] = sample.serial, sample.frame
+        return session.run(list(sample.inputs), around=around)
 
 
 class ChildSessions(Sessions):
@@ -166,9 +165,9 @@ class ChildSessions(Sessions):
         shared = self._worker.share(self._setups.setdefault(setup, setup))
         return self._ask(_run_once, entry, shared, inputs)
 
-    def _call(self, method: Callable[..., T], entry: Entry, setup: Setup, *rest: Any) -> T:
-        result: T = self._ask(_serve, method, setup.kernels, *self.share(entry, setup), *rest)
-        return result
+    def _step(self, key: Key, sample: Sample, around: Around | None) -> list[Array]:
+        entry, setup, purpose = key
+        return self._ask(_serve, *self.share(entry, setup), setup.kernels, purpose, sample.sent())
 
     def _ask(self, function: Callable[..., T], *arguments: Any) -> T:
         make_room()
@@ -193,11 +192,6 @@ def _run_once(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array
 
 
 def _serve(
-    method: Callable[..., T],
-    kernels: str,
-    sessions: Sessions,
-    entry: Entry,
-    setup: Setup,
-    *rest: Any,
-) -> T:
-    return method(sessions, entry, replace(setup, kernels=kernels), *rest)
+    sessions: Sessions, entry: Entry, setup: Setup, kernels: str, purpose: str, sample: Sample
+) -> list[Array]:
+    return sessions.run(entry, replace(setup, kernels=kernels), sample, purpose)
