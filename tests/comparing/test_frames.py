@@ -7,7 +7,7 @@ from tflite_ext import InputError, ModelBuilder, op
 from tflite_ext.comparing.comparer import Comparer
 from tflite_ext.comparing.running.sessions import ChildSessions, Sample
 from tflite_ext.comparing.tolerance import Bounds
-from tflite_ext.tools.checks import Plan
+from tflite_ext.tools.checks import Request
 from tflite_ext.tools.job import Job
 
 FRAMES = [[np.full((1, 4), n + 1, np.float32)] for n in range(6)]
@@ -35,7 +35,8 @@ def streamed(function, streams=(FRAMES,), expect=None):
     job, seen = Job(running_sum(), "auto", ops=[op("Same", lower=lower)(function)]), []
     samples = (frame for stream in streams for frame in Sample.frames(None, stream))
     with ChildSessions() as child:
-        checks = Plan(job.setup, Bounds(), None, expect, False, True, {}).checks(job.entry, child)
+        request = Request(job.setup, Bounds(), None, expect, False, True, {})
+        checks = request.checks(job.entry, child)
         return Comparer(*checks).report(samples, lambda _, outputs: seen.append(outputs[0])), seen
 
 

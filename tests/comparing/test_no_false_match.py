@@ -90,7 +90,7 @@ def test_one_confirmed_node_does_not_vouch_for_another(monkeypatch):
     monkeypatch.setattr(
         second_opinion._Child, "without_xnnpack", renamed(opinion, lambda ys: [y + 1 for y in ys])
     )
-    monkeypatch.setattr(second_opinion, "_is_plain", lambda node: node.name != "SQUARE")
+    monkeypatch.setattr(second_opinion, "_can_run_alone", lambda node: node.name != "SQUARE")
     report = compare(chain("SQUARE", "LOGISTIC"))
     assert report.status == "skipped" and "SQUARE (node 0) could not be" in report.reason
 
@@ -146,3 +146,12 @@ def test_fusing_may_not_move_a_quantised_output_at_will():
 def test_an_empty_result_has_no_wrong_values():
     empty = np.zeros((3, 0), "f4")
     assert rounding.wrong_values(empty, empty, 0).shape == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ours", "theirs"), [("i8", -(2**63), 0), ("u8", 2**60 + 1, 2**60)]
+)
+def test_wide_integers_are_compared_exactly(dtype, ours, theirs):
+    ours, theirs = np.array([ours], dtype), np.array([theirs], dtype)
+    assert rounding.wrong_values(ours, theirs, 0).all()
+    assert not rounding.wrong_values(ours, ours, 0).any()

@@ -78,6 +78,13 @@ def test_a_model_with_no_node_of_ours_matches(model, kernels):
     assert report and report.reason.startswith("a second opinion") and not report.nodes
 
 
+def test_text_that_goes_straight_from_an_input_to_an_output():
+    builder = ModelBuilder()
+    builder.output(builder.builtin("LOGISTIC", [builder.input("x", [4])]))
+    builder.output(builder.input("label", [2], "string"))
+    assert compare(builder.build(), {"x": np.ones(4, "f4"), "label": np.array([b"ab", b"c"])})
+
+
 @pytest.mark.parametrize("name", ["pytorch/encoder_a8", "architectures/mobilenet_v3_int8"])
 def test_steps_that_add_up_raise_no_alarm(corpus, name):
     path = corpus / f"{name}.tflite"

@@ -135,7 +135,7 @@ def combined(reports: Mapping[str, Report], required: Container[str] = ()) -> Re
         first.differences, first.references = other.differences, other.references
     tables = [r.node_checks for r in ([worst] if worst.status == "mismatch" else reports.values())]
     ours_last = sorted((c for table in tables for c in table), key=lambda c: c.backend != "stock")
-    table = {(check.subgraph, check.index): check for check in ours_last}
+    table = {check.key: check for check in ours_last}
     first.node_checks = [table[key] for key in sorted(table)]
     if worst is not first:
         first.status, first.reason = worst.status, f"{name}: {worst.reason}"

@@ -17,10 +17,10 @@ from tflite_ext.comparing.difference import (
 )
 from tflite_ext.comparing.findings import Agreement, Findings, Status
 from tflite_ext.comparing.running.nondeterminism import DETECTOR, Nondeterminism
-from tflite_ext.comparing.tolerance import EXACT, Bound, Bounds, Tolerance
+from tflite_ext.comparing.tolerance import EXACT, Bound, Bounds, Tolerance, by_output, output_named
 from tflite_ext.core.errors import UsageError, printable
 from tflite_ext.core.tensor import Array, Quantization, Tensor
-from tflite_ext.model.entry import Entry, listing
+from tflite_ext.model.entry import Entry
 from tflite_ext.ops.base import is_quantized
 
 RANGES = {"min_cosine": (-1, 1), "min_sqnr": (-IDENTICAL_DB, IDENTICAL_DB), "min_top1": (0, 1)}
@@ -226,7 +226,7 @@ class Criteria:
 
     def _add_minimum(self, entry: Entry, keyword: str, bound: Bound) -> None:
         low, high = RANGES[keyword]
-        for name, value in (bound if isinstance(bound, Mapping) else {None: bound}).items():
+        for name, value in by_output(bound).items():
             if value is None:
                 continue
             if not low <= value <= high:
@@ -234,11 +234,8 @@ class Criteria:
             if name is None:
                 for y in (y for y in self._outputs if _is_real(y.port) or _is_real(y.other)):
                     y.least.setdefault(keyword, value)
-            elif (position := entry.find(name, entry.outputs)) is not None:
-                self._outputs[position].least[keyword] = value
             else:
-                outputs = listing(entry.outputs)
-                raise UsageError(f"`{keyword}` names {name!r}, but the outputs are {outputs}")
+                self._outputs[output_named(entry, name, f"`{keyword}`")].least[keyword] = value
 
 
 def real_values(tensor: Tensor, values: Array) -> Array:

@@ -6,14 +6,15 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from tflite_ext.bridge.placement.record import RanNode
+from tflite_ext.bridge.placement.record import NodeRecord, RanNode
 from tflite_ext.comparing.difference import Difference
 from tflite_ext.core.contract import node_label
 from tflite_ext.core.tensor import Array, Shape
 from tflite_ext.io.array_files import write_archive
 from tflite_ext.io.labels import Answer
+from tflite_ext.model.model import NodeKey, StoredNode
 from tflite_ext.system.files import StrPath
 
 Status: TypeAlias = Literal["match", "mismatch", "skipped"]
@@ -37,6 +38,14 @@ class NodeCheck:
     isolated: Difference | None = None
     reference: str | None = None
     note: str | None = None
+
+    @classmethod
+    def of(cls, node: StoredNode | NodeRecord, backend: str = "stock", **found: Any) -> NodeCheck:
+        return cls(node.index, node.name, node.subgraph, backend, **found)
+
+    @property
+    def key(self) -> NodeKey:
+        return self.subgraph, self.index
 
     def __str__(self) -> str:
         return node_label(self.op, self.index, self.subgraph)

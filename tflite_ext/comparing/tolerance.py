@@ -66,7 +66,7 @@ class Tolerances:
 
     @classmethod
     def of(cls, atol: Bound, rtol: Bound) -> Tolerances:
-        absolute, relative = (b if isinstance(b, Mapping) else {None: b} for b in (atol, rtol))
+        absolute, relative = by_output(atol), by_output(rtol)
         names = [name for name in (*absolute, *relative) if name is not None]
         return cls(
             Tolerance(absolute.get(None), relative.get(None)),
@@ -77,11 +77,7 @@ class Tolerances:
         """The same, by the names that this entry gives its outputs."""
         named: dict[str, Tolerance] = {}
         for name, tolerance in self.by_name.items():
-            if (position := entry.find(name, entry.outputs)) is None:
-                raise UsageError(
-                    f"a tolerance names {name!r}, but the outputs are {listing(entry.outputs)}"
-                )
-            own_name = entry.outputs[position].name
+            own_name = entry.outputs[output_named(entry, name, "a tolerance")].name
             named[own_name] = tolerance.over(named.get(own_name, Tolerance()))
         return replace(self, by_name=named)
 
@@ -101,11 +97,20 @@ class Bounds:
 
     def general(self) -> Bounds:
         """Only those that name no output."""
-        unnamed = {
-            k: b.get(None) if isinstance(b, Mapping) else b for k, b in self.minimums.items()
-        }
+        unnamed = {keyword: by_output(bound).get(None) for keyword, bound in self.minimums.items()}
         minimums = {keyword: bound for keyword, bound in unnamed.items() if bound is not None}
         return Bounds(Tolerances(self.tolerances.floats), minimums)
+
+
+def by_output(bound: Bound) -> Mapping[str | None, float | None]:
+    return bound if isinstance(bound, Mapping) else {None: bound}
+
+
+def output_named(entry: Entry, name: str, bound: str) -> int:
+    """The position of the output that a `bound` names."""
+    if (position := entry.find(name, entry.outputs)) is None:
+        raise UsageError(f"{bound} names {name!r}, but the outputs are {listing(entry.outputs)}")
+    return position
 
 
 def smallest_normal(dtype: DType) -> float:

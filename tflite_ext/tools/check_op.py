@@ -26,6 +26,7 @@ from tflite_ext.core.tensor import HANDLE_TYPES, Array, Quantization, Tensor
 from tflite_ext.core.text import as_text
 from tflite_ext.model.builder import ModelBuilder
 from tflite_ext.model.builtins import BUILTIN_CODES
+from tflite_ext.model.editor import ModelEditor
 from tflite_ext.model.entry import Entry
 from tflite_ext.model.load import load_model
 from tflite_ext.tools.poisoning_op import PoisoningOp
@@ -216,22 +217,15 @@ class _Trial:
         """The same node as the builtin that the op is named after, which is then its twin."""
         if self.op.name not in BUILTIN_CODES or instantiate(self.op)._has_lowering():
             return None
-        stored, builder = self.entry.model.node((0, 0)), ModelBuilder()
-        ports = {
-            x.index: builder.input(x.name, x.shape, x.type_name, x.quantization)
-            for x in self.entry.inputs
-        }
-        inputs = [ports.get(index) for index in stored.operator.inputs]
-        shapes = [y.shape for y in self._poisoned().run(self.inputs)]
-        outputs = [
-            builder.tensor(shape, y.type_name, y.quantization)
-            for y, shape in zip(self.entry.outputs, shapes, strict=True)
-        ]
+        stored, editor = self.entry.model.node((0, 0)), ModelEditor(self.entry.model)
+        graph, outputs = editor.graphs[0], self.entry.outputs
+        graph.nodes = []
+        for port, y in zip(outputs, self._poisoned().run(self.inputs), strict=True):
+            graph.declare_shape(port.index, y.shape)
+        inputs = [stored.model.tensor(0, i) if i >= 0 else None for i in stored.operator.inputs]
         try:
-            builder.builtin(self.op.name, inputs, outputs, options=stored.options())
-            for n, y in enumerate(outputs):
-                builder.output(y, f"output_{n}")
-            entry = Entry.of(load_model(builder.build()))
+            graph.add_builtin(self.op.name, inputs, outputs, stored.options())
+            entry = Entry.of(editor.model())
             Session(entry, self.setup).run(self.inputs)
         except Error:  # these are not the builtin's inputs and options
             return None

@@ -25,7 +25,7 @@ OUR_KERNELS = "our kernels"
 
 
 @dataclass(frozen=True)
-class Plan:
+class Request:
     """What the user asked of `compare`. With `checks_kernels` they chose no placement."""
 
     setup: Setup
@@ -41,14 +41,11 @@ class Plan:
         """The first is of the placement that was asked for, whose outputs are reported."""
         if self.against is None and self.expect is None:
             return self._default_checks(entry, child)
-        reference, records = self._reference(entry)
-        return [
-            Check(
-                SHIPPED, Subject(entry, self.setup, child, records=records, ships=True), reference
-            )
-        ]
+        reference = self._reference(entry)
+        subject = Subject(entry, self.setup, child, records=reference.needs_recording, ships=True)
+        return [Check(SHIPPED, subject, reference)]
 
-    def for_signature(self, key: str | None) -> Plan:
+    def for_signature(self, key: str | None) -> Request:
         """Stored values, and bounds by name, belong to the signature that they were given for."""
         bounds = self.bounds.general() if self.expect is None else Bounds()
         keywords: Keywords = {**self.keywords, "signature": key}
@@ -76,8 +73,7 @@ class Plan:
             Check(OUR_KERNELS, Subject(entry, everywhere, child, ships=True), stock, is_needed),
         ]
 
-    def _reference(self, entry: Entry) -> tuple[Reference, bool]:
-        """And whether it judges our nodes on a record of their calls."""
+    def _reference(self, entry: Entry) -> Reference:
         against, bounds, keywords = self.against, self.bounds, self.keywords
         if against is None:
             from tflite_ext.comparing.references.stored import StoredLayers, StoredOutputs
@@ -85,20 +81,19 @@ class Plan:
             assert self.expect is not None
             expected = Expectations(entry, self.expect)
             if expected.inner or bounds.minimums:
-                return StoredLayers(entry, expected, bounds), False
-            return StoredOutputs(entry, expected, bounds, by_node=self.by_node), True
+                return StoredLayers(entry, expected, bounds)
+            return StoredOutputs(entry, expected, bounds, by_node=self.by_node)
         if against == "tensorflow":
             require_tensorflow("against", against)
             from tflite_ext.comparing.references.tensorflow import TensorFlow
 
-            return TensorFlow(entry, bounds), True
+            return TensorFlow(entry, bounds)
         from tflite_ext.comparing.references.second_run import OtherKernels, OtherModel, other_entry
 
         if isinstance(against, str) and against in (*KERNEL_SETS, *PACKAGES):
-            return OtherKernels(entry, self.setup, against, bounds), False
+            return OtherKernels(entry, self.setup, against, bounds)
         other = other_entry(against, keywords.get("signature"), keywords.get("member"))
-        resize = keywords.get("resize", False)
-        return OtherModel(entry, self.setup, other, bounds, resize=resize), False
+        return OtherModel(entry, self.setup, other, bounds, resize=keywords.get("resize", False))
 
 
 def _leaves_a_node_of_ours(run: Run) -> bool:

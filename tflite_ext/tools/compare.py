@@ -26,7 +26,7 @@ from tflite_ext.model.entry import Entry, by_name
 from tflite_ext.model.extract import exposing, inner_tensors
 from tflite_ext.model.load import ModelSource
 from tflite_ext.system.files import StrPath
-from tflite_ext.tools.checks import SHIPPED, Plan
+from tflite_ext.tools.checks import SHIPPED, Request
 from tflite_ext.tools.job import Job
 from tflite_ext.tools.streaming import StreamedSample
 
@@ -98,7 +98,7 @@ def compare(
     if stream and (dump is not None or samples != 1):
         raise UsageError("`stream` takes neither `dump` nor `samples`")
     streamed = StreamedSample(job, inputs, hop, dequantize=dequantize) if stream else None
-    plan = Plan(
+    request = Request(
         job.setup, bounds, against, expect, by_node, builtins is None, keywords, every_signature
     )
     is_random = inputs is None and not isinstance(samples, Iterable)
@@ -111,11 +111,11 @@ def compare(
         if run_only:
             report = _only_run(Subject(entry, job.setup, child, records=False), runs, keep)
         else:
-            report = Comparer(*plan.checks(entry, child)).report(runs, keep)
+            report = Comparer(*request.checks(entry, child)).report(runs, keep)
     report.unused_ops = job.unused_ops
     report.signatures_not_run = list(_other_signatures(entry))
     if every_signature and not run_only:
-        _check_other_signatures(report, job, plan, seed)
+        _check_other_signatures(report, job, request, seed)
     if dump is not None:
         _dump(dump, job, report, dequantize=dequantize)
     if dequantize:
@@ -164,7 +164,7 @@ def _other_signatures(entry: Entry) -> dict[str, str | None]:
     return {"main" if key is None else key: key for n, key in keys.items() if n != entry.subgraph}
 
 
-def _check_other_signatures(report: Report, job: Job, plan: Plan, seed: int) -> None:
+def _check_other_signatures(report: Report, job: Job, request: Request, seed: int) -> None:
     """One that cannot run, as for want of an op, stays among those that were not run."""
     reports = {SHIPPED: report}
     for name, key in _other_signatures(job.entry).items():
@@ -172,13 +172,13 @@ def _check_other_signatures(report: Report, job: Job, plan: Plan, seed: int) -> 
             other = job.at(key)
             sample = Sample(other.one_sample(None, seed), f"seed {seed}")
             with suspecting_random_data(), ChildSessions() as child:
-                checks = plan.for_signature(key).checks(other.entry, child)
+                checks = request.for_signature(key).checks(other.entry, child)
                 reports[f"signature '{printable(name)}'"] = Comparer(*checks).report([sample])
         except Error as error:
             note(f"signature '{printable(name)}' could not be run: {str(error).splitlines()[0]}")
         else:
             report.signatures_not_run.remove(name)
-    asked_for = reports if plan.against is not None else [SHIPPED] * (plan.expect is not None)
+    asked_for = reports if request.against is not None else [SHIPPED] * (request.expect is not None)
     combined(reports, asked_for)
 
 

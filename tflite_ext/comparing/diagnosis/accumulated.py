@@ -37,12 +37,12 @@ def add_node_table(run: Run, report: Findings, twin: StockTwin, given: Tolerance
             theirs.keep_only(left)
     if report.status == "match":
         found = {index: each.accounted_for() for index, each in found.items()}
-    own = {(check.subgraph, check.index): check for check in report.node_checks}
+    own = {check.key: check for check in report.node_checks}
     weights, table = constant_results(entry.model, entry.subgraph), {}
     for node in entry.model.nodes(entry.subgraph):
         outputs = node.operator.outputs
         if node.key in own or not weights.issuperset(outputs):
-            check = own.pop(node.key, NodeCheck(node.index, node.name, node.subgraph, "stock"))
+            check = own.pop(node.key, NodeCheck.of(node))
             differences = [found[index] for index in outputs if index in found]
             table[node.key] = replace(
                 check, accumulated=worst_of(differences) if differences else None
@@ -50,4 +50,4 @@ def add_node_table(run: Run, report: Findings, twin: StockTwin, given: Tolerance
     table |= own
     report.node_checks = list(table.values())
     if first := report.first_divergence:
-        report.first_divergence = table[first.subgraph, first.index]
+        report.first_divergence = table[first.key]

@@ -7,11 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tflite_ext.bridge.placement.record import NodeRecord
-from tflite_ext.bridge.placement.rules import TOO_LATE
 from tflite_ext.comparing.difference import difference
+from tflite_ext.comparing.running.remedied import needs_a_twin, remedied_fault
 from tflite_ext.comparing.tolerance import Tolerance
 from tflite_ext.core.tensor import Array, Tensor
-from tflite_ext.hosts.table import TABLE
 from tflite_ext.ops.base import is_quantized
 
 BUILTIN_KERNELS = {"optimized": "optimised kernel", "reference": "reference"}
@@ -55,7 +54,9 @@ def blame(
 
     `answers` has the results of each kernel set that ran.
     """
-    theirs, known = answers[kernels], _known_fault(record)
+    theirs, known = answers[kernels], None
+    if needs_a_twin(record) and (fault := remedied_fault(record)):  # the reference may share it
+        known = f"this is a known fault of stock's: on {record.label}, {fault.effect}"
     if "reference" not in answers:
         return known or "stock's other kernels cannot settle it: its reference does not run"
     if agree(ours, "reference"):
@@ -71,11 +72,3 @@ def blame(
     if agree(theirs, "reference"):
         return f"we are the odd one out: stock's {kernels} and reference kernels agree"
     return f"all three differ: we, stock's {kernels} kernels and its reference"
-
-
-def _known_fault(record: NodeRecord) -> str | None:
-    """One in stock's own kernel, which its reference may share."""
-    for fault in () if record.placement.reason == TOO_LATE else TABLE:
-        if fault.name == record.placement.fault and fault.remedy.startswith("our kernel"):
-            return f"this is a known fault of stock's: on {record.label}, {fault.effect}"
-    return None

@@ -25,7 +25,7 @@ from tflite_ext.comparing.running.recording import Call, handle_type
 from tflite_ext.comparing.running.remedied import remedied_fault
 from tflite_ext.comparing.running.sessions import NoReference
 from tflite_ext.comparing.running.subject import Run
-from tflite_ext.comparing.second_opinion.non_finite import NAN, reached_by_nan, worst_kind
+from tflite_ext.comparing.second_opinion.non_finite import has_nan, reached_by_nan
 from tflite_ext.comparing.tolerance import EXACT, Tolerances, smallest_normal
 from tflite_ext.core.errors import Error, printable
 from tflite_ext.core.tensor import Array, Tensor
@@ -46,6 +46,10 @@ class Ruling(NamedTuple):
     check: NodeCheck
     blame: str | None = None
     repro: Repro | None = None
+
+    @classmethod
+    def not_compared(cls, record: NodeRecord, why: object) -> Ruling:
+        return cls(NodeCheck.of(record, str(record.backend), note=f"not compared: {why}"))
 
 
 def judge_nodes(
@@ -98,7 +102,7 @@ class NodeJudge:
         self._names = [names.get(index) for index in record.outputs]
         has_eval = bool(record.op and record.op._has_eval())
         self.has_kernel_and_eval = has_eval and record.backend != "numpy"
-        self._unchecked = NodeCheck(record.index, record.name, record.subgraph, str(record.backend))
+        self._unchecked = NodeCheck.of(record, str(record.backend))
 
     def calls(self, twinless: Mapping[NodeKey, str]) -> list[Call] | str:
         """The calls to judge, or why there are none."""
@@ -127,7 +131,7 @@ class NodeJudge:
     def ruling(self, calls: list[Call] | str) -> Ruling:
         """The first call that fails, or else the one with the weakest reference or worst error."""
         if isinstance(calls, str):
-            return Ruling(replace(self._unchecked, note=f"not compared: {calls}"))
+            return Ruling.not_compared(self._record, calls)
         rulings, run = [], self._run
         for call in calls:
             rulings.append(self._judge(call))
@@ -158,7 +162,7 @@ class NodeJudge:
             theirs = alone.on_stock(call.inputs, kernels)
         except NoReference as obstacle:
             if not self.has_kernel_and_eval:
-                return Ruling(replace(self._unchecked, note=f"not compared: {obstacle}"))
+                return Ruling.not_compared(self._record, obstacle)
             return self._judge_by_eval(alone, call, f"; {obstacle}")
         found = self._measure(alone, call, call.outputs, theirs, kernels)
         check = replace(self._unchecked, isolated=found, reference="stock")
@@ -195,7 +199,8 @@ class NodeJudge:
                     )
                     return Ruling(replace(check, isolated=found, note=note))
         if self._subject.ships and remedied_fault(self._record):
-            for other in (name for name in answers if name != kernels or _reads_nan(call)):
+            reads_nan = has_nan(call.inputs.values())
+            for other in (name for name in answers if name != kernels or reads_nan):
                 with contextlib.suppress(NoReference):
                     right = _keeping_nan(alone, call, other, answers[other])
                     if (found := self._measure(alone, call, call.outputs, right, other)).matches:
@@ -248,13 +253,9 @@ class NodeJudge:
         return found
 
 
-def _reads_nan(call: Call) -> bool:
-    return NAN in map(worst_kind, call.inputs.values())
-
-
 def _keeping_nan(alone: NodeAlone, call: Call, kernels: str, results: list[Array]) -> list[Array]:
     """Stock's results, with NaN in each float that depends on one. A maximum passes over it."""
-    if not _reads_nan(call) or "MAX_POOL_2D" in alone.entry.model.op_names:
+    if not has_nan(call.inputs.values()) or "MAX_POOL_2D" in alone.entry.model.op_names:
         return results
 
     def run(inputs: list[Array]) -> list[Array]:

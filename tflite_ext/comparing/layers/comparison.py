@@ -193,9 +193,9 @@ class Layers:
         found = difference(port.name, ours, theirs, EXACT, port.quantization)
         is_news = not first or _is_coarse(found)
         if is_news and index not in causes.residues(self.graph, self._accumulated):
-            place = node.index, node.name, node.subgraph
-            backend = next((str(r.backend) for r in run.ran if r.key == node.key), "stock")
-            self.first_own_difference = NodeCheck(*place, backend, None, found, "stock")
+            self.first_own_difference = NodeCheck.of(
+                node, run.backend_of(node.key), isolated=found, reference="stock"
+            )
 
     def _layer(self, index: int, backends: dict[int, str], *, is_residue: bool) -> Layer:
         pairing, node, tensor = self._pairing, self.graph.results[index], self.graph.tensor(index)

@@ -16,6 +16,8 @@ class Reference(abc.ABC):
 
     label: str
     criteria: Criteria
+    needs_recording = True
+    """Whether it judges our nodes on a record of their calls."""
 
     @abc.abstractmethod
     def values(self, run: Run) -> Sequence[Array]:

@@ -243,12 +243,12 @@ def _candidates(run: Run) -> dict[NodeKey, bool]:
         weights = constant_results(model, number)
         for node in model.nodes(number):
             is_stocks = node.key not in ours
-            if is_stocks and weights.isdisjoint(node.operator.outputs) and _is_plain(node):
+            if is_stocks and weights.isdisjoint(node.operator.outputs) and _can_run_alone(node):
                 found[node.key] = node.name not in EXACT_BUILTINS
     return found
 
 
-def _is_plain(node: StoredNode) -> bool:
+def _can_run_alone(node: StoredNode) -> bool:
     """Whether its results are numbers that depend on its inputs alone."""
     model, operator = node.model, node.operator
     is_stocks = not node.is_custom or node.decomposition is not None
@@ -278,9 +278,8 @@ def _blame(report: Report, fault: Culprit, model: Model) -> None:
         report.blame += f'; `kernels="{right}"` avoids it'
     elif fault.kernels != "XNNPACK":
         report.blame += "; every kernel set shares this code, so try another `runtime`"
-    last = nodes[-1]
     note = "with the nodes that XNNPACK fuses it with" if nodes[1:] else None
-    report.first_divergence = NodeCheck(
-        last.index, last.name, last.subgraph, "stock", None, fault.difference, "stock", note
+    report.first_divergence = NodeCheck.of(
+        nodes[-1], isolated=fault.difference, reference="stock", note=note
     )
     report.status, report.repro = "mismatch", fault.repro

@@ -34,6 +34,8 @@ from tflite_ext.model.sites import stored_subgraph
 class _SecondRun(Reference):
     """It runs in a child, since stock's kernels can abort, and so on no device."""
 
+    needs_recording = False
+
     def __init__(self, pairing: Pairing, setup: Setup) -> None:
         assert setup.settings
         if setup.settings.backend != "numpy":

@@ -60,7 +60,7 @@ class Stock(Reference):
             report.differences = [found.accounted_for() for found in report.differences]
         self._judge_nodes(run, report)
         if report.status == "mismatch" and not report.blame:
-            from tflite_ext.comparing.diagnosis.rounding import account_for_the_rest
+            from tflite_ext.comparing.diagnosis.control import account_for_the_rest
 
             account_for_the_rest(run, report, self.twin, self.criteria.tolerances)
         if report.status == "match" and run.subject.ships:

@@ -104,6 +104,8 @@ class StoredOutputs(Stock):
 class StoredLayers(StoredOutputs):
     """With inner tensors, or bounds such as a cosine, the diagnosis is by layer instead."""
 
+    needs_recording = False
+
     def __init__(self, entry: Entry, expected: Expectations, bounds: Bounds) -> None:
         super().__init__(entry, expected, bounds)
         self.label = "the expected values"
@@ -129,13 +131,12 @@ class StoredLayers(StoredOutputs):
     def _trace(self, run: Run, report: Report) -> None:
         pairs = zip(self.criteria.ports, report.differences, strict=True)
         failed = {port.index: found for port, found in pairs if not found.matches}
-        backends = {record.key: str(record.backend) for record in run.ran}
         results = self._layers.graph.results
         index = next(filter(failed.__contains__, results), None)
         if index is not None and self._expected.inner:  # the outputs alone cannot tell where
             node = results[index]
-            place = node.index, node.name, node.subgraph, backends.get(node.key, "stock")
-            report.first_divergence = NodeCheck(*place, failed[index])
+            backend = run.backend_of(node.key)
+            report.first_divergence = NodeCheck.of(node, backend, accumulated=failed[index])
         if self._left_out:
             judged = {results[p.index].key for p in self.criteria.ports if p.index in results}
             report.unchecked = [n for n in report.nodes if (n.subgraph, n.index) not in judged]

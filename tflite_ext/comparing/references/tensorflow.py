@@ -81,14 +81,14 @@ class TensorFlow(Reference):
         node, calls = record.node, run.recording.calls.get(record.key, [])
         assert node
         if obstacle := run.recording.gaps.get(record.key) or _obstacle(record, node):
-            return _ruling(record, None, obstacle)
+            return Ruling.not_compared(record, obstacle)
         try:
             kernel = TensorFlowKernel(node)
             if kernel.is_unseeded:
                 raise OpError("it draws random numbers with no seed")
             answers = [kernel.run(_inputs(node, call)) for call in calls]
         except OpError as error:
-            return _ruling(record, None, str(error))
+            return Ruling.not_compared(record, error)
         found, call = max(
             (
                 (worst_of(map(self._measured, node.outputs, call.outputs, theirs)), call)
@@ -147,15 +147,13 @@ def _has_a_list(record: NodeRecord) -> bool:
 
 def _by_outputs(record: NodeRecord, report: Report) -> Ruling:
     if report.status == "skipped":
-        return _ruling(record, None, report.reason)
+        return Ruling.not_compared(record, report.reason)
     note = "the list ops are judged by the model's outputs"
     return _ruling(record, worst_of(report.differences), note)
 
 
-def _ruling(record: NodeRecord, found: Difference | None, note: str | None = None) -> Ruling:
-    place = record.index, record.name, record.subgraph, str(record.backend)
-    if found is None:
-        return Ruling(NodeCheck(*place, note=f"not compared: {note}"))
-    check = NodeCheck(*place, None, found, "tensorflow", note)
+def _ruling(record: NodeRecord, found: Difference, note: str | None = None) -> Ruling:
+    backend = str(record.backend)
+    check = NodeCheck.of(record, backend, isolated=found, reference="tensorflow", note=note)
     blame = f"{'the list ops' if note else check}, against TensorFlow"
     return Ruling(check, None if found.matches else blame)

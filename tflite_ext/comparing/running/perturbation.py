@@ -9,6 +9,7 @@ as a comparison, is held as it was, so a mask or an index gets none even in the 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -31,7 +32,7 @@ STAIRCASES = ("FLOOR", "CEIL", "ROUND", "SIGN", "CAST", "FLOOR_DIV", "FLOOR_MOD"
 DECISIONS = frozenset(
     "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL ARG_MAX ARG_MIN TOPK_V2".split()  # noqa: SIM905
 )
-WEIGHTED_SUMS = ("CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
+WEIGHTED = re.compile(r"\w*CONV\w*|FULLY_CONNECTED|BATCH_MATMUL")
 SUMS_ALONG_AN_AXIS = ("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "CUMSUM", "RFFT2D")
 STEEP = ("SOFTMAX", "LOG_SOFTMAX", "EXP", "LOGISTIC", "POW", "SIN", "COS")
 """They multiply an error in an operand by its size, so large operands are moved less."""
@@ -197,7 +198,7 @@ def _terms(stored: StoredNode, operands: Sequence[Tensor], result: Tensor) -> in
         options = stored.builtin_options
         window = options["filter_height"], options["filter_width"]
         return int(math.prod(map(min, window, operands[0].shape[1:3])))
-    if not stored.is_custom and any(part in stored.name for part in WEIGHTED_SUMS):
+    if not stored.is_custom and WEIGHTED.fullmatch(stored.name):
         return operands[1].size // max((*result.shape[-1:], 1))
     if stored.name in SUMS_ALONG_AN_AXIS:
         return max(operands[0].shape, default=1)

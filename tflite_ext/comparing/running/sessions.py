@@ -117,7 +117,8 @@ class Sessions:
 
     def run_once(self, entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array]:
         """For a model that will not be seen again, and so is not kept."""
-        return _run_once(entry, setup, inputs)
+        make_room()
+        return Session(entry, setup).run(inputs)
 
     def _step(self, key: Key, sample: Sample, around: Around | None) -> list[Array]:
         serial, frame = self._last.get(key, (0, 0))
@@ -162,8 +163,8 @@ class ChildSessions(Sessions):
         self._worker.forget()
 
     def run_once(self, entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array]:
-        shared = self._worker.share(self._setups.setdefault(setup, setup))
-        return self._ask(_run_once, entry, shared, inputs)
+        share, setup = self._worker.share, self._setups.setdefault(setup, setup)
+        return self._ask(Sessions.run_once, share(self._theirs), entry, share(setup), inputs)
 
     def _step(self, key: Key, sample: Sample, around: Around | None) -> list[Array]:
         entry, setup, purpose = key
@@ -184,11 +185,6 @@ def make_room(running: Session | None = None) -> None:
     for session in [each for each in _LARGE if each is not running]:
         session.release_weights()
         _LARGE.discard(session)
-
-
-def _run_once(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> list[Array]:
-    make_room()
-    return Session(entry, setup).run(inputs)
 
 
 def _serve(

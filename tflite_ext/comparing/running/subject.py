@@ -47,6 +47,9 @@ class Run(NamedTuple):
         absorbed = {(r.subgraph, index) for r in self.fused for index in r.absorbed}
         return [tables.get(r.key, r) for r in self.ran if r.key not in absorbed]
 
+    def backend_of(self, key: NodeKey) -> str:
+        return next((str(record.backend) for record in self.ran if record.key == key), "stock")
+
 
 class Subject:
     """Runs one entry with our ops, and `records` what each of our nodes reads and writes.

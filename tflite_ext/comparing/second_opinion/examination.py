@@ -163,7 +163,7 @@ class Examination:
         model, subgraph = self._entry.model, self._entry.subgraph
         weights = constant_results(model, subgraph)
         for y, a, b in zip(self._entry.outputs, outputs, theirs, strict=True):
-            if y.index in weights and (a.shape != b.shape or rounding.wrong_values(a, b, 0).any()):
+            if y.index in weights and not rounding.is_close(a, b):
                 nodes = [n.key for n in model.nodes(subgraph) if y.index in n.operator.outputs]
                 repro = self._whole(sample)
                 return Culprit(nodes, XNNPACK, ["optimized"], rounding.figures(y, a, b, 0), repro)
@@ -185,7 +185,7 @@ class Examination:
             n
             for n, (y, a, b) in enumerate(zip(ports, outputs, exposed, strict=True))
             if not self._varying.cause(y.index) and a is not b and y.index in values
-            if a.shape != b.shape or (a.size and rounding.wrong_values(a, b, 0).any())
+            if not rounding.is_close(a, b)
         ]
         if not moved:
             return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,7 +16,6 @@ from tflite_ext.model.model import StoredNode
 from tflite_ext.model.schema import DTYPES, TYPE_NAMES
 from tflite_ext.ops.base import is_quantized
 
-WEIGHTED = re.compile(r"\w*CONV\w*|FULLY_CONNECTED|BATCH_MATMUL")
 MOST_WEIGHTS = 2**24
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,10 @@ def worst_kind(values: Array) -> int:
     if values.dtype.kind not in "fc" or np.isfinite(values).all():
         return FINITE
     return NAN if np.isnan(values).any() else INFINITE
+
+
+def has_nan(arrays: Iterable[Array]) -> bool:
+    return NAN in map(worst_kind, arrays)
 
 
 def reached_by_nan(

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -15,19 +15,18 @@ import numpy as np
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.comparing.difference import Difference, worst_of
 from tflite_ext.comparing.findings import Repro
-from tflite_ext.comparing.running.perturbation import Perturbed
+from tflite_ext.comparing.running.perturbation import WEIGHTED, Perturbed
 from tflite_ext.comparing.running.recording import Values
 from tflite_ext.comparing.running.slices import Slices
 from tflite_ext.comparing.second_opinion import rounding
 from tflite_ext.comparing.second_opinion.float_form import (
-    WEIGHTED,
     InFloat,
     MatrixProducts,
     has_float_form,
     is_plain,
     operands,
 )
-from tflite_ext.comparing.second_opinion.non_finite import NAN, reached_by_nan, worst_kind
+from tflite_ext.comparing.second_opinion.non_finite import has_nan, reached_by_nan
 from tflite_ext.core.errors import Error
 from tflite_ext.core.tensor import Array, Tensor
 from tflite_ext.model.entry import by_name
@@ -108,7 +107,7 @@ class Opinions:
             if sources[0] == "reference" and not self._can_afford(node, values):
                 self.result.unchecked.add(node.key)
             elif (
-                self._isolates or node.called_subgraphs or _quantizes_itself(node) or _has_nan(read)
+                self._isolates or node.called_subgraphs or _quantizes_itself(node) or has_nan(read)
             ):
                 disputed.append(node)
             else:
@@ -131,10 +130,8 @@ class Opinions:
         return sorted(disputed, key=lambda node: node.index)
 
     def is_close(self, nodes: Sequence[StoredNode], index: int, ours: Array, theirs: Array) -> bool:
-        if ours.shape != theirs.shape or np.array_equal(ours, theirs):
-            return ours.shape == theirs.shape
         steps = rounding.steps_allowed(nodes, nodes[0].model.tensor(nodes[0].subgraph, index))
-        return not rounding.wrong_values(ours, theirs, steps).any()
+        return rounding.is_close(ours, theirs, steps)
 
     def fault(self, nodes: Sequence[StoredNode], values: Values, ours: Values) -> Culprit | None:
         """Ask every opinion on `ours`, the results of the last of these nodes."""
@@ -207,10 +204,6 @@ class Opinions:
         return replace(self.slices.setup, kernels="optimized" if source in KINDS else source)
 
 
-def _has_nan(arrays: Iterable[Array]) -> bool:
-    return NAN in map(worst_kind, arrays)
-
-
 def _ask(cut: Cut, source: str, setup: Setup, inputs: list[Array], ours: list[Array]) -> _Answer:
     # Nodes that are ours stay ours in the subgraphs that a cut calls.
     alone = setup if cut.entry.model.root.subgraphs[1:] else setup.stock()
@@ -219,7 +212,7 @@ def _ask(cut: Cut, source: str, setup: Setup, inputs: list[Array], ours: list[Ar
     has_infinity = any(x.dtype.kind in "fc" and np.isinf(x).any() for x in inputs)
     reached = None
     # A loop need not end on other values, and the nodes that it calls will decide.
-    if _has_nan(inputs) and not cut.entry.model.root.subgraphs[1:]:
+    if has_nan(inputs) and not cut.entry.model.root.subgraphs[1:]:
         reached = reached_by_nan(opened().run, inputs, theirs)
     found, unsettled = [], []
     for position, (y, a, b) in enumerate(zip(cut.entry.outputs, ours, theirs, strict=True)):
@@ -232,7 +225,7 @@ def _ask(cut: Cut, source: str, setup: Setup, inputs: list[Array], ours: list[Ar
         if a.shape == b.shape and has_infinity and a.dtype.kind in "fc":
             a = np.where(np.abs(b) < np.finfo(b.dtype).max, a, b)
         for allowed in _allowances(cut, opened, setup, inputs, y, position, a):
-            if a.shape == b.shape and not (rounding.wrong_values(a, b, allowed) & (a != b)).any():
+            if rounding.is_close(a, b, allowed):
                 break
         else:
             found.append(rounding.figures(y, a, b, allowed))

@@ -34,20 +34,27 @@ def steps_allowed(nodes: Sequence[StoredNode], result: Tensor) -> int:
     return STEPS.get(result.dtype.itemsize, 1) * sum(not copies(node) for node in nodes)
 
 
+def is_close(ours: Array, theirs: Array, allowed: Array | float = 0) -> bool:
+    if ours.shape != theirs.shape:
+        return False
+    return np.array_equal(ours, theirs) or not wrong_values(ours, theirs, allowed).any()
+
+
 def wrong_values(ours: Array, theirs: Array, allowed: Array | float) -> Array:
     """Floats get a little more than is `allowed`.
 
     Kernels that clamp turn an infinity into the largest float, and NaN into either.
     """
     if ours.dtype.kind not in "fc":
-        wide = np.int32 if ours.itemsize < 4 else np.int64
-        return np.asarray(np.abs(ours.astype(wide) - theirs) > allowed)
+        if ours.itemsize > 2:  # it has no steps, and a difference of two could overflow
+            return np.asarray(ours != theirs)
+        return np.asarray(np.abs(ours.astype(np.int32) - theirs) > allowed)
     with np.errstate(all="ignore"):
         is_right = np.abs(ours - theirs) <= _surely_rounding(theirs) + allowed
         if not is_right.all():
             largest = np.finfo(ours.dtype).max
             is_beyond = ~(np.abs(ours) < largest)
-            is_right |= is_beyond & np.isnan(theirs)
+            is_right |= (ours == theirs) | (is_beyond & np.isnan(theirs))
             is_right |= is_beyond & (np.abs(theirs) >= largest) & (np.sign(ours) == np.sign(theirs))
     return np.asarray(~is_right)
 

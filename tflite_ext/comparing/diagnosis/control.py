@@ -40,7 +40,7 @@ def account_for_the_rest(run: Run, report: Findings, twin: StockTwin, given: Tol
     """The outputs differ from stock's, though no node of ours does: a match, or else the blame."""
     ran, varying = {record.key for record in run.ran}, run.subject.nondeterminism
     for check in report.node_checks:
-        if (check.subgraph, check.index) in ran and check.reference != "stock":
+        if check.key in ran and check.reference != "stock":
             report.blame = f"nobody, since {check} could not be compared with stock alone"
             return
     theirs = list(report.references.values())
