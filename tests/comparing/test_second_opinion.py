@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.command import python
 from support.fault_examples import NOT_ALWAYS_SHOWN, example, is_right
 from support.models import RUNTIME, chain, if_model, while_model
 from tflite_ext import Error, ModelBuilder, Runner, compare
@@ -67,6 +68,16 @@ def test_a_fault_that_all_kernel_sets_share_is_found_in_float(no_table):
     model, inputs, *_ = example("dense with many scales")
     report = compare(model, inputs)
     assert report.status == "mismatch" and "against the same in float" in report.blame
+
+
+@pytest.mark.skipif("rows of 16 bits" not in HERE, reason="this runtime writes every row")
+def test_values_that_both_kernel_sets_leave_unwritten_do_not_agree(no_table, monkeypatch, tmp_path):
+    """These settings make glibc give zeroed memory, so both sides find the same there."""
+    monkeypatch.setenv("MALLOC_PERTURB_", "255")
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
+    (path := tmp_path / "model.tflite").write_bytes(example("rows of 16 bits").model)
+    code = "import sys, tflite_ext; print(tflite_ext.compare(sys.argv[1]))"
+    assert "FULLY_CONNECTED (node 0) is wrong" in python(code, path)
 
 
 @pytest.mark.parametrize(

@@ -208,7 +208,11 @@ def _ask(cut: Cut, source: str, setup: Setup, inputs: list[Array], ours: list[Ar
     # Nodes that are ours stay ours in the subgraphs that a cut calls.
     alone = setup if cut.entry.model.root.subgraphs[1:] else setup.stock()
     opened = functools.partial(KINDS.get(source, Session), cut.entry, alone)
-    theirs = opened().run(inputs)  # not kept, since it can hold a copy of large weights
+    session = opened()
+    if source == "reference" and WEIGHTED.fullmatch(cut.nodes[-1].name):
+        _poison_result(session, inputs, ours[0])
+    theirs = session.run(inputs)
+    del session  # it can hold a copy of large weights
     has_infinity = any(x.dtype.kind in "fc" and np.isinf(x).any() for x in inputs)
     reached = None
     # A loop need not end on other values, and the nodes that it calls will decide.
@@ -231,6 +235,16 @@ def _ask(cut: Cut, source: str, setup: Setup, inputs: list[Array], ours: list[Ar
             found.append(rounding.figures(y, a, b, allowed))
     worst = worst_of(found or unsettled) if found or unsettled else None
     return _Answer(theirs, worst, not found)
+
+
+def _poison_result(session: Session, inputs: list[Array], ours: Array) -> None:
+    """Both builtin kernel sets can leave the same values unwritten, which must not then agree."""
+    result = session.entry.outputs[0]
+    session.allocate([x.shape for x in inputs])
+    if is_quantized(result) and session.shape_of(0, result.index) == ours.shape:
+        far_away = ours ^ ours.dtype.type(2 ** (8 * ours.itemsize - 2))
+        with contextlib.suppress(Error):  # a result that is sized in Eval has no memory yet
+            session.at(replace(session.entry, inputs=(result,))).feed([far_away])
 
 
 def _allowances(
