@@ -1,12 +1,14 @@
 """Stock's own nodes are held against its other kernels."""
 
+import os
+
 import numpy as np
 import pytest
 
 from support.command import python
 from support.fault_examples import NOT_ALWAYS_SHOWN, example, is_right
 from support.models import RUNTIME, chain, if_model, while_model
-from tflite_ext import Error, ModelBuilder, Runner, compare
+from tflite_ext import Error, ModelBuilder, Runner, compare, op
 from tflite_ext.hosts.table import TABLE
 from tflite_ext.system.worker import Worker, WorkerDied
 
@@ -78,6 +80,18 @@ def test_values_that_both_kernel_sets_leave_unwritten_do_not_agree(no_table, mon
     (path := tmp_path / "model.tflite").write_bytes(example("rows of 16 bits").model)
     code = "import sys, tflite_ext; print(tflite_ext.compare(sys.argv[1]))"
     assert "FULLY_CONNECTED (node 0) is wrong" in python(code, path)
+
+
+@pytest.mark.parametrize("kernels", ["default", "optimized"])
+def test_a_second_run_with_other_outputs_does_not_vouch_for_the_first(kernels):
+    @op("Drift")
+    def drift(x):  # as a kernel that reads stray memory, it differs in the child process
+        return x + (os.getpid() != first_process)
+
+    first_process = os.getpid()
+    report = compare(chain("Drift", "SIN", "EXP"), ops=[drift], kernels=kernels)
+    (opinion,) = (check for check in report.checks if check.name == "a second opinion")
+    assert opinion.status == "skipped" and "a second run gave other outputs" in opinion.reason
 
 
 @pytest.mark.parametrize(

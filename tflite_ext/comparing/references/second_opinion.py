@@ -121,6 +121,10 @@ class SecondOpinion(Reference):
             _blame(report, result.lost_nan, model)
             report.reason += ", which turns NaN into a number"
             return None
+        if not result.is_repeated and not is_excused:
+            report.status, report.unchecked = "skipped", _stocks(model, suspects)
+            report.reason = "a second run gave other outputs, so nothing vouches for the first"
+            return None
         self._accept(run, report, result.confirmed)
         if result.unchecked:
             report.reason += f"; stock's nodes that got no opinion: {len(result.unchecked):,}"
@@ -139,8 +143,7 @@ class SecondOpinion(Reference):
         return all(self.criteria.tolerances.given(y.name, y.dtype) for y in ports)
 
     def _list_unchecked(self, report: Report, model: Model, keys: Collection[NodeKey]) -> None:
-        nodes = map(model.node, sorted(keys) if self._is_thorough else ())
-        report.unchecked = [RanNode(n.index, n.name, "stock", n.subgraph) for n in nodes]
+        report.unchecked = _stocks(model, keys if self._is_thorough else ())
 
     def _accept(self, run: Run, report: Report, confirmed: set[NodeKey]) -> None:
         """No node is at fault, so a difference is rounding if all that lead to it are confirmed."""
@@ -217,6 +220,10 @@ class _Child:
             return self._examinations[key].result(sample, *question)
         self._examinations[key].pass_over(sample)
         return None
+
+
+def _stocks(model: Model, keys: Collection[NodeKey]) -> list[RanNode]:
+    return [RanNode(n.index, n.name, "stock", n.subgraph) for n in map(model.node, sorted(keys))]
 
 
 def _unconfirmed_cause(run: Run, report: Report, confirmed: set[NodeKey]) -> StoredNode | None:

@@ -69,8 +69,11 @@ class Examination:
             if fault and not specials.is_wanted:
                 break
         fault = fault or self._wrong_constant(sample, outputs, builtin_outputs or outputs)
-        if not fault and any(key in opinions.on_xnnpack for key in suspects):
-            fault = self._fusing_fault(sample, suspects, values, outputs, builtin_outputs)
+        if not fault and (moved := self._moved(outputs, values)):
+            if not opinions.on_xnnpack:
+                result.is_repeated = False
+            elif any(key in opinions.on_xnnpack for key in suspects):
+                fault = self._fusing_fault(sample, suspects, moved, builtin_outputs)
         return replace(result, fault=fault, non_finite=specials.source())
 
     def _start(self, result: Result, is_thorough: bool) -> None:
@@ -169,31 +172,30 @@ class Examination:
                 return Culprit(nodes, XNNPACK, ["optimized"], rounding.figures(y, a, b, 0), repro)
         return None
 
+    def _moved(self, outputs: Sequence[Array], values: Values) -> dict[int, tuple[Array, Array]]:
+        """By position, the outputs that are not those of the run whose nodes were judged."""
+        ports, steady = self._entry.outputs, self._varying.written_only
+        judged = steady([values.get(y.index, x) for y, x in zip(ports, outputs, strict=True)])
+        return {
+            n: (a, b)
+            for n, (y, a, b) in enumerate(zip(ports, steady(outputs), judged, strict=True))
+            if not self._varying.cause(y.index) and a is not b and y.index in values
+            if not rounding.is_close(a, b)
+        }
+
     def _fusing_fault(
         self,
         sample: Sample,
         suspects: Collection[NodeKey],
-        values: Values,
-        outputs: Sequence[Array],
+        moved: dict[int, tuple[Array, Array]],
         builtin_outputs: Sequence[Array] | None,
     ) -> Culprit | None:
         """XNNPACK fuses no nodes whose results are exposed, so the outputs can be others."""
         ports, steady = self._entry.outputs, self._varying.written_only
-        exposed = steady([values.get(y.index, x) for y, x in zip(ports, outputs, strict=True)])
-        outputs = steady(outputs)
-        moved = [
-            n
-            for n, (y, a, b) in enumerate(zip(ports, outputs, exposed, strict=True))
-            if not self._varying.cause(y.index) and a is not b and y.index in values
-            if not rounding.is_close(a, b)
-        ]
-        if not moved:
-            return None
         fault, has_rounded = self._search(sample, suspects)
         if fault:
             return fault
-        for n in moved:
-            ours, theirs = outputs[n], exposed[n]
+        for n, (ours, theirs) in moved.items():
             others = None if builtin_outputs is None else steady(builtin_outputs)[n]
             if has_rounded and (others is None or _is_no_further(ports[n], ours, others, theirs)):
                 continue
@@ -203,6 +205,7 @@ class Examination:
                 return Culprit(
                     nodes, XNNPACK, [], rounding.figures(ports[n], ours, theirs, 0), repro
                 )
+            self._opinions.result.is_repeated = False
         return None
 
     def _whole(self, sample: Sample) -> Repro:

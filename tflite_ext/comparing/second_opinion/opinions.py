@@ -69,6 +69,8 @@ class Result:
     fault: Culprit | None = None
     lost_nan: Culprit | None = None
     non_finite: str | None = None
+    is_repeated: bool = True
+    """False if the nodes were judged in a run whose outputs are not those in question."""
 
 
 class _Answer(NamedTuple):
