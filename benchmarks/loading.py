@@ -21,7 +21,7 @@ LOADED = ("mtcnn_onet_int8", "mobilenet_v3_int8", "encoder_int8", "style_int8")
 ROUNDS = 9
 # A process of its own, since we keep what we have worked out. Its first load does the imports.
 LOAD = """\
-import functools, gc, sys, time
+import functools, gc, statistics, sys, time
 from tflite_ext.bridge.interpreters.interpreter import interpreter_class
 from tflite_ext.bridge.stock.runtime import find_runtime
 
@@ -43,8 +43,11 @@ runtime = find_runtime(sys.argv[1])
 ours, stock = interpreter_class(runtime), runtime.module.Interpreter
 load(stock)
 first = load(ours)
-forget()
-print(load(stock), load(ours), first)
+times = []
+for _ in range(int(sys.argv[3])):
+    forget()
+    times.append((load(stock), load(ours)))
+print(*map(statistics.median, zip(*times)), first)
 """
 
 
@@ -61,7 +64,7 @@ def row(what: str, nodes: int, theirs: float, mine: float, note: str = "") -> li
 def loads(runtime: Runtime) -> Iterator[list[str]]:
     for name in LOADED:
         if found := read_model(name):
-            command = [sys.executable, "-c", LOAD, runtime.name, str(path_of(name))]
+            command = [sys.executable, "-c", LOAD, runtime.name, str(path_of(name)), str(ROUNDS)]
             runs = [
                 map(float, subprocess.check_output(command, stderr=subprocess.DEVNULL).split())
                 for _ in range(3)

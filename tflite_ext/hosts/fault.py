@@ -22,6 +22,7 @@ class Fault(NamedTuple):
 
     The pattern has two halves. `where` asks what no resize changes: types, scales, options,
     constants and neighbours. `at_shapes` is asked again whenever the inputs' shapes change.
+    With only `where`, "our kernel if left" is not asked about a node that XNNPACK may still take.
     """
 
     name: str
