@@ -19,7 +19,7 @@ from support.fault_examples import (
 )
 from support.models import RUNTIME
 from support.paths import ROOT
-from tflite_ext import Quantization, compare
+from tflite_ext import ModelBuilder, Quantization, Runner, compare
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.hosts.table import TABLE
@@ -28,6 +28,7 @@ from tflite_ext.model.load import load_model
 from tflite_ext.model.sites import stored_subgraph
 from tflite_ext.ops.remedies import REMEDIES
 from tflite_ext.rewriting.twin import twin_of
+from tflite_ext.rewriting.undelegated import undelegated
 from tflite_ext.system.worker import Worker, WorkerDied
 
 HERE = [fault for fault in TABLE if fault.since <= RUNTIME.profile.release < fault.mended]
@@ -145,6 +146,27 @@ def test_deep_weights_are_right_on_both_sides_of_the_overflow(name, depth):
     report = compare(graph.model(), [x], kernels="optimized")
     assert report.status == "match"
     np.testing.assert_allclose(*report.outputs.values(), graph.outputs[0].data, rtol=1e-5)
+
+
+@each([fault for fault in HERE if fault.is_fatal and not fault.needs_reference_kernels])
+def test_a_fatal_fault_is_refused_in_a_subgraph_that_no_delegate_sees(worker, fault):
+    model, inputs, _, refusal = example(fault.name)
+    hidden = undelegated(load_model(model), [(0, 0)]).content
+    assert re.search(f"subgraph 1.*{refusal}", worker.call(run, hidden, inputs, "default", True))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "numpy"])
+def test_weights_that_a_resize_makes_deep_are_right(backend):
+    builder, options = ModelBuilder(), {"asymmetric_quantize_inputs": True}
+    inputs = [builder.input("x", [2, -1]), builder.input("w", [3, -1], "int8", Quantization(0.25))]
+    y = builder.builtin("FULLY_CONNECTED", [*inputs, None], builder.tensor([2, 3]), options=options)
+    builder.output(y, "y")
+    runner = Runner(builder.build(), kernels="optimized", backend=backend)
+    for depth in (16, 4096):
+        x = np.linspace(0, 1, 2 * depth, dtype="f4").reshape(2, depth)
+        weights = np.full((3, depth), 100, np.int8)
+        (y,) = runner.run([x, weights]).values()
+        np.testing.assert_allclose(y, x @ weights.T / 4, rtol=0.01)
 
 
 @pytest.mark.parametrize("name", ["RNN", "SVDF", "LSTM"])

@@ -215,6 +215,16 @@ def test_the_size_limit_can_be_moved(monkeypatch):
     assert tflite_ext.inspect(chain("Abs", shape=[2**16, 2**16]))["inputs"]
 
 
+def test_a_length_that_passes_the_end_is_damage_and_no_count():
+    content = bytearray(chain("Abs"))
+    (graph,) = load_model(bytes(content)).root.subgraphs
+    words = np.frombuffer(content, "<u4", len(content) // 4)
+    (pointer,) = np.flatnonzero(words + 4 * np.arange(words.size) == graph.position)
+    words[pointer - 1] = 500_000
+    with pytest.raises(ModelError, match="truncated or damaged"):
+        load_model(bytes(content))
+
+
 def test_tables_that_share_one_long_name_cannot_multiply_the_work():
     builder = ModelBuilder()
     builder.output(builder.input("n" * 100_000, [1]))

@@ -176,6 +176,8 @@ class Reader:
             return [str(content[s : s + n], "utf-8", "backslashreplace") for s, n in spans]
         if slot.kind == "strings":
             return [tuple(map(self._bytes, self._offsets(*span))) for span in spans]
+        # A length that passes the end of the file is damage, and no count to report.
+        content[max(start + 4 * n for start, n in zip(at, lengths, strict=True))]
         self._counts[name] += sum(lengths)
         if slot.limit and self._counts[name] > slot.limit:
             raise ModelError(f"has {self._counts[name]:,} {name}; the limit is {slot.limit:,}")

@@ -22,7 +22,7 @@ class Fault(NamedTuple):
 
     The pattern has two halves. `where` asks what no resize changes: types, scales, options,
     constants and neighbours. `at_shapes` is asked again whenever the inputs' shapes change.
-    With only `where`, "our kernel if left" is not asked about a node that XNNPACK may still take.
+    With only `where`, "our kernel if left" is asked once XNNPACK has left the node, at each shape.
     """
 
     name: str

@@ -24,8 +24,7 @@ class Declarations:
     def __init__(self, interpreter: object, model: Model | None = None) -> None:
         self._content = getattr(interpreter, "_model_content", None)
         self._wrapper = None if self._content else getattr(interpreter, "_interpreter", None)
-        self.label = model.label if model else "the model"
-        self._model = model  # while it lives, other interpreters of the file share its bytes
+        self.model = model  # while it lives, other interpreters of the file share its bytes
         self._root = model.root if model else None
 
     def root(self) -> ModelDef | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from tflite_ext.bridge.abi import layout, structs
@@ -14,7 +14,7 @@ from tflite_ext.bridge.abi.declarations import Declarations
 from tflite_ext.bridge.abi.graph import LiveGraph, LiveOperand
 from tflite_ext.bridge.abi.node import LiveNode, read_nodes
 from tflite_ext.bridge.stock.failures import StockCalls
-from tflite_ext.hosts import Profile, Site, Subgraph
+from tflite_ext.hosts import Profile, Subgraph
 from tflite_ext.model.builtin_options import CALLS
 from tflite_ext.model.model import NodeKey
 
@@ -65,11 +65,10 @@ class LiveModel:
     def node(self, key: NodeKey) -> LiveNode:
         return self.nodes[key[0]][key[1]]
 
-    def sites(self, subgraph: int) -> Callable[[int], Site]:
-        """Gives a node with its neighbours. Ask again once any shape may have changed."""
-        wiring = self._wiring[subgraph]
-        wiring.forget_shapes()
-        return wiring.site
+    def wiring(self, subgraph: int) -> Subgraph:
+        """For the patterns of faults. Ask again once any shape may have changed."""
+        self._wiring[subgraph].forget_shapes()
+        return self._wiring[subgraph]
 
     def reads_float16(self, node: LiveNode) -> bool:
         return node in self._float16_readers[node.graph.address]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from tflite_ext.bridge.abi.graph import LiveGraph
@@ -19,10 +19,11 @@ from tflite_ext.bridge.placement import rules
 from tflite_ext.bridge.placement.rules import Builtin, LateSizes, Placement
 from tflite_ext.bridge.settings import Settings
 from tflite_ext.bridge.stock.xnnpack import CUSTOM_OPS, Xnnpack
-from tflite_ext.core.contract import Node
+from tflite_ext.core.contract import Node, node_label
 from tflite_ext.core.errors import ModelError, OpError, UsageError, printable
-from tflite_ext.hosts import Site
+from tflite_ext.hosts import Site, Subgraph
 from tflite_ext.model.model import Model, NodeKey
+from tflite_ext.model.sites import stored_subgraph
 
 Answers: TypeAlias = Sequence[tuple[LiveNode, Placement]]
 Scope: TypeAlias = Literal["before the pick", "after the pick", "left only"]
@@ -58,9 +59,9 @@ class Placer:
         """Place every node that no delegate of the user's runs."""
         self.settings = settings
         self._faults = rules.fault_table(settings, self._live.profile)
-        sites = {number: self._live.sites(number) for number in self._live.graphs}
+        wiring = {number: self._live.wiring(number) for number in self._live.graphs}
         if not self.placements:
-            self._refuse_what_would_crash(sites)
+            self._refuse_what_would_crash(wiring)
         self.fallback = self.fallback or (Fallback() if settings.fallback else None)
         self._open.clear()
         self._answers.clear()
@@ -71,7 +72,7 @@ class Placer:
             theirs = self._live.held(graph, by_xnnpack=False)
             for live in self._live.nodes[graph.number]:
                 if live.index not in theirs and (live.is_custom or not custom_only):
-                    placement = self._first_answer(live, sites[graph.number](live.index))
+                    placement = self._first_answer(live, wiring[graph.number].site(live.index))
                     if live.key not in self.placements or self._may_displace(live, placement):
                         answers.append((live, placement))
         self.apply(answers, xnnpack_is_next=not custom_only)
@@ -81,7 +82,7 @@ class Placer:
         if not (open_nodes := self._open.get(graph.number)):
             return []
         left = () if scope == "before the pick" else set(graph.plan())
-        last_known, site = None, self._live.sites(graph.number)
+        last_known, site = None, self._live.wiring(graph.number).site
         answers, can_refuse = [], self.is_resized and not self._live.callers
         for live, before in open_nodes.items():
             earlier, is_left = self.placements[live.key], live.index in left
@@ -183,16 +184,18 @@ class Placer:
             checkpoint.close()
         vars(self).clear()
 
-    def _refuse_what_would_crash(self, sites: Mapping[int, Callable[[int], Site]]) -> None:
-        """Stock does that in Prepare or Eval, which are still to come."""
-        profile, model = self._live.profile, self._live.declarations.label
-        fatal = profile.fatal_faults
-        for number, nodes in self._live.nodes.items():
-            for live in nodes:
-                for fault in () if live.is_custom else fatal.get(live.name, ()):
-                    if fault.occurs(site := sites[number](live.index)):
-                        harm = f"would {fault.harm} {profile.name}"
-                        raise ModelError(f"{model} {harm}: {live.label} {fault.message(site)}")
+    def _refuse_what_would_crash(self, offered: Mapping[int, Subgraph]) -> None:
+        """Stock does that in Prepare or Eval, also in the subgraphs that it does not offer us."""
+        profile, model = self._live.profile, self._live.declarations.model
+        fatal, name = profile.fatal_faults, model.label if model else "the model"
+        for number in range(len(model.root.subgraphs)) if model else offered:
+            graph = offered.get(number) or (model and stored_subgraph(model, number))
+            assert graph
+            for index, node in enumerate(graph.nodes):
+                for fault in () if node.is_custom else fatal.get(node.name, ()):
+                    if fault.occurs(site := graph.site(index)):
+                        what = f"{node_label(node.name, index, number)} {fault.message(site)}"
+                        raise ModelError(f"{name} would {fault.harm} {profile.name}: {what}")
 
     def _first_answer(self, live: LiveNode, site: Site) -> Placement:
         if live.composite:
@@ -238,7 +241,7 @@ class Placer:
         refusing = [fault for fault in placement.risks if fault.remedy == "refuse"]
 
         def check() -> None:
-            site = self._live.sites(live.graph.number)(live.index)
+            site = self._live.wiring(live.graph.number).site(live.index)
             for fault in (fault for fault in refusing if fault.occurs(site)):
                 raise OpError(f"{live.label} {fault.message(site)}")
 
@@ -290,7 +293,7 @@ class Placer:
         number = live.graph.number
         if self.model is None or live.outputs[0] in self.model.root.subgraphs[number].outputs:
             return False
-        site = self._live.sites(number)(live.index)
+        site = self._live.wiring(number).site(live.index)
         readers = [self.drivers.get((number, reader.index)) for reader in site.readers()]
         providers = {
             driver.prepared.provider if driver and driver.prepared else None

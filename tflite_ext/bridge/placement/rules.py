@@ -155,7 +155,7 @@ def place_builtin(node: Builtin, settings: Settings, earlier: Placement | None =
     for fault in node.faults:
         if fault.remedy == "our kernel if left" and not fault.at_shapes:
             # XNNPACK takes most nodes, and then nothing need be read for this row.
-            is_due, waits = is_left, not is_left
+            is_due, waits = is_left, True
         else:
             is_due = not (earlier or fault.is_fatal)
         if is_due and fault.concerns(site):
