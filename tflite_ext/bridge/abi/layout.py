@@ -56,13 +56,13 @@ def check_context(address: int) -> None:
         *(context.get_execution_plan, context.resize_tensor, context.report_error),
         *(context.add_tensors, context.get_node_and_registration, context.replace_nodes),
         *(context.get_external_context, context.set_external_context),
+        # It lies between two null pointers, so it shows a field too many or too few before it.
+        context.preview_partitioning,
     )
     _require(
         0 <= address - (context.impl or 0) < LARGEST_SUBGRAPH_OBJECT
         and -1 <= context.threads < 2**20
-        and host_os.are_readable(*functions)
-        # Padding follows them, and can hold an old address, but not one in the same library.
-        and abs(context.get_external_context - context.set_external_context) < 2**28,
+        and host_os.are_readable(*functions),
         "TfLiteContext",
     )
 

@@ -108,6 +108,8 @@ class TfLiteContext(ctypes.Structure):
         ("threads", c_int),
         ("get_external_context", c_void_p),
         ("set_external_context", c_void_p),
+        ("unused", c_void_p * 7),
+        ("preview_partitioning", c_void_p),
     )
 
 
