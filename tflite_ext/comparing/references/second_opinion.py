@@ -121,7 +121,7 @@ class SecondOpinion(Reference):
             _blame(report, result.lost_nan, model)
             report.reason += ", which turns NaN into a number"
             return None
-        if not result.is_repeated and not is_excused:
+        if not (result.is_repeated or is_excused or self._is_beyond_bounds(run, report)):
             report.status, report.unchecked = "skipped", _stocks(model, suspects)
             report.reason = "a second run gave other outputs, so nothing vouches for the first"
             return None
@@ -142,14 +142,18 @@ class SecondOpinion(Reference):
         ports = run.subject.entry.outputs
         return all(self.criteria.tolerances.given(y.name, y.dtype) for y in ports)
 
+    def _is_beyond_bounds(self, run: Run, report: Report) -> bool:
+        given = self.criteria.tolerances.given
+        pairs = zip(run.subject.entry.outputs, report.differences, strict=False)
+        fails = any(not found.matches and given(y.name, y.dtype) for y, found in pairs)
+        return fails and self._is_bound(run)
+
     def _list_unchecked(self, report: Report, model: Model, keys: Collection[NodeKey]) -> None:
         report.unchecked = _stocks(model, keys if self._is_thorough else ())
 
     def _accept(self, run: Run, report: Report, confirmed: set[NodeKey]) -> None:
         """No node is at fault, so a difference is rounding if all that lead to it are confirmed."""
-        pairs = list(zip(run.subject.entry.outputs, report.differences, strict=False))
-        given = self.criteria.tolerances.given
-        if self._is_bound(run) and any(not d.matches and given(y.name, y.dtype) for y, d in pairs):
+        if self._is_beyond_bounds(run, report):
             report.reason += ", by more than the tolerance that was given"
             return
         if report.status != "match" and (doubt := _unconfirmed_cause(run, report, confirmed)):
