@@ -77,10 +77,12 @@ class Quantization:
 
     @functools.cached_property
     def scale(self) -> float:
+        """The only scale, which `_set` has stored. Asking where there are many is an error."""
         raise self._has_many()
 
     @functools.cached_property
     def zero_point(self) -> int:
+        """The only zero point, in the same way."""
         raise self._has_many()
 
     def broadcastable(self, rank: int) -> tuple[Array, Array]:

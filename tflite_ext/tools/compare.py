@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
@@ -102,8 +101,7 @@ def compare(
         job.setup, bounds, against, expect, by_node, builtins is None, keywords, every_signature
     )
     is_random = inputs is None and not isinstance(samples, Iterable)
-    suspecting = suspecting_random_data() if is_random else contextlib.nullcontext()
-    with suspecting, ChildSessions() as child:
+    with suspecting_random_data(is_random), ChildSessions() as child:
         if streamed:
             runs, keep = streamed.frames(progress), streamed.keep
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -96,7 +95,7 @@ def export(
     require_room(destination, {})
     cases = cases_of(job, inputs, seed)
     entry_points = {case.entry.subgraph for case in cases}
-    with suspecting_random_data() if inputs is None else contextlib.nullcontext():
+    with suspecting_random_data(inputs is None):
         first = Session(job.entry, setup)
         outputs = run_cases(first, cases)
         without_kernel = select_nodes(first, entry_points, machine.processor).without_kernel

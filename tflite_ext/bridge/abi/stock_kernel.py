@@ -21,6 +21,7 @@ from tflite_ext.core.tensor import Array, Quantization, Tensor
 MAX_TENSORS = 64
 """An LSTM has the most: 24 inputs, its output, 5 intermediates and 16 for scratch."""
 MAX_PIECES = 74
+"""Enough for every 8-bit value, and for about 500 of the 16-bit ones."""
 SLACK = bytes(64)
 """Comes after each buffer, since some of stock's kernels read a whole vector past the end."""
 NO_OPTIONS = ctypes.create_string_buffer(256)
@@ -185,8 +186,7 @@ class _Trial:
         struct.is_variable = tensor.is_variable
         if quantization := tensor.quantization:
             if not quantization.is_per_axis:
-                struct.scale = quantization.scales[0]
-                struct.zero_point = quantization.zero_points[0]
+                struct.scale, struct.zero_point = quantization.scale, quantization.zero_point
             struct.quantization_type = structs.AFFINE
             struct.quantization = self._affine(quantization)
 

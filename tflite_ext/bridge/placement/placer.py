@@ -73,7 +73,7 @@ class Placer:
             for live in self._live.nodes[graph.number]:
                 if live.index not in theirs and (live.is_custom or not custom_only):
                     placement = self._first_answer(live, wiring[graph.number].site(live.index))
-                    if live.key not in self.placements or self._may_displace(live, placement):
+                    if self._may_displace(live, placement):
                         answers.append((live, placement))
         self.apply(answers, xnnpack_is_next=not custom_only)
 
@@ -188,9 +188,11 @@ class Placer:
         """Stock does that in Prepare or Eval, also in the subgraphs that it does not offer us."""
         profile, model = self._live.profile, self._live.declarations.model
         fatal, name = profile.fatal_faults, model.label if model else "the model"
-        for number in range(len(model.root.subgraphs)) if model else offered:
-            graph = offered.get(number) or (model and stored_subgraph(model, number))
-            assert graph
+        graphs = dict(offered)
+        if model:
+            unseen = set(range(len(model.root.subgraphs))) - offered.keys()
+            graphs |= {number: stored_subgraph(model, number) for number in unseen}
+        for number, graph in sorted(graphs.items()):
             for index, node in enumerate(graph.nodes):
                 for fault in () if node.is_custom else fatal.get(node.name, ()):
                     if fault.occurs(site := graph.site(index)):
@@ -214,8 +216,8 @@ class Placer:
 
     def _may_displace(self, live: LiveNode, new: Placement) -> bool:
         """When an interpreter is extended again, only a user's op displaces an earlier one."""
-        old = self.placements[live.key]
-        if old.how not in ("replace", "fused"):
+        old = self.placements.get(live.key)
+        if old is None or old.how not in ("replace", "fused"):
             return True
         is_new = bool(new.source and new.source is not old.source and new.source.overrides_stock)
         if is_new and old.fusion:
