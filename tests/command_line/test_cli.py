@@ -34,6 +34,7 @@ def test_the_examples_match(backend, name):
     assert ran == sorted([*left, *((*node, backend) for node in CUSTOM_NODES)])
     assert [(y["name"], y["shape"]) for y in report["outputs"]] == [("edges", [1, 31, 31, 2])]
     assert report["comparison"]["status"] == "match"
+    assert {check["status"] for check in report["comparison"]["checks"]} == {"match"}
     assert report["comparison"]["outputs"][0]["max_error"] == 0
     assert_identical(np.load("y.npz")["edges"], Runner(model).run(np.load(x))["edges"])
 

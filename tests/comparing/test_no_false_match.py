@@ -127,6 +127,35 @@ def test_strict_spares_no_cost_and_fails_on_a_node_with_no_opinion(monkeypatch):
     assert [node.op for node in report.unchecked] == ["FULLY_CONNECTED", "SIN"]
 
 
+@pytest.fixture
+def failing_second_run(monkeypatch):
+    def fail(*_):
+        raise RunError("Invalid tensor index")  # as a kernel that reads stray memory does at times
+
+    planted(monkeypatch, fail)
+
+
+@forks
+@pytest.mark.parametrize(
+    ("ops", "kernels", "status"),
+    [
+        (("LOGISTIC", "LOG_SOFTMAX"), "default", "skipped"),  # which is a builtin on both sides
+        (("LOGISTIC", "Neg"), "optimized", "skipped"),  # though our node agrees with its twin
+        (("LOGISTIC", "Neg"), "default", "match"),
+    ],
+)
+def test_a_second_run_that_fails_clears_no_builtin_kernel(failing_second_run, ops, kernels, status):
+    report = compare(chain(*ops), kernels=kernels)
+    assert report.status == status, report
+    assert "Invalid tensor index" in "".join(check.reason for check in report.checks)
+
+
+@forks
+def test_a_second_run_that_fails_excuses_no_output_beyond_the_tolerance(failing_second_run):
+    report = compare(chain("LOGISTIC", shape=(4096,)), atol=0, rtol=0)
+    assert report.status == "mismatch" and "Invalid tensor index" in report.reason
+
+
 @forks
 def test_a_fault_late_in_a_loop_is_found(monkeypatch):
     def late(node, y):

@@ -17,6 +17,9 @@ HERE = {f.name: f for f in TABLE if f.since <= RUNTIME.profile.release < f.mende
 # Where no answer is right, every kernel set invents the same one.
 WRONG = [n for n, fault in HERE.items() if fault.remedy != "refuse" and n not in NOT_ALWAYS_SHOWN]
 
+ERRATIC = ("groups with equal scales",)
+"""Stock reads past an array, so it can answer in the first run and fail in the second opinion's."""
+
 
 @pytest.fixture
 def no_table(monkeypatch):
@@ -32,7 +35,7 @@ def in_slices(monkeypatch):
 def outcome(name):
     model, inputs, right, _ = example(name)
     report = compare(model, inputs, by_node=False, resize=True)
-    return report.status, right and is_right(name, list(report.outputs.values()))
+    return report.status, report.reason, right and is_right(name, list(report.outputs.values()))
 
 
 @pytest.mark.slow
@@ -40,10 +43,12 @@ def outcome(name):
 def test_with_the_table_off_no_wrong_answer_passes(no_table, name):
     try:
         with Worker() as worker:
-            status, is_output_right = worker.call(outcome, name)
+            status, reason, is_output_right = worker.call(outcome, name)
     except (WorkerDied, Error):  # stock crashes or refuses, so there is no answer to be misled by
         return
-    assert is_output_right or status == ("mismatch" if example(name).right else "skipped")
+    has_failed_later = name in ERRATIC and "could not be run alone" in reason
+    can_be_judged = example(name).right and not has_failed_later
+    assert is_output_right or status == ("mismatch" if can_be_judged else "skipped"), reason
 
 
 @pytest.mark.skipif("transposed square" not in HERE, reason="this runtime fuses it rightly")

@@ -61,7 +61,6 @@ class Request:
         stock = Stock(entry, self.bounds, by_node=self.by_node, is_wanted=is_needed)
         second = SecondOpinion(
             entry,
-            child.second_worker,
             self.bounds,
             by_node=self.by_node,
             is_thorough=self.is_thorough,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tflite_ext.authoring.resolver import OpResolver
+from tflite_ext.backends.gpu.fork import is_driver_claimed
 from tflite_ext.bridge.execution.driver import Around
 from tflite_ext.bridge.interpreters.extension import Extension
 from tflite_ext.bridge.interpreters.guard import Guard
@@ -44,6 +45,11 @@ class Setup:
     def __post_init__(self) -> None:
         if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
             raise UsageError(f"num_threads is {self.threads!r}; it must be at least 1")
+
+    @property
+    def needs_fresh_worker(self) -> bool:
+        """A forked child could not use a GPU that this process has used."""
+        return bool(self.settings and is_driver_claimed(self.settings.backend))
 
     def stock(self, kernels: str | None = None) -> Setup:
         return replace(self, settings=None, kernels=kernels or self.kernels)

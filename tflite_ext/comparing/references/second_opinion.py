@@ -37,7 +37,7 @@ from tflite_ext.model.flow import EXACT_BUILTINS, is_random, reached_from
 from tflite_ext.model.model import Model, NodeKey, StoredNode
 from tflite_ext.model.parts import called_by
 from tflite_ext.model.schema import DTYPES
-from tflite_ext.system.worker import Worker, WorkerDied
+from tflite_ext.system.worker import WorkerDied
 
 if TYPE_CHECKING:  # imported in the child, and only where the outputs do not settle it
     from tflite_ext.comparing.second_opinion.examination import Examination
@@ -65,7 +65,6 @@ class SecondOpinion(Reference):
     def __init__(
         self,
         entry: Entry,
-        worker: Worker,
         bounds: Bounds = Bounds(),  # noqa: B008 - it is frozen
         *,
         by_node: bool = True,
@@ -73,8 +72,7 @@ class SecondOpinion(Reference):
         is_bound: Callable[[Run], bool] = lambda _: False,
     ) -> None:
         self.criteria = Criteria(entry, Tolerance(), bounds)
-        self._by_node, self._is_bound = by_node, is_bound
-        self._worker, self._is_thorough = worker, is_thorough
+        self._by_node, self._is_bound, self._is_thorough = by_node, is_bound, is_thorough
         self._replays: dict[object, Replay] = defaultdict(Replay)
         self._child: _Child | None = None
         self._isolates = False
@@ -111,8 +109,10 @@ class SecondOpinion(Reference):
             result = self._examined(run, suspects, theirs)
         except Error as error:
             why = f"its nodes could not be run alone: {error}"
-            report.status = "match" if agreed else "skipped"
-            report.reason = f"{report.reason}; {why}" if agreed else why
+            is_cleared = agreed and not any(candidates[key] for key in suspects - run.on_xnnpack)
+            if not (is_cleared or self._is_beyond_bounds(run, report)):
+                return _leave_open(report, _stocks(model, suspects), why)
+            report.reason += f"; {why}"
             return self._list_unchecked(report, model, suspects)
         report.non_finite = result.non_finite
         if result.fault and not (is_excused and result.fault.kernels == "XNNPACK"):
@@ -122,9 +122,8 @@ class SecondOpinion(Reference):
             report.reason += ", which turns NaN into a number"
             return None
         if not (result.is_repeated or is_excused or self._is_beyond_bounds(run, report)):
-            report.status, report.unchecked = "skipped", _stocks(model, suspects)
-            report.reason = "a second run gave other outputs, so nothing vouches for the first"
-            return None
+            why = "a second run gave other outputs, so nothing vouches for the first"
+            return _leave_open(report, _stocks(model, suspects), why)
         self._accept(run, report, result.confirmed)
         if result.unchecked:
             report.reason += f"; stock's nodes that got no opinion: {len(result.unchecked):,}"
@@ -190,10 +189,11 @@ class SecondOpinion(Reference):
         """The frames that the child has missed go first, with nothing to `ask`."""
         make_room()
         subject = run.subject
-        self._child = self._child or self._worker.share(_Child(subject.entry, subject.unfused))
+        worker = subject.child.second_worker(subject.setup)
+        self._child = self._child or worker.share(_Child(subject.entry, subject.unfused))
 
         def call(frame: Sample, *question: object) -> T:
-            return self._worker.call(method, self._child, frame.sent(), *arguments, *question)
+            return worker.call(method, self._child, frame.sent(), *arguments, *question)
 
         return self._replays[method].run(run.sample, lambda frame: call(frame, *ask), call)
 
@@ -228,6 +228,11 @@ class _Child:
 
 def _stocks(model: Model, keys: Collection[NodeKey]) -> list[RanNode]:
     return [RanNode(n.index, n.name, "stock", n.subgraph) for n in map(model.node, sorted(keys))]
+
+
+def _leave_open(report: Report, nodes: list[RanNode], why: str) -> None:
+    """Listing the nodes as unchecked keeps another check's match from becoming the verdict."""
+    report.status, report.reason, report.unchecked = "skipped", why, nodes
 
 
 def _unconfirmed_cause(run: Run, report: Report, confirmed: set[NodeKey]) -> StoredNode | None:

@@ -79,8 +79,7 @@ class OtherKernels(_SecondRun):
         """Count as unchecked the nodes that our ops run on both sides."""
         report.first_divergence = self._layers.first_own_difference
         if report.status == "mismatch" and run.on_xnnpack:
-            worker = run.subject.child.second_worker
-            self._second = self._second or SecondOpinion(run.subject.entry, worker)
+            self._second = self._second or SecondOpinion(run.subject.entry)
             self._second.blame(run, report)
         shared = [
             record for record in run.ran if record.is_custom or self._is_remedied(run, record)

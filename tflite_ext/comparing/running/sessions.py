@@ -141,8 +141,7 @@ class ChildSessions(Sessions):
     def __init__(self) -> None:
         super().__init__()
         self._worker = Worker()
-        self.second_worker = Worker()
-        """For a check whose sessions must outlast the restarts of the first."""
+        self._second_worker: Worker | None = None
         self._theirs = Sessions()
         self._setups: dict[Setup, Setup] = {}
 
@@ -151,7 +150,13 @@ class ChildSessions(Sessions):
 
     def __exit__(self, *_: object) -> None:
         self._worker.stop()
-        self.second_worker.stop()
+        if self._second_worker:
+            self._second_worker.stop()
+
+    def second_worker(self, setup: Setup) -> Worker:
+        """For a check that repeats a run of ours. Its sessions outlast the first one's restarts."""
+        self._second_worker = self._second_worker or Worker(fresh=setup.needs_fresh_worker)
+        return self._second_worker
 
     def share(self, entry: Entry, setup: Setup) -> tuple[Sessions, Entry, Setup]:
         """Make a model known to the child. That can restart it, so share many before a run."""

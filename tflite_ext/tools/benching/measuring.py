@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tflite_ext.backends.gpu.fork import is_driver_claimed
 from tflite_ext.bridge.execution.stopwatches import TimedSession
 from tflite_ext.bridge.interpreters.session import Session, Setup
 from tflite_ext.bridge.stock.runtime import find_runtime
@@ -35,9 +34,7 @@ class FirstRun(NamedTuple):
 
 def first_run(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> FirstRun:
     """A new process shows start-up and memory, and whether the runtime survives the model."""
-    # A forked child could not use a GPU that this process has used.
-    fresh = bool(setup.settings and is_driver_claimed(setup.settings.backend))
-    return call_in_worker(_first_run, entry, setup, inputs, fresh=fresh)
+    return call_in_worker(_first_run, entry, setup, inputs, fresh=setup.needs_fresh_worker)
 
 
 def _first_run(entry: Entry, setup: Setup, inputs: Sequence[Array]) -> FirstRun:
