@@ -127,6 +127,14 @@ def test_strict_spares_no_cost_and_fails_on_a_node_with_no_opinion(monkeypatch):
     assert [node.op for node in report.unchecked] == ["FULLY_CONNECTED", "SIN"]
 
 
+@pytest.mark.parametrize("half", ["atol", "rtol"])
+def test_the_half_of_a_tolerance_that_is_left_out_is_zero(half):
+    """XNNPACK and the builtin kernel round some of these values differently."""
+    model = chain("LOGISTIC", shape=(4096,))
+    assert compare(model) and compare(model, **{half: 1e-3})
+    assert "more than the tolerance that was given" in compare(model, **{half: 1e-9}).reason
+
+
 @pytest.fixture
 def failing_second_run(monkeypatch):
     def fail(*_):

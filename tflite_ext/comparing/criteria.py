@@ -66,7 +66,7 @@ class Criteria:
 
     `default` holds where the user gave no bound. With None the two need not be equal, so an output
     that differs and has no bound gets no verdict. Against a second run of a model, a bound is in
-    `real_units` for quantised outputs too, and takes the default's place altogether.
+    `real_units` for quantised outputs too, and `replaces_default`: a half that is left out is 0.
     """
 
     def __init__(
@@ -77,10 +77,12 @@ class Criteria:
         others: Sequence[Tensor] | None = None,
         *,
         real_units: bool = False,
+        replaces_default: bool = False,
     ) -> None:
         self.ports, self.noun = entry.outputs, "output"
         self.tolerances = bounds.tolerances.for_entry(entry)
         self._default, self._real_units = default, real_units
+        self._replaces_default = replaces_default or real_units
         self._has_bounds = bounds != Bounds()
         self._has_figures = real_units or bool(bounds.minimums)
         self._varying = Nondeterminism(entry)
@@ -194,7 +196,7 @@ class Criteria:
         """Neither side is rounded or clipped to what the other can hold."""
         port, given = y.port, self._given(y, theirs)
         tolerance = (given or Tolerance()).over(
-            EXACT if not self._default or (given and self._real_units) else self._default
+            EXACT if not self._default or (given and self._replaces_default) else self._default
         )
         quantization = port.quantization if is_quantized(port) else None
         if ours.shape != theirs.shape or {ours.dtype.kind, theirs.dtype.kind} - set("biuf"):

@@ -71,7 +71,7 @@ class SecondOpinion(Reference):
         is_thorough: bool = False,
         is_bound: Callable[[Run], bool] = lambda _: False,
     ) -> None:
-        self.criteria = Criteria(entry, Tolerance(), bounds)
+        self.criteria = Criteria(entry, Tolerance(), bounds, replaces_default=True)
         self._by_node, self._is_bound, self._is_thorough = by_node, is_bound, is_thorough
         self._replays: dict[object, Replay] = defaultdict(Replay)
         self._child: _Child | None = None
