@@ -164,15 +164,17 @@ def test_each_model_rounds_and_clips_its_own_inputs():
 
 
 def test_memory_stays_flat_over_samples():
+    shape = 512, 512  # so that one tensor is far more than what Python's free lists gather
+
     def peak(samples):
         tracemalloc.start()
-        compare(rounded(0.01, (128, 128)), against=chain(1.0, shape=(128, 128)), samples=samples)
+        compare(rounded(0.01, shape), against=chain(1.0, shape=shape), samples=samples)
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return found
 
     peak(1)
-    assert peak(30) < peak(3) + 4 * 128 * 128
+    assert peak(30) < peak(3) + 4 * np.prod(shape)
 
 
 @pytest.mark.parametrize(
