@@ -66,7 +66,8 @@ class Criteria:
 
     `default` holds where the user gave no bound. With None the two need not be equal, so an output
     that differs and has no bound gets no verdict. Against a second run of a model, a bound is in
-    `real_units` for quantised outputs too, and `replaces_default`: a half that is left out is 0.
+    `real_units` for quantised outputs too. Where a tolerance `replaces_default`, a half of it that
+    is left out is 0.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class Criteria:
         self.ports, self.noun = entry.outputs, "output"
         self.tolerances = bounds.tolerances.for_entry(entry)
         self._default, self._real_units = default, real_units
-        self._replaces_default = replaces_default or real_units
+        self._replaces_default = replaces_default
         self._has_bounds = bounds != Bounds()
         self._has_figures = real_units or bool(bounds.minimums)
         self._varying = Nondeterminism(entry)

@@ -65,7 +65,7 @@ class OtherKernels(_SecondRun):
             setup, self.label = replace(setup, runtime=name), f"{name} {find_runtime(name).version}"
         graph = Graph(entry)
         super().__init__(Pairing.with_itself(graph, graph.origin), setup)
-        self.criteria = Criteria(entry, Tolerance(), bounds, real_units=True)
+        self.criteria = Criteria(entry, Tolerance(), bounds, real_units=True, replaces_default=True)
         self._second: SecondOpinion | None = None
         self._subgraphs: dict[int, Subgraph] = {}
 
