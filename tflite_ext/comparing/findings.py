@@ -145,8 +145,9 @@ class Findings:
 
     `references` has the outputs that ours were compared with, and `differences` the result.
     `node_checks` is filled where the nodes were judged, and `unchecked` lists those of ours that
-    had nothing to be compared with, and with `every_signature` stock's too. `blame` says who is the
-    odd one out, and `non_finite` which node first made a NaN or an infinity that an output holds.
+    had nothing to be compared with. It has stock's too with `every_signature`, or if the second
+    opinion could not repeat the run. `blame` says who is the odd one out, and `non_finite` which
+    node first made a NaN or an infinity that an output holds.
 
     A comparison layer by layer says what it was `against`, and fills `layers`, `worst_layer`,
     `unpaired` and the outputs' `agreements`. `settings` are the keywords that gave this result, as
